@@ -1,0 +1,45 @@
+"""A fast, conformant executor of Arm TOSA operator graphs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tosa_jit.errors import FormatError, InputError, InvalidGraphError, LimitError, TosaError, UnpredictableError
+
+if TYPE_CHECKING:
+    from tosa_jit.api import compile, execute, load, save, validate
+    from tosa_jit.dtypes import DType
+    from tosa_jit.graph.builder import Builder
+    from tosa_jit.graph.model import Model
+    from tosa_jit.ir import Graph
+
+__all__ = [
+    "Builder",
+    "DType",
+    "FormatError",
+    "Graph",
+    "InputError",
+    "InvalidGraphError",
+    "LimitError",
+    "Model",
+    "TosaError",
+    "UnpredictableError",
+    "compile",
+    "execute",
+    "load",
+    "save",
+    "validate",
+]
+
+_HOMES = {"Builder": "graph.builder", "DType": "dtypes", "Graph": "ir", "Model": "graph.model"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import a public name on first use, so that `tosa-jit --help` loads no numpy."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    found = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Test generation, verification and fuzzing."""

@@ -1,0 +1,1 @@
+"""Building, checking, optimising and running graphs."""
