@@ -1,0 +1,138 @@
+"""TOSA's flatbuffer schema as data, for the binary and JSON readers and writers.
+
+Both forms decode to a *document*: one dict per table with every field present, enumerations by name (by number if
+the name is unknown), `[int32]` as tuples and `[ubyte]` as buffers. Fields are listed in slot order.
+"""
+
+from typing import Any, TypeAlias
+
+Document: TypeAlias = dict[str, Any]
+
+IDENTIFIER = b"TOSA"
+ROOT = "TosaGraph"
+
+# In the order of their codes, which count from 1.
+OPS_1_0 = """
+    ARGMAX AVG_POOL2D CONV2D CONV3D DEPTHWISE_CONV2D FFT2D MATMUL MAX_POOL2D RFFT2D TRANSPOSE_CONV2D CLAMP ERF SIGMOID
+    TANH ADD ARITHMETIC_RIGHT_SHIFT BITWISE_AND BITWISE_OR BITWISE_XOR INTDIV LOGICAL_AND LOGICAL_LEFT_SHIFT
+    LOGICAL_RIGHT_SHIFT LOGICAL_OR LOGICAL_XOR MAXIMUM MINIMUM MUL POW SUB TABLE ABS BITWISE_NOT CEIL CLZ COS EXP FLOOR
+    LOG LOGICAL_NOT NEGATE RECIPROCAL RSQRT SIN SELECT EQUAL GREATER GREATER_EQUAL REDUCE_ALL REDUCE_ANY REDUCE_MAX
+    REDUCE_MIN REDUCE_PRODUCT REDUCE_SUM CONCAT PAD RESHAPE REVERSE SLICE TILE TRANSPOSE GATHER SCATTER RESIZE CAST
+    RESCALE CONST IDENTITY CUSTOM COND_IF WHILE_LOOP VARIABLE VARIABLE_WRITE VARIABLE_READ CONST_SHAPE
+"""
+OPS_1_1 = """
+    MATMUL_T_BLOCK_SCALED CAST_FROM_BLOCK_SCALED CAST_TO_BLOCK_SCALED DIM CONCAT_SHAPE ADD_SHAPE SUB_SHAPE MUL_SHAPE
+    SLICE_SHAPE EXP2_SHAPE LOG2_CEIL_SHAPE LOG2_FLOOR_SHAPE MAX_SHAPE MIN_SHAPE MOD_SHAPE DIV_CEIL_SHAPE
+    DIV_FLOOR_SHAPE ASSERT_EQUAL_SHAPE CONV2D_BLOCK_SCALED MAX_POOL2D_ADAPTIVE AVG_POOL2D_ADAPTIVE RESHAPE_BLOCK_SCALED
+    ROW_GATHER_BLOCK_SCALED ROW_GATHER MATMUL_T ARGMIN
+"""
+OPS = (OPS_1_0 + OPS_1_1).split()
+
+
+def _enum(names: str) -> dict[int, str]:
+    return dict(enumerate(["UNKNOWN", *names.split()]))
+
+
+def _attribute_table(op: str) -> str:
+    """The schema's name for an operator's attribute table: camel case, with a few irregular words."""
+    irregular = {"ARGMAX": "ArgMax", "ARGMIN": "ArgMin", "MATMUL": "MatMul", "INTDIV": "IntDiv"}
+    irregular |= {"FFT2D": "FFT2d", "RFFT2D": "RFFT2d"}
+    return "".join(irregular.get(word, word.capitalize()) for word in op.split("_")) + "Attribute"
+
+
+ATTRIBUTE_TABLES = {op: _attribute_table(op) for op in OPS}
+
+ENUMS = {
+    "DType": _enum(
+        "BOOL INT4 INT8 INT16 INT32 INT48 FP32 FP16 BF16 SHAPE FP8E4M3 FP8E5M2 FP6E2M3 FP6E3M2 FP4E2M1 FP8UE8M0 "
+        "INT64 MXINT8"
+    ),
+    "ResizeMode": _enum("NEAREST BILINEAR"),
+    "NanPropagationMode": _enum("PROPAGATE IGNORE"),
+    "RoundingMode": _enum("SINGLE_ROUND INEXACT_ROUND DOUBLE_ROUND"),
+    "BlockShape": {0: "UNKNOWN", 32: "BLOCK_SHAPE_32"},
+    "Op": _enum(" ".join(OPS)),
+    "AttributeType": dict(enumerate(["NONE", *ATTRIBUTE_TABLES.values()])),
+}
+CODES = {enum: {name: code for code, name in names.items()} for enum, names in ENUMS.items()}
+
+# The `struct` format of each type that a table holds in line.
+SCALARS = {"bool": "?", "int32": "i", "uint32": "I", "uint64": "Q"} | dict.fromkeys(ENUMS, "I") | {"AttributeType": "B"}
+
+_NAN = {"nan_mode": "NanPropagationMode"}
+_AXIS = {"axis": "int32"}
+_WINDOW = {"kernel": "[int32]", "stride": "[int32]", "pad": "[int32]"}
+_SUM = {"local_bound": "bool", "acc_type": "DType"}
+_CONV = {"pad": "[int32]", "stride": "[int32]", "dilation": "[int32]"} | _SUM
+
+# The slots of each operator's attribute table, which are not in the specification's order. The others are empty.
+ATTRIBUTES: dict[str, dict[str, str]] = {
+    **{op: {} for op in OPS},
+    **dict.fromkeys(["CONV2D", "CONV3D", "DEPTHWISE_CONV2D"], _CONV),
+    **dict.fromkeys(["ARGMAX", "REDUCE_MAX", "REDUCE_MIN"], _AXIS | _NAN),
+    **dict.fromkeys(["REDUCE_ALL", "REDUCE_ANY", "REDUCE_PRODUCT", "REDUCE_SUM", "CONCAT", "REVERSE"], _AXIS),
+    **dict.fromkeys(["MAXIMUM", "MINIMUM"], _NAN),
+    "AVG_POOL2D": _WINDOW | {"acc_type": "DType"},
+    "MAX_POOL2D": _WINDOW | _NAN,
+    "FFT2D": {"inverse": "bool", "local_bound": "bool"},
+    "RFFT2D": {"local_bound": "bool"},
+    "TRANSPOSE_CONV2D": {"out_pad": "[int32]", "stride": "[int32]"} | _SUM,
+    "CLAMP": {"min_val": "[ubyte]", "max_val": "[ubyte]"} | _NAN,
+    "ARITHMETIC_RIGHT_SHIFT": {"round": "bool"},
+    "TRANSPOSE": {"perms": "[int32]"},
+    "RESIZE": {"mode": "ResizeMode"},
+    "CAST": {"input_unsigned": "bool"},
+    "RESCALE": {"scale32": "bool", "rounding_mode": "RoundingMode"}
+    | dict.fromkeys(["per_channel", "input_unsigned", "output_unsigned"], "bool"),
+    "CUSTOM": {"operator_name": "string", "domain_name": "string", "implementation_attrs": "[ubyte]"},
+    "COND_IF": {"then_graph": "string", "else_graph": "string"},
+    "WHILE_LOOP": {"cond_graph": "string", "body_graph": "string"},
+}
+
+# A union is a table whose type the field `attribute_type` names. Trailing fields that mean nothing to an executor
+# (locations, the writer's version) are left out.
+TABLES: dict[str, dict[str, str]] = {
+    ROOT: {"version": "Version", "regions": "[TosaRegion]"},
+    "Version": {"_major": "int32", "_minor": "int32", "_patch": "int32", "_draft": "bool"},
+    "TosaRegion": {"name": "string", "blocks": "[TosaBasicBlock]"},
+    "TosaBasicBlock": {
+        "name": "string",
+        "operators": "[TosaOperator]",
+        "tensors": "[TosaTensor]",
+        "inputs": "[string]",
+        "outputs": "[string]",
+        "shapes": "[TosaShape]",
+    },
+    "TosaOperator": {
+        "op": "Op",
+        "attribute_type": "AttributeType",
+        "attribute": "union",
+        "inputs": "[string]",
+        "outputs": "[string]",
+    },
+    "TosaTensor": {
+        "name": "string",
+        "shape": "[int32]",
+        "type": "DType",
+        "data": "[ubyte]",
+        "variable": "bool",
+        "is_unranked": "bool",
+        "variable_name": "string",
+        "offset": "uint64",
+        "size": "uint64",
+        "scale_type": "DType",
+    },
+    "TosaShape": {"name": "string", "rank": "uint32", "data": "[ubyte]"},
+    **{ATTRIBUTE_TABLES[op]: fields for op, fields in ATTRIBUTES.items()},
+}
+
+
+def _default(kind: str) -> Any:
+    if kind in ENUMS:
+        return ENUMS[kind][0]
+    plain = {"bool": False, "string": "", "[ubyte]": b""}
+    return plain.get(kind, 0 if kind in SCALARS else () if kind[0] == "[" else None)
+
+
+DEFAULTS = {table: {name: _default(kind) for name, kind in fields.items()} for table, fields in TABLES.items()}
+DEFAULTS["Version"] = {"_major": -1, "_minor": -1, "_patch": -1, "_draft": True}
