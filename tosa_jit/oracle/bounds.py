@@ -1,0 +1,50 @@
+"""The bound tensors of the specification's dot-product check: each operator applied to magnitudes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosa_jit.dtypes import Array
+from tosa_jit.ir import Node
+from tosa_jit.oracle.fourier import angles, real_sines, weighted_sums
+from tosa_jit.oracle.interpreter import evaluate
+from tosa_jit.oracle.numerics import normal_min, widen
+
+# For each operator, how many of its leading operands are data. The rest are zero points.
+DOT_PRODUCTS = {
+    "AVG_POOL2D": 1,
+    "CONV2D": 3,
+    "CONV3D": 3,
+    "DEPTHWISE_CONV2D": 3,
+    "FFT2D": 2,
+    "MATMUL": 2,
+    "REDUCE_SUM": 1,
+    "RFFT2D": 1,
+    "TRANSPOSE_CONV2D": 3,
+}
+
+
+@np.errstate(all="ignore")
+def dot_product_bounds(node: Node, inputs: Sequence[Array]) -> list[Array]:
+    """Return `output_bnd` in fp64 for each output of a float operator in `DOT_PRODUCTS`."""
+    count, floor = DOT_PRODUCTS[node.op], normal_min(node.inputs[0].dtype)
+    data = [np.maximum(np.abs(widen(np.asarray(array))), floor) for array in inputs[:count]]
+    if not node.attrs.get("local_bound", True):
+        images = 2 if node.op == "FFT2D" else 1
+        data[:images] = [np.full(data[0].shape, np.max(data[:images]))] * images
+    if node.op == "FFT2D":
+        (real, imag), angle = data, angles(data[0].shape)
+        cos, sin = np.abs(np.cos(angle)), np.abs(np.sin(angle))
+        return [weighted_sums(a, cos) + weighted_sums(b, sin) for a, b in ((real, imag), (imag, real))]
+    if node.op == "RFFT2D":
+        shape = data[0].shape
+        tables = np.cos(angles(shape)), real_sines(shape)
+        return [weighted_sums(data[0], np.abs(table))[..., : shape[2] // 2 + 1] for table in tables]
+    bounds = evaluate(node, [*data, *inputs[count:]], precise=True)
+    if count == 3 and not np.isfinite(data[1]).all():
+        # An implementation may multiply the padding too: zero times an infinite weight is NaN.
+        special = (~np.isfinite(data[1])).astype(np.float64)
+        met = evaluate(node, [np.ones_like(data[0]), special, np.zeros(1), *inputs[3:]], precise=True)[0]
+        per_channel = special.sum((0, 1)) if node.op == "DEPTHWISE_CONV2D" else special.reshape(len(special), -1).sum(1)
+        bounds[0][met < per_channel.ravel()] = np.nan
+    return bounds

@@ -1,0 +1,43 @@
+"""Operators that reduce one axis."""
+
+from typing import Any
+
+import numpy as np
+
+from tosa_jit.dtypes import Array
+from tosa_jit.ir import Node
+from tosa_jit.oracle.numerics import fitting
+from tosa_jit.oracle.registry import Function, defines
+
+_PLAIN: dict[str, Function] = {"REDUCE_ALL": np.all, "REDUCE_ANY": np.any, "REDUCE_PRODUCT": np.prod}
+
+
+@defines(*_PLAIN)
+def plain(node: Node, x: Array) -> Any:
+    return _PLAIN[node.op](x, node.attrs["axis"], keepdims=True)
+
+
+@defines("REDUCE_SUM")
+def reduce_sum(node: Node, x: Array) -> Any:
+    axis = node.attrs["axis"]
+    partial_sums = fitting(np.cumsum(x, axis), node.outputs[0].dtype, "sum_overflows")
+    return 0 + np.take(partial_sums, [-1], axis)  # the sum starts from +0
+
+
+def _extreme(node: Node, x: Array, *, greatest: bool) -> Array:
+    axis, reduce = node.attrs["axis"], np.max if greatest else np.min
+    if x.dtype.kind != "f" or node.attrs["nan_mode"] == "PROPAGATE":
+        return np.asarray(reduce(x, axis, keepdims=True))
+    numbers = np.where(np.isnan(x), -np.inf if greatest else np.inf, x)
+    return np.where(np.isnan(x).all(axis, keepdims=True), np.nan, reduce(numbers, axis, keepdims=True))
+
+
+@defines("REDUCE_MAX", "REDUCE_MIN")
+def reduce_extreme(node: Node, x: Array) -> Array:
+    return _extreme(node, x, greatest=node.op == "REDUCE_MAX")
+
+
+@defines("ARGMAX")
+def argmax(node: Node, x: Array) -> Any:
+    greatest = _extreme(node, x, greatest=True)
+    return np.argmax((x == greatest) | (np.isnan(x) & np.isnan(greatest)), node.attrs["axis"])
