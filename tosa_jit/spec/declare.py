@@ -1,0 +1,171 @@
+"""The records in which operators are declared."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Any, TypeAlias
+
+from tosa_jit.dtypes import DType, Shape
+from tosa_jit.errors import InvalidGraphError, RuleError
+from tosa_jit.ir import Value, Version
+from tosa_jit.spec.features import V1_0, Needs, parse_needs
+from tosa_jit.spec.view import View
+
+ANY_RANK = 1 << 30  # levels limit ranks, operators do not
+Edit: TypeAlias = dict[str, Any]  # new operands and attributes, by name
+
+
+class Operand:
+    """An input or output.
+
+    type      a column of the operator's type rows, a DType, several to choose from, or None for any tensor type
+    dims      names of the dimensions, which fix the rank. Inputs that share a name must agree in size.
+    constant  a compile-time constant, unless EXT-DYNAMIC is present
+    variadic  a list of tensors; it comes last
+    default   the element that the builder supplies if the operand is left out
+    """
+
+    def __init__(
+        self,
+        name: str,
+        type: str | DType | tuple[DType, ...] | None,
+        dims: str = "",
+        *,
+        min_rank: int = 0,
+        constant: bool = False,
+        variadic: bool = False,
+        default: int | None = None,
+    ) -> None:
+        self.name, self.type, self.constant, self.variadic, self.default = name, type, constant, variadic, default
+        self.dims = tuple(dims.split(",")) if dims else ()
+        self.rank = len(self.dims) or None
+        self.min_rank, self.max_rank = self.rank or min_rank, self.rank or ANY_RANK
+
+    def dtypes(self, row: "Row") -> tuple[DType, ...]:
+        """The element types that this operand may have in `row`; none if any will do."""
+        if isinstance(self.type, str):
+            return (row.types[self.type],)
+        return (self.type,) if isinstance(self.type, DType) else self.type or ()
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    """An attribute, whose `type` is the Python type of its value in a node.
+
+    `tuple` holds int32 values, `length` of them if that is given. `float` stands for a number of the input's element
+    type. A `str` with `choices` is an enumeration, which maps each name to the extension that it needs, if any.
+    A `DType` is the column `acc_t` of the type rows. Without a `default`, users must give the attribute.
+    """
+
+    name: str
+    type: type
+    default: Any = None
+    length: int | None = None
+    choices: Mapping[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Row:
+    """One legal combination of element types, by column name."""
+
+    types: Mapping[str, DType]
+    needs: Needs
+    since: Version = V1_0
+
+    def __str__(self) -> str:
+        return "_".join(map(str, self.types.values()))
+
+
+_BY_LABEL = {dtype.label: dtype for dtype in DType}
+
+
+def rows(columns: str, table: Mapping[str, str], since: Version = V1_0) -> tuple[Row, ...]:
+    """Type rows from `rows("in_t out_t", {"INT": "i8 i32", "FP": "fp16 i32, fp32 i32"})`; see `parse_needs`."""
+    return tuple(
+        Row(dict(zip(columns.split(), (_BY_LABEL[label] for label in row.split()), strict=True)), needs, since)
+        for needs, text in zip(map(parse_needs, table), table.values(), strict=True)
+        for row in text.split(",")
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """A named condition that makes a node illegal.
+
+    demand   what must hold, to end a message and for the manual
+    when     true if the rule is broken
+    found    the values, as a format string over `n` or a function
+    provoke  edits of a valid node, each of which is likely to break this rule and no earlier one
+    blocks   later rules rely on this one
+    """
+
+    name: str
+    demand: str
+    when: Callable[[View], Any]
+    found: str | Callable[[View], str]
+    provoke: Callable[[View], Iterable[Edit]]
+    blocks: bool = True
+    error: type[RuleError] = InvalidGraphError
+
+    def explain(self, n: View) -> str:
+        return f"{self.found.format(n=n) if isinstance(self.found, str) else self.found(n)}, but {self.demand}"
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """A LEVEL_CHECK: no number that `measure` gives may exceed the level's `limit`. `subject` is LLVM's word."""
+
+    subject: str
+    limit: str
+    measure: Callable[[View], Iterable[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """All that the specification says of an operator, but for its arithmetic.
+
+    family    operators of one family take the same kind of arguments, so their test cases are built alike
+    shape     the shape of every output, given that `error_if` holds
+    results   in place of `shape`: values whose types the outputs have. With neither, outputs are as declared.
+    error_if  in order, after the checks of counts, attributes, types, ranks and named dimensions
+    require   REQUIRE conditions that constant operands decide. Kernels enforce them; `validate` reports them too.
+    """
+
+    name: str
+    family: str
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+    rows: Sequence[Row]
+    attrs: Sequence[Attribute] = ()
+    shape: Callable[[View], Shape] | None = None
+    results: Callable[[View], Sequence[Value]] | None = None
+    error_if: Sequence[Rule] = ()
+    require: Sequence[Rule] = ()
+    limits: Sequence[Limit] = ()
+
+    @cached_property
+    def operands(self) -> tuple[Operand, ...]:
+        return (*self.inputs, *self.outputs)
+
+    @cached_property
+    def operand_names(self) -> tuple[str, ...]:
+        return tuple(operand.name for operand in self.operands)
+
+    @cached_property
+    def is_variadic(self) -> bool:
+        return any(operand.variadic for operand in self.operands)
+
+    @cached_property
+    def has_acc_type(self) -> bool:
+        return any(attr.type is DType for attr in self.attrs)
+
+    @cached_property
+    def signatures(self) -> dict[tuple[DType, ...], Row]:
+        """Each row, keyed by the element types of the typed operands in order, then `acc_type` if there is one."""
+        found: dict[tuple[DType, ...], Row] = {}
+        for row in self.rows:
+            columns = [operand.dtypes(row) for operand in self.operands if operand.type is not None]
+            for key in product(*columns, *([[row.types["acc_t"]]] if self.has_acc_type else [])):
+                found.setdefault(key, row)
+        return found
