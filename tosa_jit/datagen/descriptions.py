@@ -1,0 +1,191 @@
+"""Descriptions of tensors. Element `i` of each depends on the description and `i` alone."""
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from tosa_jit.datagen.values import Number, as_elements, element_type, inner_range, number, special_values
+from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Lazy(ABC):
+    """A tensor that is generated when it is needed. It stands wherever an input or constant array may.
+
+    `element` may be given as a `DType`, its name or a numpy type. `dtype` is the numpy type, as on an array.
+    """
+
+    shape: Shape
+    element: DType
+
+    def __post_init__(self) -> None:
+        self._settle(element=element_type(self.element))
+        if not isinstance(self.shape, Sequence):
+            raise InputError(f"a shape is a sequence of sizes, not {self.shape!r}")
+        self._settle(shape=tuple(natural("a size in the shape", size) for size in self.shape))
+
+    def _settle(self, **fields: Any) -> None:
+        """Replace fields with their checked forms, while the description is being made."""
+        vars(self).update(fields)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.element.numpy
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def fill(self, out: Array, threads: int | None = None) -> None:
+        """Generate the data into a C-contiguous array of this size and dtype, by default on every core."""
+        if (out.size, out.dtype) != (self.size, self.dtype) or not (out.flags.c_contiguous and out.flags.writeable):
+            wanted, found = f"{self.dtype}{list(self.shape)}", f"{out.dtype}{list(out.shape)}"
+            raise InputError(f"fill needs a writeable C-contiguous {wanted} array; this one is {found}")
+        if self.size:
+            self._generate(out.reshape(-1), threads)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        array = np.empty(self.shape, self.dtype)
+        self.fill(array)
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    @abstractmethod
+    def _generate(self, out: Array, threads: int | None) -> None:
+        """Fill a flat, non-empty array."""
+
+
+def natural(what: str, value: Any, limit: int = 2**64 - 1) -> int:
+    """Return `value`, which must be an integer from 0 to `limit`."""
+    if not isinstance(value, int | np.integer) or not 0 <= value <= limit:
+        raise InputError(f"{what} must be an integer from 0 to {limit}, not {value!r}")
+    return operator.index(value)
+
+
+@dataclass(frozen=True)
+class Random(Lazy):
+    """Pseudo-random values from `low` to `high` inclusive. Either may be text, such as `"-max"` or `"max"`.
+
+    The default range is the whole of an integer type, and -1 to 1 for floats. Floats are uniform on the number line,
+    so a range such as `-max,max` gives only huge ones; with `every_magnitude`, each representable value in the range
+    is equally likely instead.
+    """
+
+    seed: int = 0
+    low: Any = None
+    high: Any = None
+    _: KW_ONLY
+    every_magnitude: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        low, high = (-1, 1) if self.element.is_float else ("-max", "max")
+        low, high = inner_range(_given(self.low, low), _given(self.high, high), self.element)
+        self._settle(seed=natural("the seed", self.seed), low=low, high=high)
+
+    def _generate(self, out: Array, threads: int | None) -> None:
+        from tosa_jit.datagen import generate
+
+        generate.random(out, self.element, self.seed, self.low, self.high, self.every_magnitude, threads)
+
+
+def _given(value: Any, default: Any) -> Any:
+    return default if value is None else value
+
+
+class Periodic(Lazy):
+    """A table that is repeated to fill the tensor."""
+
+    @abstractmethod
+    def table(self) -> Array: ...
+
+    def _generate(self, out: Array, threads: int | None) -> None:
+        from tosa_jit.datagen import generate
+
+        generate.repeat(out, self.table(), threads)
+
+
+@dataclass(frozen=True)
+class Fixed(Periodic):
+    """The given values in C order, repeated if they are fewer than the elements."""
+
+    values: Sequence[Number]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(values=tuple(number(value, self.element) for value in self.values))
+        if not min(self.size, 1) <= len(self.values) <= self.size:
+            raise InputError(f"shape {list(self.shape)} has {self.size} elements, but got {len(self.values)} values")
+        self.table()
+
+    def table(self) -> Array:
+        return as_elements(self.values, self.element)
+
+
+@dataclass(frozen=True)
+class Constant(Periodic):
+    """One value everywhere."""
+
+    value: Any = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(value=number(self.value, self.element))
+        self.table()
+
+    def table(self) -> Array:
+        return as_elements([self.value], self.element)
+
+
+@dataclass(frozen=True)
+class FullRange(Periodic):
+    """Every value of a type of up to 16 bits, in the order of their bit patterns, beginning at the `start`th."""
+
+    start: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(start=natural("start", self.start))
+        if self.element.bits > 16:
+            raise InputError(f"FullRange lists types of up to 16 bits, not {self.element}; use Random")
+
+    def table(self) -> Array:
+        table = np.arange(1 << self.element.bits).astype(f"u{self.dtype.itemsize}").view(self.dtype)
+        if self.element is DType.INT4:
+            table = np.array([*range(8), *range(-7, 0)], self.dtype)
+        return np.roll(table, -(self.start % len(table)))
+
+
+@dataclass(frozen=True)
+class Special(Periodic):
+    """A type's special values: zeros, extremes, subnormals, infinities and NaN. `seed` chooses the first.
+
+    Tensors with `position` 0 and 1 pair every value with every other within 441 elements. Given `low` or `high`, only
+    the finite special values in that range are used, along with its ends.
+    """
+
+    seed: int = 0
+    position: int = 0
+    low: Any = None
+    high: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(seed=natural("the seed", self.seed), position=natural("the position", self.position, 2**31))
+        if self.low is not None or self.high is not None:
+            low, high = inner_range(_given(self.low, "-max"), _given(self.high, "max"), self.element)
+            self._settle(low=low, high=high)
+
+    def table(self) -> Array:
+        values = special_values(self.element)
+        if self.low is not None:
+            values = [value for value in values if self.low <= value <= self.high]
+            values += [end for end in dict.fromkeys((self.low, self.high)) if end not in values]
+        count = len(values)
+        i = np.arange(count * count)
+        return as_elements(values, self.element)[(i + self.position * (i // count) + self.seed % count) % count]

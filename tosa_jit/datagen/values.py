@@ -1,0 +1,97 @@
+"""Single values of an element type: reading them, and the ranges and special values of each type."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import InputError
+from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp
+
+Number: TypeAlias = int | float
+
+
+def element_type(dtype: Any) -> DType:
+    """Read a `DType`, its name in the schema or the specification, or a numpy type."""
+    for known in DType:
+        if dtype is known or (isinstance(dtype, str) and dtype in (known.name, known.label)):
+            return known
+    for known in DType:
+        if known not in (DType.INT4, DType.INT48) and _numpy_equal(known, dtype):
+            return known
+    raise InputError(f"{dtype!r} is no element type; the types are {', '.join(map(str, DType))}")
+
+
+def _numpy_equal(known: DType, dtype: Any) -> bool:
+    try:
+        return dtype is not None and bool(known.numpy == np.dtype(dtype))
+    except TypeError:
+        return False
+
+
+def finite_limits(dtype: DType) -> tuple[Number, Number]:
+    return (-normal_max(dtype), normal_max(dtype)) if dtype.is_float else dtype.limits
+
+
+def number(value: Any, dtype: DType) -> Number:
+    """Read a number, or text such as `"-3"`, `"nan"`, `"max"` or `"-max"`. `-max` is the type's lowest value."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, str):
+        if value.strip() in ("-max", "max"):
+            return finite_limits(dtype)[value.strip() == "max"]
+        for kind in (int, float):
+            try:
+                return kind(value)
+            except ValueError:
+                continue
+    raise InputError(f"expected a number, 'max' or '-max', found {value!r}")
+
+
+def inner_range(low: Any, high: Any, dtype: DType) -> tuple[Number, Number]:
+    """Return the least and the greatest finite value of `dtype` from `low` to `high`."""
+    least, greatest = finite_limits(dtype)
+    start, end = number(low, dtype), number(high, dtype)
+    if start <= end and start <= greatest and end >= least:
+        start, end = max(start, least), min(end, greatest)
+        if dtype.is_float:
+            steps = ulp(np.array([start, end], np.float64), dtype).tolist()
+            start, end = math.ceil(start / steps[0]) * steps[0], math.floor(end / steps[1]) * steps[1]
+        else:
+            start, end = math.ceil(start), math.floor(end)
+        if start <= end:
+            return start, end
+    raise InputError(f"no {dtype} value lies in the range from {low} to {high}")
+
+
+def as_elements(values: Sequence[Number], dtype: DType) -> Array:
+    """Round floats to `dtype`. Integers must fit it."""
+    if dtype.is_float:
+        try:
+            return narrow(np.array(values, np.float64), dtype)
+        except OverflowError as error:
+            raise InputError(f"a value is too large for {dtype}") from error
+    low, high = dtype.limits
+    for index, value in enumerate(values):
+        if not low <= value <= high or value != int(value):
+            raise InputError(f"value {index} is {value}, but {dtype} holds the integers from {low} to {high}")
+    return np.array(values, dtype.numpy)
+
+
+def special_values(dtype: DType) -> list[Number]:
+    """The values at which implementations tend to go wrong. Their order is part of the generated data."""
+    if not dtype.is_float:
+        low, high = dtype.limits
+        half = 1 << (dtype.bits // 2)
+        wanted = [0, high, low, 1, -1, high - 1, low + 1, 2, -2, high // 2, low // 2, half, -half, half - 1]
+        return [value for value in dict.fromkeys(wanted) if low <= value <= high]
+    tiny, step = float(ml_dtypes.finfo(dtype.numpy).smallest_subnormal), 2.0 ** -normal_frac(dtype)
+    magnitudes = [0.0, normal_max(dtype), 1.0, normal_min(dtype), tiny, normal_min(dtype) - tiny, 0.5, 1 + step, 2.5]
+    if dtype is not DType.FP8E4M3:
+        magnitudes.insert(1, math.inf)
+    return [math.nan, *(sign * magnitude for magnitude in magnitudes for sign in (1, -1))]
