@@ -84,8 +84,8 @@ class Random(Lazy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        low, high = (-1, 1) if self.element.is_float else ("-max", "max")
-        low, high = inner_range(_given(self.low, low), _given(self.high, high), self.element)
+        default = (-1, 1) if self.element.is_float else self.element.limits
+        low, high = inner_range(_given(self.low, default[0]), _given(self.high, default[1]), self.element)
         self._settle(seed=natural("the seed", self.seed), low=low, high=high)
 
     def _generate(self, out: Array, threads: int | None) -> None:

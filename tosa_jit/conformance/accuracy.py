@@ -1,0 +1,221 @@
+"""The accuracy that the specification asks of each operator, and the references to judge its outputs by.
+
+`check` judges an implementation of one node. `compliance` gives a test's `meta.compliance.tensors` entries, and
+`graph_references` its result and bounds files.
+"""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tosa_jit import oracle
+from tosa_jit.conformance.verifier import (
+    FLUSHING_TYPES,
+    Failure,
+    Reference,
+    Rule,
+    abs_error_bound,
+    elements_failure,
+    verify,
+)
+from tosa_jit.datagen import kernel_size
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.oracle.numerics import narrow, normal_frac, normal_min, widen, zero_extend
+
+_ULPS = {"ADD": 0.5, "SUB": 0.5, "MUL": 0.5, "CEIL": 0.5, "FLOOR": 0.5, "RECIPROCAL": 1, "RSQRT": 2, "ERF": 5}
+# The bounds tensor of each operator in mode ABS_ERROR, as a function of its input.
+_ABS_ERROR_BOUNDS = {
+    "COS": lambda x: 1 + np.abs(x),
+    "EXP": lambda x: 2 * np.abs(x),
+    "LOG": lambda x: np.full(x.shape, 5.0),
+    "SIGMOID": lambda x: 2 * (1 + np.abs(x)),
+    "SIN": lambda x: x,
+    "TANH": lambda x: 8 * np.abs(x),
+}
+# These have a table of exact results for zeros and infinities.
+_TABULATED = {"ABS", "CEIL", "FLOOR", "NEGATE", "RECIPROCAL", "RSQRT", *_ABS_ERROR_BOUNDS}
+
+
+def compliance(node: Node, inputs: Sequence[Any], test_set: int | None = None) -> list[Rule]:
+    """Return the rule for each output of `node`. `inputs` are arrays or descriptions, one for each operand.
+
+    The bias and variance of a dot product's errors are limited only if its data is a `test_set` of the specification.
+    Only RESIZE's image and a convolution's bias are read.
+    """
+    rules = []
+    for output in node.outputs:
+        mode, info = _mode(node, output.dtype, inputs, test_set)
+        rule = {"mode": mode, "data_type": output.dtype.name, "shape": list(output.shape)}
+        rules.append(rule | ({f"{mode.lower()}_info": info} if info else {}))
+    return rules
+
+
+def _mode(node: Node, dtype: DType, inputs: Sequence[Any], test_set: int | None) -> tuple[str, dict[str, Any]]:
+    op = node.op
+    if node.attrs.get("rounding_mode") == "INEXACT_ROUND":
+        return "RESCALE_INEXACT", {"unsigned_data": node.attrs["output_unsigned"]}
+    if not dtype.is_float:
+        return "EXACT", {}
+    if op in _ULPS:
+        return "ULP", {"ulp": _ULPS[op]}
+    if op in _ABS_ERROR_BOUNDS:
+        return "ABS_ERROR", _abs_error_info(op, dtype)
+    if op in oracle.DOT_PRODUCTS:
+        return "DOT_PRODUCT", _dot_product_info(node, dtype, inputs, test_set)
+    match op:
+        case "CAST":  # between floats it may round towards zero
+            return "ULP", {"ulp": 0.5} | ({"ulp_lower": 1.0} if node.inputs[0].dtype.is_float else {})
+        case "POW":
+            return "PRECOMPUTED", {}
+        case "REDUCE_PRODUCT":
+            return "REDUCE_PRODUCT", {"n": node.inputs[0].shape[node.attrs["axis"]]}
+        case "RESIZE":
+            magnitudes = np.abs(widen(np.asarray(inputs[0])))
+            greatest = min(float(magnitudes.max(initial=0, where=~np.isnan(magnitudes))), sys.float_info.max)
+            return "MAX_RELATIVE", {"max": greatest, "scale": 0.006, "ulp_bound": 20.0}
+    return "EXACT", {}
+
+
+def _exp_ulps(dtype: DType) -> int:
+    return 3 if dtype is DType.FP32 else 1
+
+
+def _abs_error_info(op: str, dtype: DType) -> dict[str, Any]:
+    trigonometric = {"bound_as_magnitude": True, "normal_divisor": 2}
+    infos: dict[str, dict[str, Any]] = {
+        "COS": trigonometric | {"base_bound": 1},
+        "EXP": {"base_bound": _exp_ulps(dtype)},
+        "LOG": {"lower_bound": 0.5},
+        "SIGMOID": {},
+        "SIN": trigonometric | {"base_bound": 2, "max_compare": math.pi * normal_min(dtype)},
+        "TANH": {"lower_bound": 0.5, "base_bound": 4 * _exp_ulps(dtype)},
+    }
+    return infos[op]
+
+
+def _dot_product_info(node: Node, dtype: DType, inputs: Sequence[Any], test_set: int | None) -> dict[str, Any]:
+    accumulator = node.attrs.get("acc_type", DType.FP32 if dtype is DType.BF16 else dtype)
+    has_bias = oracle.DOT_PRODUCTS[node.op] == 3 and bool(widen(np.asarray(inputs[2])).any())
+    ksb = math.ceil(kernel_size(node) / 2 ** ((normal_frac(accumulator) - normal_frac(dtype)) / 2)) + has_bias
+    number, variance = (-1, (2 * ksb) ** 2) if test_set is None else (test_set, 4 * 0.4 * ksb)
+    return {"s": number, "ksb": ksb, "abs_bound": 2 * ksb, "variance_error_bound": variance}
+
+
+@np.errstate(all="ignore")
+def references(node: Node, inputs: Sequence[Any], test_set: int | None = None) -> list[Reference]:
+    """Return the rule, the precise result and the bounds tensor for each output of `node`."""
+    inputs = [np.asarray(x) for x in inputs]
+    if node.op == "COND_IF":
+        branch = node.attrs["then_graph" if inputs[0].item() else "else_graph"]
+        found = graph_references(branch, inputs[1:], test_set)
+        return [found[output.name] for output in branch.outputs]
+    rules = compliance(node, inputs, test_set)
+    values = oracle.evaluate(node, inputs, precise=node.op != "WHILE_LOOP")  # a loop rounds at every step
+    bounds: Sequence[Array | None]
+    match rules[0]["mode"] if rules else None:
+        case "RESCALE_INEXACT":
+            return [Reference(rules[0], *_inexact_rescale_range(node, *map(widen, inputs)))]
+        case "DOT_PRODUCT":
+            bounds = oracle.dot_product_bounds(node, inputs)
+        case "ABS_ERROR":
+            bounds = [np.asarray(_ABS_ERROR_BOUNDS[node.op](widen(inputs[0])))]
+        case "PRECOMPUTED":
+            bounds = [_pow_bound(node.outputs[0].dtype, widen(inputs[0]), widen(inputs[1]), values[0])]
+        case _:
+            bounds = [None] * len(rules)
+    values = [widen(x) if output.dtype.is_float else x for x, output in zip(values, node.outputs, strict=True)]
+    return [Reference(*parts) for parts in zip(rules, values, bounds, strict=True)]
+
+
+def _pow_bound(dtype: DType, x: Array, y: Array, result: Array) -> Array:
+    exponent = y * np.log(x)
+    mul_error = abs_error_bound(dtype, exponent, 5.5, np.abs(0.55 * y))
+    exp_error = abs_error_bound(dtype, result, _exp_ulps(dtype) + 2 * np.abs(exponent + mul_error))
+    return np.where((x == 0) | (y == 0), 0, result * np.expm1(mul_error) + exp_error)
+
+
+def _inexact_rescale_range(
+    node: Node, x: Array, multiplier: Array, shift: Array, input_zp: Array, output_zp: Array
+) -> tuple[Array, Array]:
+    source, target = node.inputs[0].dtype, node.outputs[0].dtype
+    low, high = target.limits
+    if node.attrs["input_unsigned"]:
+        x, input_zp = zero_extend(x, source), zero_extend(input_zp, source)
+    if node.attrs["output_unsigned"]:
+        output_zp, low, high = zero_extend(output_zp, target), 0, high - low
+    scaled = ((x - input_zp) * (multiplier * np.exp2(-shift))).reshape(x.shape)
+    exact = scaled + output_zp[0]
+    error = 0.5 + (3 * np.abs(scaled) + np.abs(exact)) * 2.0**-24
+    least, greatest = (np.clip(end, low, high) for end in (np.ceil(exact - error), np.floor(exact + error)))
+    return narrow(np.asarray(least, np.int64), target), narrow(np.asarray(greatest, np.int64), target)
+
+
+def graph_references(graph: Graph, inputs: Sequence[Any], test_set: int | None = None) -> dict[str, Reference]:
+    """Return a reference for each output by name, under the rule of the last operator that does more than reshape it.
+
+    The specification bounds single operators. Earlier ones are taken to be correctly rounded.
+    """
+    arrays = oracle.trace(graph, inputs)
+    producers = {output: node for node in graph.nodes for output in node.outputs}
+    known: dict[Value, Reference] = {}
+    found = {}
+    for output in graph.outputs:
+        value = output
+        while value in producers and producers[value].op in ("RESHAPE", "IDENTITY"):
+            value = producers[value].inputs[0]
+        node = producers.get(value)
+        if node is None or _needs_no_bound(node):
+            exact = widen(arrays[value]) if value.dtype.is_float else arrays[value]
+            known[value] = Reference({"mode": "EXACT", "data_type": value.dtype.name}, exact)
+        elif value not in known:
+            known.update(zip(node.outputs, references(node, [arrays[x] for x in node.inputs], test_set), strict=True))
+        (rule, precise, bound), shape = known[value], arrays[output].shape
+        bound = None if bound is None else bound.reshape(shape)
+        found[output.name] = Reference(rule | {"shape": list(shape)}, precise.reshape(shape), bound)
+    return found
+
+
+def _needs_no_bound(node: Node) -> bool:
+    """Whether the oracle's own result is the reference: the node is exact, or cannot be evaluated apart."""
+    nodes = [node, *(inner for graph in node.subgraphs for inner in graph.walk())]
+    if any(inner.op.startswith("VARIABLE") for inner in nodes):
+        return True
+    return not any(x.dtype.is_float for x in node.outputs) and node.attrs.get("rounding_mode") != "INEXACT_ROUND"
+
+
+def flush_subnormals(array: Array) -> Array:
+    """Return `array` with its subnormals replaced by zeros of the same sign, if its type allows that."""
+    for dtype in FLUSHING_TYPES:
+        if array.dtype == dtype.numpy:
+            with np.errstate(all="ignore"):
+                wide = widen(array)
+                return narrow(np.where(np.abs(wide) < normal_min(dtype), wide * 0, wide), dtype)
+    return array
+
+
+def check(node: Node, inputs: Sequence[Any], outputs: Sequence[Array], test_set: int | None = None) -> list[Failure]:
+    """Judge an implementation's `outputs` for `node` on `inputs`, one for each operand. Empty means accurate.
+
+    Raises what the oracle raises if the inputs break a REQUIRE. An implementation that flushes subnormal inputs is
+    judged by passing them through `flush_subnormals`.
+    """
+    failures = []
+    for value, actual, reference in zip(node.outputs, outputs, references(node, inputs, test_set), strict=True):
+        failure = verify(actual, reference)
+        if not failure and node.op in _TABULATED and value.dtype.is_float:
+            failure = _check_table(np.asarray(inputs[0]), actual, reference.value)
+        if failure:
+            failures.append(failure._replace(message=f"{node.op} '{value.name}': {failure}"))
+    return failures
+
+
+@np.errstate(all="ignore")
+def _check_table(x: Array, actual: Array, expected: Array) -> Failure | None:
+    x, actual = widen(x), widen(actual)
+    listed = ((x == 0) | np.isinf(x)) & ~np.isnan(expected)
+    same = (actual == expected) & (np.signbit(actual) == np.signbit(expected))
+    return elements_failure("SPECIAL_VALUES", same | ~listed, actual, expected, 0)

@@ -1,0 +1,189 @@
+"""Judges a tensor against a reference by one of the specification's accuracy rules.
+
+A rule is an entry of `meta.compliance.tensors` in a test's `desc.json`, in Arm's schema.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import FormatError
+from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp, widen, zero_extend
+
+Rule: TypeAlias = dict[str, Any]
+FLUSHING_TYPES = (DType.FP16, DType.BF16, DType.FP32)  # their subnormals may be replaced by zero
+MODES_WITH_BOUNDS = ("ABS_ERROR", "DOT_PRODUCT", "FP_SPECIAL", "PRECOMPUTED", "RESCALE_INEXACT")
+
+
+class Reference(NamedTuple):
+    """What one output is judged against. A float `value` is fp64; `bound` is there for `MODES_WITH_BOUNDS`."""
+
+    rule: Rule
+    value: Array
+    bound: Array | None = None
+
+
+class Failure(NamedTuple):
+    """Why a tensor was rejected. The other fields are set when single elements are at fault, and show the first."""
+
+    message: str
+    wrong: int = 0  # how many elements
+    position: tuple[int, ...] | None = None
+    actual: float | None = None
+    expected: float | None = None
+    bound: float | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def verify(actual: Array, reference: Reference) -> Failure | None:
+    """Return why `actual` breaks the reference's rule, or None if it meets it."""
+    rule, expected = reference.rule, reference.value
+    try:
+        dtype, mode = DType[rule["data_type"]], rule["mode"]
+        judge = _JUDGES[mode]
+        if (actual.dtype, actual.shape) != (dtype.numpy, expected.shape):
+            return Failure(f"expected {dtype.numpy}{list(expected.shape)}, found {actual.dtype}{list(actual.shape)}")
+        if mode in MODES_WITH_BOUNDS and (reference.bound is None or reference.bound.shape != expected.shape):
+            raise FormatError(f"mode {mode} needs a bounds tensor of shape {list(expected.shape)}")
+        if not dtype.is_float and mode not in ("EXACT", "RESCALE_INEXACT"):
+            raise FormatError(f"mode {mode} is for floats, not {dtype}")
+        with np.errstate(all="ignore"):
+            if not dtype.is_float and mode == "EXACT":
+                return elements_failure(mode, actual == expected, actual, expected, 0)
+            bound = None if reference.bound is None else widen(reference.bound)
+            return judge(
+                _Task(mode, rule.get(f"{mode.lower()}_info", {}), dtype, widen(actual), widen(expected), bound)
+            )
+    except KeyError as error:
+        raise FormatError(f"the compliance rule {rule} has a missing or unknown {error}") from None
+    except (TypeError, AttributeError, ZeroDivisionError, OverflowError) as error:
+        raise FormatError(f"the compliance rule {rule} is malformed: {error}") from None
+
+
+def elements_failure(mode: str, right: Any, actual: Array, expected: Array, bound: Any) -> Failure | None:
+    """Describe the elements where `right` is false, if there are any."""
+    wrong = actual.size - int(np.count_nonzero(right))
+    if not wrong:
+        return None
+    position = tuple(int(i) for i in np.unravel_index(np.argmin(right), actual.shape))
+    found, wanted, limit = (np.broadcast_to(x, actual.shape)[position].item() for x in (actual, expected, bound))
+    message = f"{wrong} of {actual.size} elements break rule {mode}; the first, at {list(position)}, is {found}"
+    return Failure(f"{message}, expected {wanted} within {limit:.6g}", wrong, position, found, wanted, limit)
+
+
+def abs_error_bound(dtype: DType, magnitude: Any, factor: Any, lower_bound: Any = 0, normal_divisor: int = 1) -> Any:
+    """The specification's `calcAbsErrorBound`."""
+    floor = np.where(lower_bound > 0, np.divide(lower_bound, factor), 0)
+    scaled = np.fmax(floor, np.maximum(np.abs(magnitude), normal_min(dtype)))
+    bound = 2.0 ** -(normal_frac(dtype) // normal_divisor) * scaled * factor
+    return np.where(np.isfinite(factor) | (magnitude != 0), bound, 0)
+
+
+class _Task(NamedTuple):
+    mode: str
+    info: dict[str, Any]
+    dtype: DType
+    actual: Array
+    expected: Array
+    bound: Any
+
+    def failure(self, right: Any, bound: Any) -> Failure | None:
+        return elements_failure(self.mode, right, self.actual, self.expected, bound)
+
+
+def _within(task: _Task, above: Any, below: Any = None) -> Failure | None:
+    """The specification's `tosa_reference_check_fp_bnd`. `below` is the error allowed towards zero, if it differs."""
+    dtype, below = task.dtype, above if below is None else below
+    actual, expected = np.where(task.expected < 0, -task.actual, task.actual), np.abs(task.expected)
+    high, low = expected + above, expected - below
+    high = np.where(high > normal_max(dtype), np.inf, high)
+    low = np.where(np.abs(low) > normal_max(dtype), low * np.inf, low)
+    right = (low <= actual) & (actual <= high)
+    if dtype in FLUSHING_TYPES:
+        right |= (actual == 0) & (low < normal_min(dtype))
+    if dtype is DType.FP8E4M3:  # it has no infinity
+        right |= np.isnan(actual) & (high == np.inf)
+    right = np.where(np.isnan(expected), np.isnan(actual), right | ~np.isfinite(above))
+    return task.failure(right, np.where(actual < expected, below, above))
+
+
+def _ulps(task: _Task) -> Failure | None:
+    is_normal = np.isfinite(task.expected) & (np.abs(task.expected) >= normal_min(DType.FP64))
+    unit = np.where(is_normal, ulp(task.expected, task.dtype), 0)
+    return _within(task, unit * task.info["ulp"], unit * (task.info.get("ulp_lower") or task.info["ulp"]))
+
+
+def _abs_error(task: _Task) -> Failure | None:
+    info = task.info
+    if info.get("bound_as_magnitude"):
+        magnitude, factor = task.bound, info.get("base_bound", 1)
+    else:
+        magnitude, factor = task.expected, task.bound + info.get("base_bound", 0)
+    bound = abs_error_bound(task.dtype, magnitude, factor, info.get("lower_bound", 0), info.get("normal_divisor", 1))
+    return _within(task, np.maximum(bound, info.get("max_compare", 0)))
+
+
+def _max_relative(task: _Task) -> Failure | None:
+    greatest = float(task.info["max"])
+    ulps = abs_error_bound(task.dtype, greatest, task.info["ulp_bound"])
+    return _within(task, np.maximum(ulps, greatest * task.info["scale"]))
+
+
+def _reduce_product(task: _Task) -> Failure | None:
+    growth = np.power(1 + 2.0 ** (-normal_frac(task.dtype) - 1), task.info["n"]) - 1
+    return _within(task, np.maximum(np.abs(task.expected), normal_min(task.dtype)) * growth)
+
+
+def _dot_product(task: _Task) -> Failure | None:
+    info, dtype, bound = task.info, task.dtype, task.bound
+    limit, variance = info.get("abs_bound", 2 * info["ksb"]), info.get("variance_error_bound", 1.6 * info["ksb"])
+    half_ulp = 2.0 ** (-1 - normal_frac(dtype))
+    free = ~np.isfinite(widen(narrow(np.asarray(bound * (1 + limit * half_ulp)), dtype)))  # the sum may overflow
+    unit = np.where(bound == 0, 0, np.maximum(bound * half_ulp, normal_min(dtype)))
+    error = np.where(free | np.isnan(task.expected) | (bound == 0), 0, (task.actual - task.expected) / unit)
+    right = np.where(bound == 0, (task.expected == 0) & (task.actual == 0), np.abs(error) <= limit)
+    if failure := task.failure(np.where(np.isnan(task.expected), np.isnan(task.actual), right), unit * limit):
+        return failure
+    bias, most_bias = abs(error.sum()), math.sqrt(10 * variance * error.size)
+    if 3 <= info["s"] <= 5 and bias > most_bias:
+        return Failure(f"the errors break rule DOT_PRODUCT: their sum is {bias:.6g}, above {most_bias:.6g}")
+    if (squares := np.square(error).sum()) > variance * error.size:
+        return Failure(
+            f"the errors break rule DOT_PRODUCT: variance {squares / error.size:.6g} is above {variance:.6g}"
+        )
+    return None
+
+
+def _special_values(task: _Task) -> Failure | None:
+    """Only the kind of each value counts. The bound is NaN where multiplying the padding gives NaN."""
+    actual, expected = task.actual, task.expected
+    same_kind = (np.isfinite(actual) == np.isfinite(expected)) & (np.signbit(actual) == np.signbit(expected))
+    right = ((actual == 0) & (expected == 0)) | (same_kind & ~np.isnan(actual)) | np.isnan(task.bound)
+    return task.failure(np.where(np.isnan(expected), np.isnan(actual), right), np.inf)
+
+
+def _rescale_inexact(task: _Task) -> Failure | None:
+    """The reference holds the least value allowed and the bound the greatest."""
+    actual, low, high = (
+        zero_extend(x, task.dtype) if task.info["unsigned_data"] else x
+        for x in (task.actual, task.expected, task.bound)
+    )
+    return elements_failure(task.mode, (low <= actual) & (actual <= high), actual, (low + high) / 2, (high - low) / 2)
+
+
+_JUDGES: dict[str, Callable[[_Task], Failure | None]] = {
+    "ABS_ERROR": _abs_error,
+    "DOT_PRODUCT": _dot_product,
+    "EXACT": lambda task: _within(task, 0.0),
+    "FP_SPECIAL": _special_values,
+    "MAX_RELATIVE": _max_relative,
+    "PRECOMPUTED": lambda task: _within(task, task.bound),
+    "REDUCE_PRODUCT": _reduce_product,
+    "RESCALE_INEXACT": _rescale_inexact,
+    "ULP": _ulps,
+}
