@@ -89,8 +89,11 @@ ATTRIBUTES: dict[str, dict[str, str]] = {
     "WHILE_LOOP": {"cond_graph": "string", "body_graph": "string"},
 }
 
-# A union is a table whose type the field `attribute_type` names. Trailing fields that mean nothing to an executor
-# (locations, the writer's version) are left out.
+# Trailing fields of the tables below that are neither read nor written.
+UNREAD_FIELDS = {"location", "software_version", "compatibility"}
+UNREAD_FIELDS |= {"scale_data", "block_shape", "scale_offset", "scale_size"}  # of the draft's block-scaled tensors
+
+# A union is a table whose type the field `attribute_type` names.
 TABLES: dict[str, dict[str, str]] = {
     ROOT: {"version": "Version", "regions": "[TosaRegion]"},
     "Version": {"_major": "int32", "_minor": "int32", "_patch": "int32", "_draft": "bool"},

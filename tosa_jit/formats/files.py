@@ -1,0 +1,48 @@
+"""Read files, and write them so that a failure leaves what was there before."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from tosa_jit.errors import FormatError
+
+Chunks: TypeAlias = Iterable[bytes | bytearray | memoryview]
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise FormatError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def to_text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"not UTF-8 text: byte {error.start} is {error.object[error.start]:#04x}") from None
+
+
+def write_files(contents: Mapping[Path, Chunks]) -> None:
+    """Write each file beside its target, and rename them only once all are complete."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, chunks in contents.items():
+            draft = path
+            if path.is_file() or not path.exists():  # a device or pipe is written to, not replaced
+                target = path.resolve()
+                draft = target.with_name(f".tosa-jit-{os.urandom(8).hex()}.tmp")
+                drafts[draft] = target
+            with draft.open("wb") as file:
+                if draft != path and path.exists():
+                    draft.chmod(path.stat().st_mode)
+                file.writelines(chunks)
+        for draft, path in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise FormatError(f"{path}: cannot be written: {error.strerror}") from None
+    finally:
+        for draft in drafts:
+            if draft.exists():
+                draft.unlink()

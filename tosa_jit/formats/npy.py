@@ -1,0 +1,85 @@
+"""Arrays in `.npy` and `.npz` files, stored as Arm's tools store them. Nothing is ever unpickled.
+
+npy has no name for the small float types: bf16 and fp8e4m3 are stored as void, fp8e5m2 as uint8.
+"""
+
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import FormatError
+from tosa_jit.formats.files import Chunks, read_file, write_files
+from tosa_jit.formats.names import UniqueNames
+
+_NPY, _ZIP = b"\x93NUMPY", b"PK"
+_MAX_NAME_BYTES = 200
+
+
+def read_npy(path: Path, dtype: DType | None = None) -> Array:
+    """The array in a file. `dtype` says what its bits mean where npy cannot; it converts no values."""
+    return restore(_read(path, _NPY, "npy")[""], dtype)
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    """The arrays in an archive, as stored: see `restore`."""
+    return _read(path, _ZIP, "npz")
+
+
+def _read(path: Path, magic: bytes, kind: str) -> dict[str, Array]:
+    data = read_file(path)
+    if not data.startswith(magic):
+        raise FormatError(f"{path}: not an {kind} file: expected it to start with {magic!r}, found {data[:6]!r}")
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        arrays = {"": loaded} if magic == _NPY else dict(loaded)
+    except Exception as error:  # numpy passes on whatever zipfile, zlib, ast and tokenize raise
+        raise FormatError(f"{path}: unreadable {kind} file: {error}") from None
+    return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+
+
+def restore(array: Array, dtype: DType | None) -> Array:
+    """A stored array in native byte order, and as `dtype` if it is stored the way that type is."""
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if dtype is None:
+        return array
+    if array.dtype == np.dtype(f"V{dtype.numpy.itemsize}"):
+        if dtype is DType.INT4:
+            return array.view(ml_dtypes.int4).astype(np.int8)
+        if dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2):
+            return array.view(dtype.numpy)
+    return array.view(dtype.numpy) if dtype is DType.FP8E5M2 and array.dtype == np.uint8 else array
+
+
+def write_npy(path: Path, array: Array) -> None:
+    write_files({path: _encode(array)})
+
+
+def write_arrays(folder: Path, arrays: Mapping[str, Array]) -> dict[str, Path]:
+    """Write all of the arrays or none, each as `NAME.npy` directly inside `folder`, and return their paths."""
+    stems = UniqueNames(key=str.casefold)  # some file systems ignore case
+    paths = {name: folder / f"{stems.claim(file_stem(name))}.npy" for name in arrays}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FormatError(f"{folder}: cannot be made a folder: {error.strerror}") from None
+    write_files({paths[name]: _encode(array) for name, array in arrays.items()})
+    return paths
+
+
+def file_stem(name: str) -> str:
+    """A tensor's name as one harmless component of a path."""
+    stem = re.sub(r"[^\w.-]|^[.-]|^$", "_", name)
+    return stem.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+
+
+def _encode(array: Array) -> Chunks:
+    stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array
+    file = io.BytesIO()
+    np.save(file, np.asarray(stored, order="C"), allow_pickle=False)
+    yield file.getbuffer()

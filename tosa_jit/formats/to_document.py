@@ -1,0 +1,117 @@
+"""Turn a Graph into the document of a flatbuffer or JSON file."""
+
+from typing import Any
+
+import numpy as np
+
+from tosa_jit.dtypes import DType
+from tosa_jit.errors import FormatError
+from tosa_jit.formats.names import UniqueNames
+from tosa_jit.formats.packing import pack
+from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, CODES, DEFAULTS, TABLES, Document
+from tosa_jit.ir import Graph, Node, Value
+
+
+def from_graph(graph: Graph) -> Document:
+    writer = _Writer(graph)
+    writer.region(graph, "main")
+    return {"version": dict(zip(TABLES["Version"], graph.version, strict=True)), "regions": writer.regions}
+
+
+def _type_name(dtype: DType, owner: str) -> str:
+    if dtype.name not in CODES["DType"]:
+        raise FormatError(f"{owner} has the type {dtype}, which a TOSA flatbuffer cannot hold")
+    return dtype.name
+
+
+def _check_int32(numbers: tuple[int, ...], owner: str) -> None:
+    if not all(-(1 << 31) <= number < 1 << 31 for number in numbers):
+        raise FormatError(f"{owner} is {list(numbers)}, but a TOSA flatbuffer holds it in 32 bits")
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.variables = graph.variables
+        self.variable_names = {value: name for name, value in graph.variables.items()}
+        self.regions: list[Document] = []
+        self.region_names, self.tensor_names = UniqueNames(), UniqueNames()
+        self.names: dict[Value, str] = {}
+
+    def name(self, value: Value) -> str:
+        if value not in self.names:
+            self.names[value] = self.tensor_names.claim(value.name or "tensor")
+        return self.names[value]
+
+    def region(self, graph: Graph, name: str) -> str:
+        name = self.region_names.claim(name)
+        block: Document = {"name": name}
+        self.regions.append({"name": name, "blocks": [block]})
+        # Inputs and outputs are named first, so that they keep their names.
+        block["inputs"], block["outputs"] = ([*map(self.name, side)] for side in (graph.inputs, graph.outputs))
+        block["operators"] = [self.operator(node) for node in graph.nodes]
+        operands = (value for node in graph.nodes for side in self.operands(node) for value in side)
+        declared = self.variables.values() if name == "main" else ()
+        values = dict.fromkeys([*declared, *graph.inputs, *operands, *graph.outputs])
+        block["tensors"] = [self.tensor(value) for value in values if value.dtype is not DType.SHAPE]
+        block["shapes"] = [self.shape(value) for value in values if value.dtype is DType.SHAPE]
+        return name
+
+    def tensor(self, value: Value) -> Document:
+        owner = f"tensor '{value.name}'"
+        _check_int32(value.shape, f"the shape of {owner}")
+        return DEFAULTS["TosaTensor"] | {
+            "name": self.name(value),
+            "shape": value.shape,
+            "type": _type_name(value.dtype, owner),
+            "data": b"" if value.data is None else pack(value.data, value.dtype),
+            "is_unranked": value.unranked,
+            "variable": value in self.variable_names,
+            "variable_name": self.variable_names.get(value, ""),
+        }
+
+    def shape(self, value: Value) -> Document:
+        if not value.is_static or not 0 <= value.size < 1 << 32:
+            raise FormatError(f"shape '{value.name}' has no length that a TOSA flatbuffer can hold: {value.type}")
+        data = b"" if value.data is None else pack(value.data, value.dtype)
+        return {"name": self.name(value), "rank": value.size, "data": data}
+
+    def operands(self, node: Node) -> tuple[list[Value], list[Value]]:
+        """A variable's tensor is the input of a read and the output of a write."""
+        if not node.op.startswith("VARIABLE_"):
+            return node.inputs, node.outputs
+        if node.attrs["name"] not in self.variables:
+            raise FormatError(f"{node} uses the variable '{node.attrs['name']}', which is not declared")
+        variable = [self.variables[node.attrs["name"]]]
+        return (variable, node.outputs) if node.op == "VARIABLE_READ" else (node.inputs, variable)
+
+    def operator(self, node: Node) -> Document:
+        if node.op not in ATTRIBUTES:
+            raise FormatError(f"{node} is no TOSA operator")
+        inputs, outputs = self.operands(node)
+        table = ATTRIBUTE_TABLES[node.op]
+        attrs = {key: self.attribute(node, key, kind) for key, kind in TABLES[table].items() if key in node.attrs}
+        return {
+            "op": "IDENTITY" if node.op.startswith("VARIABLE_") else node.op,  # the form that Arm's tools run
+            "attribute_type": table,
+            "attribute": DEFAULTS[table] | attrs,
+            "inputs": [*map(self.name, inputs)],
+            "outputs": [*map(self.name, outputs)],
+        }
+
+    def attribute(self, node: Node, key: str, kind: str) -> Any:
+        attr = node.attrs[key]
+        if isinstance(attr, Graph):
+            return self.region(attr, key)
+        if isinstance(attr, DType):
+            return _type_name(attr, f"{key} of {node}")
+        if kind in CODES and attr not in CODES[kind] and not isinstance(attr, int):
+            raise FormatError(f"{key} of {node} is {attr}, but must be one of {', '.join(list(CODES[kind])[1:])}")
+        if "int32" in kind:
+            _check_int32(attr if kind == "[int32]" else (attr,), f"{key} of {node}")
+        if node.op == "CLAMP" and kind == "[ubyte]":
+            dtype = next((value.dtype for value in node.inputs + node.outputs), DType.INT8)
+            if not dtype.is_float and not dtype.limits[0] - (dtype is DType.INT4) <= attr <= dtype.limits[1]:
+                raise FormatError(f"{key} of {node} is {attr}, which {dtype} cannot hold")
+            with np.errstate(over="ignore"):
+                return bytes(pack(np.array(attr), dtype)).ljust(8, b"\0")
+        return attr
