@@ -72,7 +72,7 @@ def _unsigned_rule(flag: str) -> Rule:
 
 
 def _channels(n: View) -> int:
-    return n.input.shape[-1] if n.per_channel else 1  # type: ignore[no-any-return]
+    return n.input.shape[-1] if n.per_channel else 1
 
 
 def _range_rule(rule: str, name: str, low: int, high: int, demand: str) -> Rule:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.errors import InvalidGraphError, RuleError
-from tosa_jit.ir import Value, Version
+from tosa_jit.ir import Node, Value, Version
 from tosa_jit.spec.features import V1_0, Needs, parse_needs
 from tosa_jit.spec.view import View
 
@@ -139,7 +139,7 @@ class Operator:
     rows: Sequence[Row]
     attrs: Sequence[Attribute] = ()
     shape: Callable[[View], Shape] | None = None
-    results: Callable[[View], Sequence[Value]] | None = None
+    results: Callable[[Node], Sequence[Value]] | None = None
     error_if: Sequence[Rule] = ()
     require: Sequence[Rule] = ()
     limits: Sequence[Limit] = ()

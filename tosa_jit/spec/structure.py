@@ -9,7 +9,7 @@ from tosa_jit.dtypes import DType
 from tosa_jit.ir import DYNAMIC, Graph, Node, Value
 from tosa_jit.spec.common import FLOATS, FP8S, T
 from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule, rows
-from tosa_jit.spec.view import UnknownRank, View, as_known, reshaped
+from tosa_jit.spec.view import View, as_known, differ, reshaped
 
 _STORED = {"INT|FP": "bool, i8, i16, i32", "INT4": "i4", "INT16": "i48"} | FLOATS | FP8S
 _VARIABLE_TYPES = {"INT&VARIABLE": "i8", "FP&VARIABLE": "fp16, fp32"}
@@ -23,14 +23,6 @@ def _list_limits(inputs: str, outputs: str) -> list[Limit]:
         Limit(inputs, "MAX_TENSOR_LIST_SIZE", lambda n: [len(n.input_list)]),
         Limit(outputs, "MAX_TENSOR_LIST_SIZE", lambda n: [len(n.output_list)]),
     ]
-
-
-def _differ(left: Value, right: Value) -> bool:
-    """Whether two values, as rules see them, cannot have the same type."""
-    try:
-        return left.dtype is not right.dtype or left.shape != right.shape
-    except UnknownRank:
-        return False
 
 
 def _types(values: Sequence[Value]) -> str:
@@ -68,7 +60,7 @@ def _same_types(
     return Rule(
         name,
         f"{subject} must have the types and shapes of {operand}",
-        when=lambda n: len(values(n)) != len(getattr(n, operand)) or any(map(_differ, values(n), getattr(n, operand))),
+        when=lambda n: len(values(n)) != len(getattr(n, operand)) or any(map(differ, values(n), getattr(n, operand))),
         found=lambda n: f"{subject} are {_types(values(n))} and {operand} is {_types(getattr(n, operand))}",
         provoke=provoke,
         blocks=False,
@@ -82,7 +74,7 @@ COND_IF = Operator(
     _OUTPUTS,
     rows("", {"CONTROLFLOW": ""}),
     [Attribute("then_graph", Graph), Attribute("else_graph", Graph)],
-    results=lambda n: n.then_graph.outputs,
+    results=lambda node: node.attrs["then_graph"].outputs,
     error_if=[
         Rule(
             "condition_not_scalar",
@@ -112,7 +104,7 @@ WHILE_LOOP = Operator(
     _OUTPUTS,
     rows("", {"CONTROLFLOW": ""}),
     [Attribute("cond_graph", Graph), Attribute("body_graph", Graph)],
-    results=lambda n: n.input_list,
+    results=lambda node: node.inputs,
     error_if=[
         _same_types(
             "output_list_mismatch",

@@ -69,6 +69,14 @@ def as_known(value: Value, rank: int | None = None) -> Any:
     return Value(value.name, value.dtype, tuple(UNKNOWN if size == DYNAMIC else size for size in value.shape))
 
 
+def differ(left: Value, right: Value) -> bool:
+    """Whether two values, as rules see them, cannot have the same type."""
+    try:
+        return left.dtype is not right.dtype or left.shape != right.shape
+    except UnknownRank:
+        return False
+
+
 def scalar(operand: Value) -> Any:
     """The element of a one-element operand, or UNKNOWN if it is not constant."""
     return UNKNOWN if operand.data is None else operand.data.item(0)

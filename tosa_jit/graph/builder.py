@@ -1,0 +1,236 @@
+"""Build a graph in Python. Each operator is checked as it is added, and the types of its outputs are inferred."""
+
+import operator as python_operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import InputError, InvalidGraphError
+from tosa_jit.graph.infer import infer_shapes
+from tosa_jit.graph.validate import check
+from tosa_jit.graph.validate.node import row_of
+from tosa_jit.ir import DYNAMIC, Graph, Node, Value
+from tosa_jit.spec import OPERATORS, Attribute, Operand, Operator, Row
+from tosa_jit.spec.features import V1_0
+
+# int8 and int64 arrays are never taken for int4, int48 or a shape.
+_NATURAL = {dtype.numpy: dtype for dtype in DType if dtype not in (DType.INT4, DType.INT48, DType.SHAPE)}
+
+
+class Builder:
+    """Collects inputs, constants and operators, in order.
+
+    >>> b = Builder()
+    >>> x = b.input("x", DType.FP32, (2, 3))
+    >>> graph = b.build([b.clamp(b.add(x, x), min_val=0, max_val=6)])
+
+    Every operator is a method under its lower-case name; see `op`.
+    """
+
+    def __init__(self, name: str = "main", *, parent: "Builder | None" = None) -> None:
+        """With `parent`, build a sub-graph for its COND_IF or WHILE_LOOP. The two share their variables."""
+        self._name, self._parent = name, parent
+        self._inputs: list[Value] = []
+        self._nodes: list[Node] = []
+        self._variables: dict[str, Value] = parent._variables if parent else {}
+        self._names: set[str] = parent._names if parent else set()
+
+    def input(self, name: str, dtype: DType, shape: Sequence[int | None] | None) -> Value:
+        """Add an input. A size of None is dynamic, and a shape of None is unranked."""
+        sizes = tuple(DYNAMIC if size is None else python_operator.index(size) for size in shape or ())
+        self._inputs.append(Value(self._claim(name), dtype, sizes, unranked=shape is None))
+        return self._inputs[-1]
+
+    def const(self, array: Any, dtype: DType | None = None, *, name: str | None = None) -> Value:
+        """Add a constant. Without `dtype` it has the array's; Python's ints and floats become int32 and fp32."""
+        data, dtype = _typed(array, dtype)
+        op = "CONST_SHAPE" if dtype is DType.SHAPE else "CONST"
+        value = Value(self._claim(name, op), dtype, data.shape, data)
+        self._nodes.append(Node(op, [], [value]))
+        return value
+
+    def variable(self, name: str, dtype: DType, shape: Sequence[int], initial: Any = None) -> None:
+        """Declare a variable, for `variable_read(name=...)` and `variable_write(value, name=...)`."""
+        sizes = tuple(map(python_operator.index, shape))
+        data = None if initial is None else _typed(initial, dtype)[0]
+        if data is not None and data.ndim == 0:
+            data = np.broadcast_to(data, sizes)
+        self._variables[name] = Value(self._claim(name), dtype, sizes, data)
+
+    def op(self, op: str, /, *operands: Any, dtype: DType | None = None, **arguments: Any) -> Any:
+        """Add an operator. Return its output, or a list if it may have several, or None if it has none.
+
+        Operands come in the specification's order or by its names. An array, list or number becomes a constant of
+        the type that the operator needs. Zero points, bias, MUL's shift and PAD's constant default to 0.
+        `dtype` chooses the output's type where the inputs leave a choice, `name` names the output, and CUSTOM takes
+        `outputs`, a list of (dtype, shape). Other keywords are attributes.
+        """
+        operator = OPERATORS.get(op.upper())
+        if operator is None or operator.family == "constant" or operator.name == "VARIABLE":
+            raise InputError(f"'{op}' is no operator that op() can add; constants and variables have their own methods")
+        name = None if operator.family == "variable" else arguments.pop("name", None)
+        declared = arguments.pop("outputs", ()) if operator.name == "CUSTOM" else ()
+        given = _gather(operator, operands, arguments)
+        attrs = {
+            attr.name: _attribute(operator, attr, arguments.pop(attr.name, attr.default)) for attr in operator.attrs
+        }
+        if arguments:
+            raise InputError(f"{operator.name} has no argument {', '.join(arguments)}")
+        if operator.family == "variable" and attrs["name"] not in self._variables:
+            raise InvalidGraphError(
+                f"{operator.name}: no variable '{attrs['name']}' is declared", "variable_undeclared"
+            )
+        if operator.name == "VARIABLE_READ":
+            dtype = self._variables[attrs["name"]].dtype
+
+        row = _choose_row(operator, given, attrs, dtype)
+        if operator.has_acc_type and attrs["acc_type"] is None:
+            attrs["acc_type"] = row.types["acc_t"]
+        count = len(self._nodes)
+        try:
+            inputs = [self._operand(operand, item, row, attrs) for operand, item in given]
+            node = Node(operator.name, inputs, [], attrs)
+            _round_bounds(node, operator)
+            node.outputs = self._outputs(node, operator, row, dtype, declared)
+            for index, value in enumerate(node.outputs):
+                value.name = self._claim(f"{name}_{index}" if name and len(node.outputs) > 1 else name, node.op)
+            infer_shapes(node)
+        except (InputError, InvalidGraphError):
+            del self._nodes[count:]
+            raise
+        self._nodes.append(node)
+        if len(operator.outputs) == 1 and not operator.outputs[0].variadic:
+            return node.outputs[0]
+        return node.outputs if operator.outputs else None
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.upper() not in OPERATORS:
+            raise AttributeError(f"TOSA has no operator '{name}'")
+        return partial(self.op, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *map(str.lower, OPERATORS)]
+
+    def build(self, outputs: Value | Sequence[Value] | Mapping[str, Value]) -> Graph:
+        """The checked graph, stamped with the lowest version that holds it. A mapping renames the outputs."""
+        if isinstance(outputs, Mapping):
+            outputs = [
+                value if value.name == name else self.op("IDENTITY", value, name=name)
+                for name, value in outputs.items()
+            ]
+        results = [outputs] if isinstance(outputs, Value) else list(outputs)
+        graph = Graph(list(self._inputs), results, list(self._nodes), name=self._name)
+        if self._parent is None:
+            graph.variables = dict(self._variables)
+            check(graph)
+            rows = (row_of(node, OPERATORS[node.op]) for node in graph.walk())
+            graph.version = max((row.since for row in rows if row), default=V1_0)
+        return graph
+
+    def _claim(self, name: str | None, op: str = "") -> str:
+        """Take `name`, or make one up. Names are unique across sub-graphs too, as files need."""
+        if name in self._names and self._parent is None:
+            raise InputError(f"the graph already has a tensor named '{name}'")
+        stem, number = name or op.lower(), len(self._names)
+        while name is None or name in self._names:
+            name, number = f"{stem}_{number}", number + 1
+        self._names.add(name)
+        return name
+
+    def _operand(self, operand: Operand, item: Any, row: Row, attrs: dict[str, Any]) -> Value:
+        if isinstance(item, Value):
+            return item
+        dtypes = operand.dtypes(row)
+        dtype = None if not dtypes else dtypes[0] if attrs.get("scale32", True) else dtypes[-1]
+        if dtype and attrs.get(operand.name.removesuffix("_zp") + "_unsigned") and operand.constant:
+            bits = np.asarray(item)  # an unsigned zero point is stored as its bits
+            item = np.where(bits > dtype.limits[1], bits.astype(np.int64) - (1 << dtype.bits), bits)
+        return self.const(np.atleast_1d(item) if operand.rank == 1 else item, dtype)
+
+    def _outputs(self, node: Node, operator: Operator, row: Row, dtype: DType | None, declared: Any) -> list[Value]:
+        if operator.name == "CUSTOM":
+            return [Value("", kind, tuple(shape)) for kind, shape in declared]
+        if operator.name == "VARIABLE_READ":
+            variable = self._variables[node.attrs["name"]]
+            return [Value("", variable.dtype, variable.shape)]
+        if operator.results:
+            return [Value("", value.dtype, (), unranked=True) for value in operator.results(node)]
+        return [Value("", dtype or operand.dtypes(row)[0], (), unranked=True) for operand in operator.outputs]
+
+
+def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
+    """A private copy of `array` as `dtype`. Floats are rounded, but no integer may change."""
+    source = np.asarray(array)
+    if dtype is None:
+        plain = {"i": DType.INT32, "f": DType.FP32}.get(source.dtype.kind)
+        dtype = plain if plain and not hasattr(array, "dtype") else _NATURAL.get(source.dtype)
+    if dtype is None or dtype is DType.FP64 or source.dtype.kind in "OSUc":
+        raise InputError(f"a constant cannot be made of {source.dtype}; give numbers and their dtype")
+    if source.size and 0 in source.strides and not any(source.strides) and source.ndim:  # a splat stays one element
+        return np.broadcast_to(_typed(source.flat[0], dtype)[0], source.shape), dtype
+    with np.errstate(invalid="ignore", over="ignore"):
+        data = source.astype(dtype.numpy, order="C")
+    if not dtype.is_float and source.dtype != data.dtype and not np.array_equal(data, source):
+        raise InputError(f"the constant {np.array2string(source, threshold=8)} does not fit {dtype}")
+    return data, dtype
+
+
+def _gather(operator: Operator, operands: Sequence[Any], arguments: dict[str, Any]) -> list[tuple[Operand, Any]]:
+    """Pair each input with its declaration, taking those that are given by name out of `arguments`."""
+    given: list[tuple[Operand, Any]] = []
+    for index, operand in enumerate(operator.inputs):
+        if operand.variadic:
+            rest = operands[index:] or [arguments.pop(operand.name, ())]
+            items = rest[0] if len(rest) == 1 and isinstance(rest[0], list | tuple) else rest
+            return given + [(operand, item) for item in items]
+        item = operands[index] if index < len(operands) else arguments.pop(operand.name, operand.default)
+        if item is None:
+            raise InputError(f"{operator.name} needs the operand {operand.name}")
+        given.append((operand, item))
+    if len(operands) > len(given):
+        raise InputError(f"{operator.name} takes {len(given)} operands, but {len(operands)} were given")
+    return given
+
+
+def _attribute(operator: Operator, attr: Attribute, value: Any) -> Any:
+    """`value` as a node holds it. What cannot be converted is left for the validator to name."""
+    if value is None and attr.type is not DType:
+        raise InputError(f"{operator.name} needs the attribute {attr.name}")
+    if attr.type is tuple and isinstance(value, list | tuple | range | np.ndarray):
+        return tuple(item.item() if isinstance(item, np.generic) else item for item in value)
+    if attr.choices and isinstance(value, str):
+        return value.upper()
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _round_bounds(node: Node, operator: Operator) -> None:
+    """Make numbers of a float type, which CLAMP's bounds are, exact in that type."""
+    for attr in operator.attrs:
+        if attr.type is float and node.inputs[0].dtype.is_float and isinstance(node.attrs[attr.name], int | float):
+            node.attrs[attr.name] = float(_typed(float(node.attrs[attr.name]), node.inputs[0].dtype)[0])
+
+
+def _choose_row(
+    operator: Operator, given: list[tuple[Operand, Any]], attrs: dict[str, Any], dtype: DType | None
+) -> Row:
+    """The first type row that best fits what is given. If none fits wholly, the validator will say why."""
+    known = [(operand, item.dtype) for operand, item in given if isinstance(item, Value)]
+    known += [(operand, dtype) for operand in operator.outputs if dtype]
+    arrays = [(operand, item.dtype) for operand, item in given if isinstance(item, np.ndarray)]
+
+    def fit(row: Row) -> tuple[int, bool, bool, int]:
+        widens = row.types.get("in_t") is not row.types.get("out_t")
+        return (
+            sum(kind in operand.dtypes(row) for operand, kind in known),
+            attrs.get("acc_type") in (None, row.types.get("acc_t")),
+            "mode" not in attrs or widens == (attrs["mode"] == "BILINEAR"),
+            sum(kind == option.numpy for operand, kind in arrays for option in operand.dtypes(row)),
+        )
+
+    row = max(operator.rows, key=fit)
+    if operator.name in ("CAST", "RESCALE") and not any(operand.type == "out_t" for operand, _ in known):
+        raise InputError(f"{operator.name} needs dtype, the type of its output")
+    return row

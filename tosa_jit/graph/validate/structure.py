@@ -1,0 +1,223 @@
+"""Walk a graph and its sub-graphs: sound values, each defined once and before its use, then each node's own rules."""
+
+import math
+import reprlib
+from collections import Counter
+
+import numpy as np
+
+from tosa_jit.dtypes import DType
+from tosa_jit.graph.validate.diagnostic import Diagnostic, broken, mlir_name
+from tosa_jit.graph.validate.level import argument_failures, exceeded, rank_failure, tensor_failures
+from tosa_jit.graph.validate.node import apply_rules, bind, output_shape, row_of
+from tosa_jit.ir import DYNAMIC, Graph, Node, Value
+from tosa_jit.spec import LEVELS, OPERATORS, Level, Operator, Row
+from tosa_jit.spec.view import as_known, differ
+
+MAX_DIMENSIONS = 64  # numpy's limit, twice that of any level
+VARIABLE_ROWS = {row.types["var_t"]: row for row in OPERATORS["VARIABLE"].rows}
+
+# What is known of a value. The flags of a node's operands are ORed together.
+_DYNAMIC, _LARGE, _UNSOUND = 1, 2, 4
+_CONSTANTS = {name: OPERATORS[name].signatures for name in ("CONST", "CONST_SHAPE")}
+
+
+class Walk:
+    """One pass over `graph`. It fills `problems`, or raises the first if `stop` is set.
+
+    `rows` lists the nodes that match a type row. A pass that stops leaves it empty and leaves REQUIRE to the kernels.
+    """
+
+    def __init__(self, graph: Graph, level: Level, *, stop: bool) -> None:
+        self.level, self.stop, self.variables = level, stop, graph.variables
+        self.problems: list[Diagnostic] = []
+        self.rows: list[tuple[Node, Row]] = []
+        self._interface(graph)
+        seen: set[Graph] = set()
+        layer: dict[Graph, Node | None] = {graph: None}
+        # Layer by layer, so that deep, shared or cyclic sub-graphs cost at most their size times the limit.
+        for depth in range(LEVELS["none"].MAX_NESTING + 1):
+            owners: list[Node] = []
+            for inner, owner in layer.items():
+                if inner not in seen:
+                    seen.add(inner)
+                    self._graph(inner, owner)
+                owners += [node for node in inner.nodes if node.attrs and node.op in ("COND_IF", "WHILE_LOOP")]
+            if depth == level.MAX_NESTING:
+                text = f"failed level check: curr_nested_depth < MAX_NESTING ({depth} >= {level.MAX_NESTING})"
+                for node in owners:  # the one limit that the specification states as ERROR_IF
+                    message = f"exceeds level {level.name}: {mlir_name(node.op)} {text}"
+                    self.problems.append(Diagnostic("max_nesting", "level", message, node))
+            self._settle()
+            layer = {inner: node for node in owners for inner in node.subgraphs}
+            if not layer:
+                break
+
+    def _settle(self) -> None:
+        if self.stop and self.problems:
+            raise self.problems[0].exception()
+
+    def _report(self, subject: Node | Value | None, rule: str, text: str, check: str = "rules") -> int:
+        self.problems.append(broken(subject, rule, text, check))
+        self._settle()
+        return _UNSOUND
+
+    def _interface(self, graph: Graph) -> None:
+        for side, values in (("input", graph.inputs), ("output", set(graph.outputs))):
+            if len({value.name for value in values}) < len(values):
+                name = Counter(value.name for value in values).most_common(1)[0][0]
+                self._report(None, "name_repeated", f"more than one {side} is named '{name}'")
+        for name, variable in self.variables.items():
+            flags = self._inspect(variable, variable, "VARIABLE")
+            if flags & _UNSOUND:
+                continue
+            if variable.dtype not in VARIABLE_ROWS:
+                legal = " or ".join(map(str, VARIABLE_ROWS))
+                self._report(
+                    variable, "types_unsupported", f"variable '{name}' is {variable.type}, but must be {legal}", "types"
+                )
+            if flags & _DYNAMIC:
+                self._report(
+                    variable, "variable_dynamic", f"variable '{name}' is {variable.type}, but needs a fixed shape"
+                )
+            if variable.rank > self.level.MAX_RANK:
+                self.problems.append(
+                    exceeded(variable, "VARIABLE", [rank_failure("attribute", variable, self.level)], self.level)
+                )
+
+    def _inspect(self, value: Value, subject: Node | Value, op: str = "") -> int:
+        """The flags of a value at its definition."""
+        dtype, shape, data = value.dtype, value.shape, value.data
+        if type(dtype) is not DType or dtype is DType.FP64:
+            label = "f64" if dtype is DType.FP64 else dtype
+            text = f"{mlir_name(op) if op else 'it'} is not profile-aligned: element type '{label}' is not legal"
+            return self._report(subject, "element_type_illegal", f"{text} ('{value.name}')", "level")
+        if type(shape) is not tuple or (value.unranked and shape):
+            return self._report(subject, "shape_invalid", f"the shape of '{value.name}' is {reprlib.repr(shape)}")
+        flags = _DYNAMIC | _LARGE if value.unranked else 0
+        for size in shape:
+            if type(size) is not int or size >> 63 > 0:
+                return self._report(subject, "shape_invalid", f"a size of '{value.name}' is no Python int of 64 bits")
+            if size == DYNAMIC:
+                flags = _DYNAMIC
+            elif size < 1 and (size or dtype is not DType.SHAPE):
+                return self._report(
+                    subject, "dimension_below_one", f"'{value.name}' is {value.type}, but every size must be at least 1"
+                )
+        if len(shape) > MAX_DIMENSIONS:
+            self.problems.append(
+                exceeded(subject, op or "IDENTITY", [rank_failure("result", value, self.level)], self.level)
+            )
+            self._settle()
+            return _UNSOUND
+        if len(shape) > self.level.MAX_RANK or abs(math.prod(shape)) >> (self.level.MAX_LOG2_SIZE - 3):
+            flags |= _LARGE
+        if dtype is DType.SHAPE and not value.unranked and (len(shape) != 1 or shape[0] > 2 * MAX_DIMENSIONS):
+            return self._report(
+                subject,
+                "shape_invalid",
+                f"'{value.name}' is {value.type}, but a shape is a list of at most {2 * MAX_DIMENSIONS} sizes",
+            )
+        if data is not None:
+            if not isinstance(data, np.ndarray) or data.shape != shape or data.dtype != dtype.numpy or flags & _DYNAMIC:
+                found = (
+                    f"{data.dtype}{list(data.shape)}" if isinstance(data, np.ndarray) else f"a {type(data).__name__}"
+                )
+                return self._report(
+                    subject, "constant_data", f"'{value.name}' is {value.type}, but its data is {found}"
+                )
+            if dtype is DType.INT4 or dtype is DType.INT48:
+                stored = data[tuple(slice(None if stride else 1) for stride in data.strides)]  # a splat's one element
+                if max(~int(stored.min()), int(stored.max())) > dtype.limits[1]:
+                    self._report(
+                        subject,
+                        "constant_data",
+                        f"'{value.name}' is {value.type}, but its data ranges from {stored.min()} to {stored.max()}",
+                    )
+        return flags
+
+    def _graph(self, graph: Graph, owner: Node | None) -> None:
+        defined: dict[Value, int] = {}
+        for value in graph.inputs:
+            if value in defined:
+                self._report(owner, "value_redefined", f"'{value.name}' is listed twice as an input")
+            defined[value] = self._inspect(value, value)
+            if value.data is not None and (owner or value.dtype is not DType.SHAPE):
+                self._report(value, "constant_data", "it is an input, but has constant data")
+        for node in graph.nodes:
+            self._node(node, defined)
+            if self.problems:
+                self._settle()
+        for value in graph.outputs:
+            if value not in defined:
+                self._report(owner, "value_undefined", f"nothing defines '{value.name}', an output of '{graph.name}'")
+            elif defined[value] & _LARGE and value.rank > LEVELS["none"].MAX_RANK and value in graph.inputs:
+                self.problems.append(
+                    exceeded(value, "IDENTITY", [rank_failure("operand", value, self.level)], self.level)
+                )
+        if owner and graph.variables and graph.variables is not self.variables:
+            self._report(
+                owner, "variable_nested", f"'{graph.name}' declares variables, but only the outermost graph may"
+            )
+
+    def _node(self, node: Node, defined: dict[Value, int]) -> None:
+        op, flags = node.op, 0
+        for value in node.inputs:
+            known = defined.get(value)
+            if known is None:
+                self._report(
+                    node, "value_undefined", f"'{value.name}' is not an input of its graph, nor an earlier output"
+                )
+                known = defined[value] = self._inspect(value, node, op)
+            flags |= known
+        constant = _CONSTANTS.get(op)
+        for value in node.outputs:
+            if value in defined:
+                self._report(node, "value_redefined", f"'{value.name}' is already defined")
+            known = defined[value] = self._inspect(value, node, op)
+            flags |= known
+            if (value.data is None) != (constant is None) and not known & _UNSOUND:
+                self._report(node, "constant_data", f"'{value.name}' has {'no' if constant else 'constant'} data")
+        if flags & _UNSOUND:
+            return
+        plain = self.stop and not (flags or node.inputs or node.attrs) and len(node.outputs) == 1
+        if constant and plain and (node.outputs[0].dtype,) in constant:
+            return  # most nodes of a network are sound constants
+        operator = OPERATORS.get(op)
+        if operator is None or op == "VARIABLE":
+            self._report(
+                node,
+                "operator_unknown",
+                f"TOSA has no operator {op}" if operator is None else "a variable belongs in Graph.variables",
+            )
+        else:
+            self._rules(node, operator, flags)
+
+    def _rules(self, node: Node, operator: Operator, flags: int) -> None:
+        problems, level = self.problems, self.level
+        before = len(problems)
+        n = bind(node, operator, problems, not flags & _DYNAMIC)
+        failures = list(tensor_failures(node, operator, level)) if flags & _LARGE else []
+        if n is not None:
+            output_shape(node, operator, n, problems)
+            if operator.limits:
+                failures = argument_failures(operator, n, level) + failures
+            if operator.family == "variable":
+                self._variable_access(node)
+            if not self.stop:
+                if len(problems) == before:
+                    apply_rules(node, operator.require, n, problems)
+                if row := row_of(node, operator):
+                    self.rows.append((node, row))
+        if failures:
+            problems.append(exceeded(node, node.op, failures, level))
+
+    def _variable_access(self, node: Node) -> None:
+        name, (value,) = node.attrs["name"], node.inputs + node.outputs
+        variable = self.variables.get(name)
+        if variable is None:
+            self._report(node, "variable_undeclared", f"the graph declares no variable '{name}'")
+        elif differ(as_known(value), variable):
+            self._report(
+                node, "variable_mismatch", f"'{value.name}' is {value.type}, but variable '{name}' is {variable.type}"
+            )
