@@ -6,7 +6,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from tosa_jit.oracle.numerics import narrow, normal_frac, normal_min, widen, zer
 
 _ULPS = {"ADD": 0.5, "SUB": 0.5, "MUL": 0.5, "CEIL": 0.5, "FLOOR": 0.5, "RECIPROCAL": 1, "RSQRT": 2, "ERF": 5}
 # The bounds tensor of each operator in mode ABS_ERROR, as a function of its input.
-_ABS_ERROR_BOUNDS = {
+_ABS_ERROR_BOUNDS: dict[str, Callable[[Array], Any]] = {
     "COS": lambda x: 1 + np.abs(x),
     "EXP": lambda x: 2 * np.abs(x),
     "LOG": lambda x: np.full(x.shape, 5.0),

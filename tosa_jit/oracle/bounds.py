@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_jit.dtypes import Array
+from tosa_jit.dtypes import Array, DType
 from tosa_jit.ir import Node
 from tosa_jit.oracle.fourier import angles, real_sines, weighted_sums
 from tosa_jit.oracle.interpreter import evaluate
@@ -24,22 +24,26 @@ DOT_PRODUCTS = {
 }
 
 
+def _magnitude(x: Array, dtype: DType) -> Array:
+    return np.asarray(np.maximum(np.abs(widen(np.asarray(x))), normal_min(dtype)))
+
+
 @np.errstate(all="ignore")
 def dot_product_bounds(node: Node, inputs: Sequence[Array]) -> list[Array]:
     """Return `output_bnd` in fp64 for each output of a float operator in `DOT_PRODUCTS`."""
-    count, floor = DOT_PRODUCTS[node.op], normal_min(node.inputs[0].dtype)
-    data = [np.maximum(np.abs(widen(np.asarray(array))), floor) for array in inputs[:count]]
+    count, dtype = DOT_PRODUCTS[node.op], node.inputs[0].dtype
+    data = [_magnitude(x, value.dtype) for x, value in zip(inputs[:count], node.inputs, strict=False)]
     if not node.attrs.get("local_bound", True):
         images = 2 if node.op == "FFT2D" else 1
         data[:images] = [np.full(data[0].shape, np.max(data[:images]))] * images
     if node.op == "FFT2D":
         (real, imag), angle = data, angles(data[0].shape)
-        cos, sin = np.abs(np.cos(angle)), np.abs(np.sin(angle))
+        cos, sin = _magnitude(np.cos(angle), dtype), _magnitude(np.sin(angle), dtype)
         return [weighted_sums(a, cos) + weighted_sums(b, sin) for a, b in ((real, imag), (imag, real))]
     if node.op == "RFFT2D":
         shape = data[0].shape
         tables = np.cos(angles(shape)), real_sines(shape)
-        return [weighted_sums(data[0], np.abs(table))[..., : shape[2] // 2 + 1] for table in tables]
+        return [weighted_sums(data[0], _magnitude(table, dtype))[..., : shape[2] // 2 + 1] for table in tables]
     bounds = evaluate(node, [*data, *inputs[count:]], precise=True)
     if count == 3 and not np.isfinite(data[1]).all():
         # An implementation may multiply the padding too: zero times an infinite weight is NaN.

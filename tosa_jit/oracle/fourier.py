@@ -1,4 +1,4 @@
-"""FFT2D and RFFT2D as the pseudocode's direct sums, which decide where infinities and NaNs end up."""
+"""FFT2D and RFFT2D: numpy's for finite data, else the pseudocode's direct sums, which say where NaNs end up."""
 
 import numpy as np
 
@@ -20,9 +20,9 @@ def weighted_sums(x: Array, weights: Array) -> Array:
         return weighted_sums(x.swapaxes(1, 2), weights.T).swapaxes(1, 2)
     iy, ix = np.arange(height), np.arange(width)
     ay = np.outer(iy, iy) % height
-    output = np.empty(x.shape)
+    output, columns = np.empty(x.shape), weights.T.copy()
     for ox in range(width):
-        row_sums = x @ weights.T[ix * ox % width]  # [n, iy, ay]
+        row_sums = x @ columns.take(ix * ox & (width - 1), axis=0)  # [n, iy, ay]; the width is a power of two
         output[:, :, ox] = row_sums[:, iy, ay].sum(-1)
     return output
 
@@ -45,6 +45,9 @@ def real_sines(shape: Shape) -> Array:
 
 @defines("FFT2D")
 def fft(node: Node, real: Array, imag: Array) -> tuple[Array, Array]:
+    if np.isfinite(real).all() and np.isfinite(imag).all():
+        z = np.fft.ifft2(real + 1j * imag, norm="forward") if node.attrs["inverse"] else np.fft.fft2(real + 1j * imag)
+        return z.real, z.imag
     angle = angles(real.shape) * (-1 if node.attrs["inverse"] else 1)
     cos, sin = np.cos(angle), np.sin(angle)
     return weighted_sums(real, cos) + weighted_sums(imag, sin), weighted_sums(imag, cos) - weighted_sums(real, sin)
@@ -52,6 +55,9 @@ def fft(node: Node, real: Array, imag: Array) -> tuple[Array, Array]:
 
 @defines("RFFT2D")
 def rfft(node: Node, x: Array) -> tuple[Array, Array]:
+    if np.isfinite(x).all():
+        z = np.fft.rfft2(x)
+        return z.real, z.imag
     kept = x.shape[2] // 2 + 1
     real, imag = weighted_sums(x, np.cos(angles(x.shape))), _sums_of_nonzero_terms(x, -real_sines(x.shape))
     return real[..., :kept], imag[..., :kept]
