@@ -3,10 +3,11 @@
 import operator as python_operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError, InvalidGraphError
 from tosa_jit.graph.infer import infer_shapes
@@ -56,7 +57,7 @@ class Builder:
         """Declare a variable, for `variable_read(name=...)` and `variable_write(value, name=...)`."""
         sizes = tuple(map(python_operator.index, shape))
         data = None if initial is None else _typed(initial, dtype)[0]
-        if data is not None and data.ndim == 0:
+        if data is not None and not data.shape:
             data = np.broadcast_to(data, sizes)
         self._variables[name] = Value(self._claim(name), dtype, sizes, data)
 
@@ -148,7 +149,7 @@ class Builder:
         if dtype and attrs.get(operand.name.removesuffix("_zp") + "_unsigned") and operand.constant:
             bits = np.asarray(item)  # an unsigned zero point is stored as its bits
             item = np.where(bits > dtype.limits[1], bits.astype(np.int64) - (1 << dtype.bits), bits)
-        return self.const(np.atleast_1d(item) if operand.rank == 1 else item, dtype)
+        return self.const(np.atleast_1d(item) if operand.rank == 1 and not isinstance(item, Lazy) else item, dtype)
 
     def _outputs(self, node: Node, operator: Operator, row: Row, dtype: DType | None, declared: Any) -> list[Value]:
         if operator.name == "CUSTOM":
@@ -163,6 +164,8 @@ class Builder:
 
 def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     """A private copy of `array` as `dtype`. Floats are rounded, but no integer may change."""
+    if isinstance(array, Lazy) and dtype in (None, array.element):
+        return cast(Array, array), array.element
     source = np.asarray(array)
     if dtype is None:
         plain = {"i": DType.INT32, "f": DType.FP32}.get(source.dtype.kind)

@@ -1,5 +1,7 @@
 """CAST and RESCALE."""
 
+import numpy as np
+
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import UnpredictableError
 from tosa_jit.spec.common import zero_point
@@ -79,8 +81,8 @@ def _range_rule(rule: str, name: str, low: int, high: int, demand: str) -> Rule:
     return Rule(
         rule,
         demand,
-        when=lambda n: (data := getattr(n, name).data) is not None and (data.min() < low or data.max() > high),
-        found=lambda n: f"{name} ranges from {getattr(n, name).data.min()} to {getattr(n, name).data.max()}",
+        when=lambda n: (data := getattr(n, name).data) is not None and (np.min(data) < low or np.max(data) > high),
+        found=lambda n: f"{name} ranges from {np.min(getattr(n, name).data)} to {np.max(getattr(n, name).data)}",
         provoke=lambda n: [{name: holding(getattr(n, name), [low - 1] * n.NC)}],
         blocks=False,
         error=UnpredictableError,

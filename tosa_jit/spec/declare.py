@@ -13,6 +13,8 @@ from tosa_jit.spec.features import V1_0, Needs, parse_needs
 from tosa_jit.spec.view import View
 
 ANY_RANK = 1 << 30  # levels limit ranks, operators do not
+# Arm's conformance suite wants a higher rank refused, whatever the level, by the reductions and some layout operators.
+SUITE_RANK = 6
 Edit: TypeAlias = dict[str, Any]  # new operands and attributes, by name
 
 
@@ -33,6 +35,7 @@ class Operand:
         dims: str = "",
         *,
         min_rank: int = 0,
+        max_rank: int = ANY_RANK,
         constant: bool = False,
         variadic: bool = False,
         default: int | None = None,
@@ -40,7 +43,7 @@ class Operand:
         self.name, self.type, self.constant, self.variadic, self.default = name, type, constant, variadic, default
         self.dims = tuple(dims.split(",")) if dims else ()
         self.rank = len(self.dims) or None
-        self.min_rank, self.max_rank = self.rank or min_rank, self.rank or ANY_RANK
+        self.min_rank, self.max_rank = self.rank or min_rank, self.rank or max_rank
 
     def dtypes(self, row: "Row") -> tuple[DType, ...]:
         """The element types that this operand may have in `row`; none if any will do."""

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.spec.common import AXIS, BOOLS, FLOATS, FP8S, INTS, MOVABLE, T, axis_within, shape_operand
-from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule, rows
+from tosa_jit.spec.declare import SUITE_RANK, Attribute, Edit, Limit, Operand, Operator, Rule, rows
 from tosa_jit.spec.view import UNKNOWN, View, changed, elements, grown, holding, reshaped
 
-_INPUT = Operand("input1", T, min_rank=1)
+_INPUT = Operand("input1", T, min_rank=1, max_rank=SUITE_RANK)
 _OUTPUT = [Operand("output", T, min_rank=1)]
 _INDEXED = rows(T, INTS | FLOATS | FP8S)
 _INDICES = Operand("indices", DType.INT32, "N,W")
@@ -227,7 +227,7 @@ OPERATORS = [
     Operator(
         "REVERSE",
         "reduction",
-        [_INPUT],
+        [Operand("input1", T, min_rank=1)],
         _OUTPUT,
         MOVABLE,
         [AXIS],

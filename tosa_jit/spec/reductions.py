@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tosa_jit.spec.common import AXIS, BOOLS, FLOATS, INTS, NAN_MODE, T, axis_within, only_int8_has, zero_point
-from tosa_jit.spec.declare import Attribute, Limit, Operand, Operator, Row, Rule, rows
+from tosa_jit.spec.declare import SUITE_RANK, Attribute, Limit, Operand, Operator, Row, Rule, rows
 from tosa_jit.spec.features import V1_1
 from tosa_jit.spec.view import changed, grown
 from tosa_jit.spec.windows import LOCAL_BOUND
@@ -15,7 +15,7 @@ def _reduction(name: str, types: Sequence[Row], *attrs: Attribute) -> Operator:
     return Operator(
         name,
         "reduction",
-        [Operand("input", T, min_rank=1)],
+        [Operand("input", T, min_rank=1, max_rank=SUITE_RANK)],
         [Operand("output", T, min_rank=1)],
         types,
         [AXIS, *attrs],
@@ -50,7 +50,7 @@ def _fourier(name: str, inputs: list[str], width: str, *attrs: Attribute) -> Ope
 ARGMAX = Operator(
     "ARGMAX",
     "reduction",
-    [Operand("input", "in_t", min_rank=1)],
+    [Operand("input", "in_t", min_rank=1, max_rank=SUITE_RANK)],
     [Operand("output", "out_t")],
     rows(
         "in_t out_t",

@@ -79,13 +79,13 @@ def differ(left: Value, right: Value) -> bool:
 
 def scalar(operand: Value) -> Any:
     """The element of a one-element operand, or UNKNOWN if it is not constant."""
-    return UNKNOWN if operand.data is None else operand.data.item(0)
+    return UNKNOWN if operand.data is None else np.asarray(operand.data).item(0)
 
 
 def elements(operand: Value) -> list[Any]:
     """The elements of a shape operand, each UNKNOWN if it is not constant."""
     if operand.data is not None:
-        return list(operand.data.tolist())
+        return list(np.asarray(operand.data).tolist())
     if operand.shape[0] is UNKNOWN:
         raise UnknownRank
     return [UNKNOWN] * operand.shape[0]

@@ -84,7 +84,9 @@ def _type_problem(node: Node, operator: Operator, operands: Sequence[Operand]) -
 
 
 def _rank_problem(node: Node, operand: Operand, value: Value) -> Diagnostic:
-    rank = operand.rank or f"at least {operand.min_rank}"
+    rank = operand.rank or (
+        f"at least {operand.min_rank}" if value.rank < operand.min_rank else f"at most {operand.max_rank}"
+    )
     return broken(node, "rank_out_of_range", f"{operand.name} is {value.type}, but must have rank {rank}")
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import DType
 from tosa_jit.graph.validate.diagnostic import Diagnostic, broken, mlir_name
 from tosa_jit.graph.validate.level import argument_failures, exceeded, rank_failure, tensor_failures
@@ -19,6 +20,7 @@ VARIABLE_ROWS = {row.types["var_t"]: row for row in OPERATORS["VARIABLE"].rows}
 
 # What is known of a value. The flags of a node's operands are ORed together.
 _DYNAMIC, _LARGE, _UNSOUND = 1, 2, 4
+_DATA = (np.ndarray, Lazy)
 _CONSTANTS = {name: OPERATORS[name].signatures for name in ("CONST", "CONST_SHAPE")}
 
 
@@ -119,14 +121,12 @@ class Walk:
                 f"'{value.name}' is {value.type}, but a shape is a list of at most {2 * MAX_DIMENSIONS} sizes",
             )
         if data is not None:
-            if not isinstance(data, np.ndarray) or data.shape != shape or data.dtype != dtype.numpy or flags & _DYNAMIC:
-                found = (
-                    f"{data.dtype}{list(data.shape)}" if isinstance(data, np.ndarray) else f"a {type(data).__name__}"
-                )
+            if not isinstance(data, _DATA) or data.shape != shape or data.dtype != dtype.numpy or flags & _DYNAMIC:
+                found = f"{data.dtype}{list(data.shape)}" if isinstance(data, _DATA) else f"a {type(data).__name__}"
                 return self._report(
                     subject, "constant_data", f"'{value.name}' is {value.type}, but its data is {found}"
                 )
-            if dtype is DType.INT4 or dtype is DType.INT48:
+            if (dtype is DType.INT4 or dtype is DType.INT48) and isinstance(data, np.ndarray):
                 stored = data[tuple(slice(None if stride else 1) for stride in data.strides)]  # a splat's one element
                 if max(~int(stored.min()), int(stored.max())) > dtype.limits[1]:
                     self._report(
