@@ -17,6 +17,8 @@ COMMANDS = {
     "info": "show a model's version, inputs, outputs, operators and MACs",
     "validate": "report every way in which models break the specification",
     "convert": "convert between .tosa, .json and .mlir",
+    "test": "run and judge test suites and case files, on tosa_jit or another executor",
+    "verify": "judge result files by the specification's accuracy rules",
     "demo": "build, run, check and time a small quantized network",
 }
 

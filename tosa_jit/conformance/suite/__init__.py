@@ -1,0 +1,1 @@
+"""Reads test folders and case files, runs them on an executor and judges the results."""

@@ -1,0 +1,79 @@
+"""JSON documents whose every fault is reported with its file and place."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from tosa_jit.errors import FormatError, InputError
+from tosa_jit.formats.files import read_file, to_text
+from tosa_jit.formats.graph_files import naming
+
+T = TypeVar("T")
+_KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false", int: "an integer"}
+
+
+class Entry(NamedTuple):
+    """A value in a JSON file, and the keys that lead to it."""
+
+    value: Any
+    file: Path
+    place: str = ""
+
+    def fail(self, problem: str) -> NoReturn:
+        raise FormatError(f"{self.file}: {self.place or 'the top level'}: {problem}")
+
+    def a(self, kind: type[T]) -> T:
+        """The value, which must be of this kind."""
+        if type(self.value) is not kind:
+            self.fail(f"expected {_KINDS[kind]}, found {json.dumps(self.value)[:60]}")
+        return self.value
+
+    def real(self) -> float:
+        if type(self.value) not in (int, float) or not abs(self.value) <= 1e308:
+            self.fail(f"expected a finite number, found {json.dumps(self.value)[:60]}")
+        return float(self.value)
+
+    def has(self, key: str) -> bool:
+        return key in self.a(dict)
+
+    def at(self, key: str, default: Any = None) -> "Entry":
+        """The entry under `key`, which must be there unless it has a default."""
+        if default is None and not self.has(key):
+            self.fail(f"the key '{key}' is missing")
+        return Entry(self.a(dict).get(key, default), self.file, f"{self.place}.{key}" if self.place else key)
+
+    def fields(self) -> dict[str, "Entry"]:
+        return {key: self.at(key) for key in self.a(dict)}
+
+    def items(self) -> list["Entry"]:
+        return [Entry(item, self.file, f"{self.place}[{index}]") for index, item in enumerate(self.a(list))]
+
+    def allow(self, keys: Collection[str], what: str = "key") -> None:
+        for key in self.a(dict):
+            if key not in keys:
+                self.fail(f"unknown {what} '{key}'; expected {', '.join(keys) or 'none'}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give an InputError this entry's place."""
+        try:
+            yield
+        except InputError as error:
+            self.fail(str(error))
+
+    def path(self) -> Path:
+        """The file that this entry names, which must lie in the document's folder or below it."""
+        name = Path(self.a(str))
+        if name.anchor or ".." in name.parts or not name.parts or "\0" in self.value:
+            self.fail(f"{self.value!r} is not a file inside the folder {self.file.parent}")
+        return self.file.parent / name
+
+
+def read_document(path: Path) -> Entry:
+    with naming(path):
+        try:
+            return Entry(json.loads(to_text(read_file(path))), path)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"not JSON: {error}") from None

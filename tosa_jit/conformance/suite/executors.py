@@ -1,0 +1,143 @@
+"""The executors that tests run on: tosa_jit itself, or someone else's command."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tosa_jit import api
+from tosa_jit.datagen import Lazy
+from tosa_jit.dtypes import Array
+from tosa_jit.errors import InputError, RuleError, TosaError
+from tosa_jit.formats.npy import read_npy, write_npy
+from tosa_jit.ir import Graph
+
+Source: TypeAlias = Array | Lazy | Path
+_SHOWN_BYTES = 400  # of a failing command's output
+
+
+@dataclass(frozen=True)
+class Job:
+    """A graph to run. `desc` is the test's own `desc.json`, if it has one."""
+
+    graph: Graph | Path
+    inputs: Mapping[str, Source]
+    outputs: list[str]
+    level: str = "none"
+    desc: dict[str, Any] = field(default_factory=dict)
+
+    def data(self, graph: Graph) -> list[Array | Lazy]:
+        """The inputs in the graph's order, with files read."""
+        if missing := [value.name for value in graph.inputs if value.name not in self.inputs]:
+            raise InputError(f"the test has no data for the input '{missing[0]}'; it has {list(self.inputs)}")
+        sources = ((self.inputs[value.name], value.dtype) for value in graph.inputs)
+        return [read_npy(source, dtype) if isinstance(source, Path) else source for source, dtype in sources]
+
+
+class CommandError(TosaError):
+    """A command crashed or gave no answer in time."""
+
+
+class RefusalError(RuleError):
+    """A command ended by itself with a status other than 0."""
+
+
+@dataclass(frozen=True)
+class Own:
+    """tosa_jit."""
+
+    threads: int | None = None
+
+    def __call__(self, job: Job) -> dict[str, Array]:
+        graph = api.load(job.graph)
+        model = api.compile(graph, threads=self.threads, level=job.level)
+        outputs: dict[str, Array] = model.run(job.data(graph))
+        return outputs
+
+
+class Command:
+    """A program that is given `{desc}`, a test's `desc.json`, and writes each of its `ofm_file`s into `{out}`.
+
+    It runs without a shell, on a copy of the test that has every input as a file and no results.
+    """
+
+    def __init__(self, line: str, timeout: float = 120) -> None:
+        try:
+            self.words, self.timeout = shlex.split(line), timeout
+        except ValueError as error:
+            raise InputError(f"the command {line!r} cannot be split into words: {error}") from None
+        if not any("{desc}" in word for word in self.words):
+            raise InputError(f"the command {line!r} must contain {{desc}}, and may contain {{out}}")
+        if not shutil.which(self.words[0]):
+            raise InputError(f"the command's program {self.words[0]!r} is not found, or is not executable")
+
+    def __call__(self, job: Job) -> dict[str, Array]:
+        with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch:
+            folder = Path(scratch)
+            files = _stage(job, folder)
+            places = {"{desc}": str(folder / "desc.json"), "{out}": scratch}
+            self._run([re.sub(r"\{desc\}|\{out\}", lambda found: places[found[0]], word) for word in self.words])
+            if missing := [name for name, file in files.items() if not file.exists()]:
+                raise CommandError(f"the command wrote no {files[missing[0]].name} for the output '{missing[0]}'")
+            return {name: read_npy(file) for name, file in files.items()}
+
+    def _run(self, words: list[str]) -> None:
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+            try:
+                status = process.wait(self.timeout)
+            except subprocess.TimeoutExpired:
+                raise CommandError(f"the command gave no answer in {self.timeout:g} s") from None
+            finally:
+                _end(process)
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _SHOWN_BYTES))
+            said = " ".join(log.read().decode(errors="replace").split())
+        if not 0 <= status < 126:  # shells report what they cannot run, and signals, from 126 on
+            raise CommandError(f"the command crashed, with {ending(status)}: {said}".removesuffix(": "))
+        if status:
+            raise RefusalError(f"the command ended with {ending(status)}: {said}".removesuffix(": "))
+
+
+Executor: TypeAlias = Own | Command
+
+
+def ending(status: int) -> str:
+    return f"status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """End a command and whatever it has started."""
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
+
+
+def _stage(job: Job, folder: Path) -> dict[str, Path]:
+    """Write a job as a test folder, and return where its outputs are to go."""
+    inputs = [f"input-{index}.npy" for index in range(len(job.inputs))]
+    outputs = [f"output-{index}.npy" for index in range(len(job.outputs))]
+    if isinstance(job.graph, Path) and job.graph.suffix == ".tosa":
+        shutil.copyfile(job.graph, folder / "test.tosa")
+    else:
+        api.save(job.graph, folder / "test.tosa")
+    for file, source in zip(inputs, job.inputs.values(), strict=True):
+        if isinstance(source, Path):
+            shutil.copyfile(source, folder / file)
+        else:
+            write_npy(folder / file, np.asarray(source))
+    files = {"ifm_name": list(job.inputs), "ifm_file": inputs, "ofm_name": job.outputs, "ofm_file": outputs}
+    (folder / "desc.json").write_text(json.dumps(job.desc | files | {"tosa_file": "test.tosa"}))
+    return {name: folder / file for name, file in zip(job.outputs, outputs, strict=True)}

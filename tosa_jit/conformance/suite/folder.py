@@ -1,0 +1,158 @@
+"""A test folder in Arm's layout: `desc.json`, a graph and, unless the test is lazy, `.npy` inputs and results.
+
+An input whose file is missing comes from `meta.data_gen`. A missing result or bounds file (`bounds_` and the result's
+name) comes from the oracle, and so does a rule that `meta.compliance` lacks. With `expected_failure`, the graph must
+raise InvalidGraphError. Two entries of the list `tag` are ours: `unpredictable` says that it must raise
+UnpredictableError instead, and `level-8k` runs the test at that level.
+"""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from tosa_jit import api
+from tosa_jit.conformance.accuracy import flush_subnormals, graph_references
+from tosa_jit.conformance.suite.arm_data import ArmData
+from tosa_jit.conformance.suite.documents import Entry, read_document
+from tosa_jit.conformance.suite.executors import Command, Executor, Job, RefusalError, Source
+from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Failure, Reference, verify
+from tosa_jit.datagen import from_metadata
+from tosa_jit.datagen.metadata import PREFIX
+from tosa_jit.datagen.values import element_type
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import FormatError, InputError, InvalidGraphError, RuleError, UnpredictableError
+from tosa_jit.formats.npy import read_npy, restore
+from tosa_jit.graph.validate import check
+from tosa_jit.ir import Graph
+
+DESC = "desc.json"
+UNPREDICTABLE_TAG, LEVEL_8K_TAG = "unpredictable", "level-8k"
+
+
+class Folder:
+    """One test. Nothing is read until it is needed."""
+
+    def __init__(self, path: Path) -> None:
+        """`path` is the folder or its description."""
+        self.desc_file = path / DESC if path.is_dir() else path
+        self.name = str(self.desc_file.parent)
+
+    @functools.cached_property
+    def desc(self) -> Entry:
+        return read_document(self.desc_file)
+
+    @property
+    def expected_error(self) -> type[RuleError] | None:
+        if UNPREDICTABLE_TAG in self.desc.at("tag", []).a(list):
+            return UnpredictableError
+        return InvalidGraphError if self.desc.at("expected_failure", False).a(bool) else None
+
+    def _files(self, names_key: str, files_key: str) -> dict[str, Path]:
+        names, files = self.desc.at(names_key).items(), self.desc.at(files_key).items()
+        if len(names) != len(files):
+            self.desc.fail(f"{names_key} has {len(names)} entries, but {files_key} has {len(files)}")
+        return {name.a(str): file.path() for name, file in zip(names, files, strict=True)}
+
+    @functools.cached_property
+    def result_files(self) -> dict[str, Path]:
+        return self._files("ofm_name", "expected_result_file" if self.desc.has("expected_result_file") else "ofm_file")
+
+    @functools.cached_property
+    def job(self) -> Job:
+        files = self._files("ifm_name", "ifm_file")
+        inputs = {name: file if file.exists() else self._described(name, file) for name, file in files.items()}
+        level = "8k" if LEVEL_8K_TAG in self.desc.at("tag", []).a(list) else "none"
+        return Job(self.desc.at("tosa_file").path(), inputs, list(self.result_files), level, self.desc.value)
+
+    def _described(self, name: str, file: Path) -> Source:
+        config = self.desc.at("meta", {}).at("data_gen", {})
+        if not config.at("tensors", {}).has(name):
+            raise FormatError(f"{file} is missing, and {self.desc_file} does not describe the input '{name}'")
+        entry = config.at("tensors").at(name)
+        with entry.blamed():
+            if entry.at("generator").a(str).startswith(PREFIX):
+                return from_metadata(entry.value)
+            return ArmData(entry.at("shape").value, entry.at("data_type").value, name, config.value)
+
+    def _graph_and_inputs(self) -> tuple[Graph, list[Array]]:
+        graph = api.load(self.job.graph)
+        check(graph)
+        inputs = [np.asarray(data) for data in self.job.data(graph)]
+        for value, array in zip(graph.inputs, inputs, strict=True):
+            if array.dtype != value.dtype.numpy or (value.is_static and array.shape != value.shape):
+                found = f"{array.dtype}{list(array.shape)}"
+                raise InputError(f"the input '{value.name}' is {value.type}, but the test's data is {found}")
+        if missing := set(self.result_files) - {value.name for value in graph.outputs}:
+            self.desc.at("ofm_name").fail(f"the graph has no output '{min(missing)}'")
+        return graph, inputs
+
+    @functools.cached_property
+    def _derived(self) -> dict[str, Reference]:
+        return graph_references(*self._graph_and_inputs())
+
+    @functools.cached_property
+    def _derived_when_flushing(self) -> dict[str, Reference]:
+        graph, inputs = self._graph_and_inputs()
+        for value in (value for node in graph.walk() for value in node.outputs if value.data is not None):
+            value.data = flush_subnormals(np.asarray(value.data))
+        return graph_references(graph, [flush_subnormals(array) for array in inputs])
+
+    def reference(self, name: str, file: Path | None = None, bounds: Path | None = None) -> Reference:
+        """What the output `name` is judged against. The files default to the test's own."""
+        if name not in self.result_files:
+            raise InputError(f"{self.desc_file} has no output '{name}'; it has {', '.join(self.result_files)}")
+        rules = self.desc.at("meta", {}).at("compliance", {}).at("tensors", {})
+        rule = rules.at(name) if rules.has(name) else Entry(self._derived[name].rule, self.desc_file)
+        with rule.blamed():
+            mode, dtype = rule.at("mode").a(str), element_type(rule.at("data_type").value)
+        if file is None and not (file := self.result_files[name]).exists():
+            return self._derived[name]._replace(rule=rule.value)
+        value = read_npy(file, dtype)
+        if value.dtype not in (dtype.numpy, np.float64 if dtype.is_float else np.int64):
+            raise FormatError(f"{file}: expected a result of type {dtype}, found {value.dtype}")
+        if rules.has(name) and dtype.is_float and mode != "EXACT" and value.dtype != np.float64:
+            raise FormatError(f"{file}: rule {mode} needs a precise (fp64) result, but this is {value.dtype}")
+        if mode not in MODES_WITH_BOUNDS:
+            return Reference(rule.value, value)
+        if bounds is None and not (bounds := file.with_name(f"bounds_{file.name}")).exists():
+            derived = self._derived[name]  # one rescaled result does not give the range of those that are allowed
+            return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
+        return Reference(rule.value, value, read_npy(bounds))
+
+    def verify(self, name: str, actual: Array, file: Path | None = None, bounds: Path | None = None) -> Failure | None:
+        """Judge one output. Where the oracle gives the result, an executor may also flush all subnormal inputs."""
+        reference = self.reference(name, file, bounds)
+        actual = restore(actual, DType[reference.rule["data_type"]])
+        failure = verify(actual, reference)
+        if failure and file is None and not self.result_files[name].exists():
+            try:
+                flushed = self._derived_when_flushing[name]._replace(rule=reference.rule)
+            except UnpredictableError:
+                return failure
+            return failure if verify(actual, flushed) else None
+        return failure
+
+    def run(self, executor: Executor) -> str | None:
+        """Return why the executor fails this test, or None if it passes."""
+        expected = self.expected_error
+        try:
+            outputs = executor(self.job)
+        except RuleError as error:
+            if expected and isinstance(error, (expected, RefusalError)):
+                return None
+            return f"expected {expected.__name__ if expected else 'results'}, but {_told(error)}"
+        if expected is UnpredictableError and isinstance(executor, Command):
+            return None  # the specification lets an implementation answer anything
+        if expected:
+            return f"the graph ran, but must be refused: {self.desc.at('expected_failure_desc', 'it is illegal').value}"
+        for name in self.result_files:
+            if name not in outputs:
+                return f"there is no output '{name}'"
+            if failure := self.verify(name, outputs[name]):
+                return f"output '{name}': {failure}"
+        return None
+
+
+def _told(error: RuleError) -> str:
+    return str(error) if isinstance(error, RefusalError) else f"got {type(error).__name__}: {error}"
