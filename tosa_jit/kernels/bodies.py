@@ -1,0 +1,121 @@
+"""Descriptions of the bodies that can be compiled. Equal descriptions share machine code.
+
+The module of the same name writes each body; it is imported only when the cache lacks the code.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+# How an operand's address moves from one column of a block to the next.
+SAME, DENSE, REVERSED, STRIDED = range(4)
+
+
+class Access(NamedTuple):
+    """How a chain addresses one operand."""
+
+    columns: int
+    rows: bool  # whether any other axis moves the address
+    local: int = 0  # the word of the frame that holds the block's address, if the operand is in scratch memory
+
+
+# Name, lane type of the result, positions of the operands among earlier operations, and a fixed detail.
+Operation: TypeAlias = tuple[str, str, tuple[int, ...], Access | str | float | None]
+
+
+class Chain(NamedTuple):
+    """Lane-wise operations over a block, the last of which stores the result or its reduction.
+
+    Beside the primitives there are:
+
+    literal  the detail
+    param    a scalar that `args` holds
+    pointer  the addresses of an operand; `args` holds its base and a stride in bytes for each axis
+    load     (pointer): its elements
+    take     (pointer, index): the elements that lie `index` further on
+    look_up  (pointer, byte): the entries of a 256-byte table
+    check    (value, good, shown): `value`; where `good` is false, records `shown` at the address that `args` holds
+    store    (pointer, value) or (pointer, value, index)
+
+    `args` starts with the address of the failure flag; the words of each operation follow in order. A block has at
+    least `lanes` columns. Nothing outside the block is read or written, and the output overlaps no input.
+    """
+
+    operations: tuple[Operation, ...]
+    axes: int
+    lanes: int
+    order: str = "rows"  # the outer loop: "rows" or "columns"; or what to reduce: "reduce_columns" or "reduce_rows"
+    reducer: str = ""  # a primitive, or "checked_add", whose address for failures ends `args`
+
+
+
+class Transpose(NamedTuple):
+    """Copies a block whose source is dense along rows and whose target is dense along columns.
+
+    `args` holds base and strides of the source, then of the target. A block has at least `rows` x `columns`
+    elements. If `packed`, it has exactly `columns` columns and the target's rows adjoin.
+    """
+
+    lane: str
+    axes: int
+    rows: int
+    columns: int
+    packed: bool
+
+
+
+class Gemm(NamedTuple):
+    """Sets the block's sums to initial values + pixels x weights, in tiles of `rows` x `vectors` registers.
+
+    A *word* is one lane's worth of `operand` values. `args` holds:
+
+    depth    the number of words in each dot product
+    taps     i32[depth]: where each word lies, in bytes from its pixel
+    pixels   i32[]: where each pixel of the block lies, in bytes from the frame's source
+    panels   word[panel, depth, tile width], zero past the true depth and width
+    batch    bytes between the panels of one batch entry and the next
+    initial  one sum for each column of the panels
+    pitch    bytes between the sums of neighbouring pixels
+
+    Whole tiles are written at the frame's target. Each sum takes its terms in order; integers wrap.
+    """
+
+    operand: str
+    rows: int
+    vectors: int
+
+
+
+class Depthwise(NamedTuple):
+    """Combines a window of each channel by itself, in tiles of `pixels` x `lanes`. A block holds at least one tile.
+
+    The window is a list of runs of `run` taps, `dilation` input pixels apart; outputs are `stride` pixels apart.
+    `args` holds:
+
+    runs     their number
+    starts   i32[runs]: where each starts, in bytes from its pixel
+    row      bytes between the inputs of neighbouring output rows
+    pixel    bytes between input pixels
+    weights  sum[taps, channels], if `combine` is "fma"
+    channels bytes between the weights of neighbouring taps
+    initial  one sum for each channel
+    pitch    bytes between the sums of neighbouring pixels
+    """
+
+    operand: str
+    sum: str
+    combine: str  # a primitive
+    pixels: int
+    lanes: int
+    run: int
+    stride: int
+    dilation: int
+
+
+
+class Driver(NamedTuple):
+    """A function of the package that Numba compiles. It takes three 64-bit words and returns one."""
+
+    module: str
+    function: str
+
+
+Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Driver

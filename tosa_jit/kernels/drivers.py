@@ -1,0 +1,106 @@
+"""The Numba functions that turn a chunk number into a block and call bodies on it. Records are in `abi`."""
+
+from tosa_jit.kernels.abi import (
+    AT,
+    COLS,
+    FRAME_BYTES,
+    INNER_FRAME,
+    PLANES,
+    ROWS,
+    SOURCE,
+    STAGED,
+    TARGET,
+    Axis,
+    Blocks,
+    Split,
+    Window,
+)
+from tosa_jit.kernels.runtime.native import call, fill_ahead, inline, record, words
+
+
+@inline
+def _locate(splits: int, axes: int, chunk: int, frame: int) -> None:
+    """Write the position and extent of block number `chunk` into the frame."""
+    block = words(frame)
+    for back in range(axes):
+        axis = axes - 1 - back
+        split = record(Split, splits, axis)
+        index = 0
+        if split.count > 1:
+            index = chunk % split.count
+            chunk //= split.count
+        block[AT + axis] = index * split.size
+        if back < 3:
+            block[COLS - back] = split.size if index + 1 < split.count else split.extent - index * split.size
+
+
+def blocks(args: int, chunk: int, frame: int) -> int:
+    """Run one body on one block of an index space."""
+    job = record(Blocks, args, 0)
+    _locate(job.splits, job.axes, chunk, frame)
+    call(job.body, job.args, frame, 0)
+    return 0
+
+
+@inline
+def _segment(axis: Axis, first: int, count: int, segment: int) -> tuple[int, int, int]:
+    """Return the range of a segment's positions that lie inside the tensor, and the first one's byte offset."""
+    start = first * axis.stride - axis.pad + segment * axis.dilation
+    low, high = -start, axis.extent - start
+    if axis.step > 1:
+        low, high = -(start // axis.step), -(-high // axis.step)
+        count = min(count, high)
+    else:
+        count = min((count - 1) * axis.stride + axis.reach, high)
+    low = max(low, 0)
+    return low, count, (start + low * axis.step) * axis.pitch
+
+
+@inline
+def _stage(job: Window, source: int, frame: int) -> None:
+    """Copy the input that the block needs into scratch memory, converted and padded, one plane for each segment."""
+    block, inner = words(frame), words(frame + INNER_FRAME)
+    depth, height, width = record(Axis, job.axes, 0), record(Axis, job.axes, 1), record(Axis, job.axes, 2)
+    channels = block[COLS] if job.channel_pitch else job.channels
+    plane = frame + FRAME_BYTES
+    for d in range(depth.segments):
+        front, back, z = _segment(depth, block[AT + 1], 1, d)
+        for h in range(height.segments):
+            top, bottom, y = _segment(height, block[AT + 2], block[PLANES], h)
+            for w in range(width.segments):
+                left, right, x = _segment(width, block[AT + 3], block[ROWS], w)
+                rows = bottom - top if front < back and left < right else 0
+                corner, used = plane + top * job.row_bytes + left * job.pixel_bytes, (right - left) * job.pixel_bytes
+                gap = plane
+                for row in range(rows):
+                    fill_ahead(gap, corner + row * job.row_bytes, job.fill)
+                    gap = corner + row * job.row_bytes + used
+                plane += job.plane_bytes
+                fill_ahead(gap, plane, job.fill)
+                if rows > 0:
+                    inner[SOURCE], inner[TARGET], inner[PLANES] = source + z + y + x, corner, rows
+                    inner[ROWS] = 1 if job.joined else right - left
+                    inner[COLS] = (right - left) * channels if job.joined else channels
+                    call(job.stage, job.stage_args, frame + INNER_FRAME, 0)
+
+
+def window(args: int, chunk: int, frame: int) -> int:
+    """Compute one block of a convolution, matrix product or pooling: stage its input, sum, and finish the output."""
+    job, block = record(Window, args, 0), words(frame)
+    _locate(job.splits, 5, chunk, frame)
+    source = job.source + block[AT] * job.batch_pitch + block[AT + 4] * job.channel_pitch
+    if job.stage:
+        pixels = chunk if job.channel_pitch else chunk // record(Split, job.splits, 4).count
+        if block[STAGED] != pixels:
+            block[STAGED] = pixels
+            _stage(job, source, frame)
+        source = frame + FRAME_BYTES
+    else:
+        for index in range(3):
+            axis = record(Axis, job.axes, index)
+            source += (block[AT + 1 + index] * axis.stride - axis.pad) * axis.pitch
+    block[SOURCE], block[TARGET] = source, frame + job.sums
+    call(job.tile, job.tile_args, frame, 0)
+    block[SOURCE] = frame + job.sums
+    call(job.finish, job.finish_args, frame, 0)
+    return 0

@@ -1,0 +1,67 @@
+"""Floats narrower than fp32. Memory holds their bits; registers hold them as f32."""
+
+from typing import NamedTuple
+
+from tosa_jit.kernels.simd import Vec
+
+_INFINITY = 0x7F800000
+_NAN = 0x7FC00000
+
+
+class Format(NamedTuple):
+    """A sign, `exponent` bits and `mantissa` bits. Codes above `largest` are infinity, if any, and NaN."""
+
+    exponent: int
+    mantissa: int
+    largest: int
+    has_infinity: bool
+
+    @property
+    def sign(self) -> int:
+        return self.exponent + self.mantissa
+
+    @property
+    def bias(self) -> int:
+        return (1 << (self.exponent - 1)) - 1
+
+
+FORMATS = {
+    "fp16": Format(5, 10, 0x7BFF, True),
+    "bf16": Format(8, 7, 0x7F7F, True),
+    "fp8e4m3": Format(4, 3, 0x7E, False),
+    "fp8e5m2": Format(5, 2, 0x7B, True),
+}
+
+
+def decode(code: Vec, name: str) -> Vec:
+    """Return the values of the codes, exactly."""
+    form = FORMATS[name]
+    if name == "bf16":
+        return (code.to("i32", unsigned=True) << 16).view("f32")
+    if form.exponent == 5 and code.body.isa.uses("f16c"):
+        return (code.to("i16") << (10 - form.mantissa)).view("f16").to("f32")
+    wide = code.to("i32", unsigned=True)
+    size = wide & ((1 << form.sign) - 1)
+    normal = (size << (23 - form.mantissa)) + ((127 - form.bias) << 23)
+    subnormal = (size.to("f32") * 2.0 ** (1 - form.bias - form.mantissa)).view("i32")
+    bits = (size < (1 << form.mantissa)).select(subnormal, normal)
+    bits = (size > form.largest).select(bits.const(_NAN), bits)
+    if form.has_infinity:
+        bits = size.equals(form.largest + 1).select(bits.const(_INFINITY), bits)
+    return (bits | (wide >> form.sign << 31)).view("f32")
+
+
+def encode(x: Vec, name: str) -> Vec:
+    """Round f32 to the nearest code, ties to even. Overflow gives infinity, or NaN in a format without one."""
+    form = FORMATS[name]
+    if name == "fp16" and x.body.isa.uses("f16c"):
+        return x.to("f16").view("i16")
+    size, dropped = abs(x).view("i32"), 23 - form.mantissa
+    rounded = size + ((size >> dropped) & 1) + ((1 << (dropped - 1)) - 1)
+    code = (rounded - ((127 - form.bias) << 23)) >> dropped
+    if form.bias != 127:  # adding a large number leaves a subnormal's code, rounded, in the low bits
+        large = x.const(2.0 ** (dropped + 1 - form.bias))
+        subnormal = (abs(x) + large).view("i32") - large.view("i32")
+        code = (abs(x) < 2.0 ** (1 - form.bias)).select(subnormal, code).min(form.largest + 1)
+    code = x.is_nan().select(code.const((1 << form.sign) - 1), code)
+    return (code | (x.view("i32").shift_right_logical(31) << form.sign)).to("i16" if form.sign > 7 else "i8")

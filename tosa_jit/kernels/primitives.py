@@ -1,0 +1,72 @@
+"""The lane-wise operations that chains are made of, each defined once.
+
+A function takes the operands and, if the operation has one, a detail that is fixed in the kernel.
+"""
+
+import operator
+from collections.abc import Callable
+
+from tosa_jit.kernels import floats, vmath
+from tosa_jit.kernels.simd import Vec
+
+
+def _multiply_high(a: Vec, b: Vec) -> Vec:
+    return ((a.to("i64") * b.to("i64")) >> 32).to("i32")
+
+
+def _divide(a: Vec, b: Vec) -> Vec:
+    """Integers truncate. No CPU divides i32 lanes, but f64 holds their quotient closely enough."""
+    return (a.to("f64") / b.to("f64")).to("i32") if a.lane == "i32" else a / b
+
+
+def _saturate(a: Vec, lane: str) -> Vec:
+    top = 1 << (int(lane[1:]) - 1)
+    return a.max(-top).min(top - 1).to(lane)
+
+
+PRIMITIVES: dict[str, Callable[..., Vec]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": _divide,
+    "mulhi": _multiply_high,
+    "fma": Vec.multiply_add,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "shr_logical": Vec.shift_right_logical,
+    "neg": operator.neg,
+    "abs": abs,
+    "clz": lambda a: a.intrinsic("ctlz", flags=[False]),
+    "max": Vec.max,
+    "min": Vec.min,
+    "max_propagate": lambda a, b: b.is_nan().select(b, b.max(a)),
+    "max_ignore": lambda a, b: a.is_nan().select(b, b.max(a)),
+    "min_propagate": lambda a, b: a.is_nan().select(a, a.min(b)),
+    "min_ignore": lambda a, b: b.is_nan().select(a, a.min(b)),
+    "eq": Vec.equals,
+    "gt": operator.gt,
+    "ge": operator.ge,
+    "not": operator.invert,
+    "select": Vec.select,
+    "convert": Vec.to,
+    "unsigned": lambda a, lane: a.to(lane, unsigned=True),
+    "saturate": _saturate,
+    "bits": Vec.view,
+    "decode": floats.decode,
+    "encode": floats.encode,
+    "floor": lambda a: a.intrinsic("floor"),
+    "ceil": lambda a: a.intrinsic("ceil"),
+    "round": lambda a: a.intrinsic("rint"),
+    "sqrt": lambda a: a.intrinsic("sqrt"),
+    "exp": vmath.exp,
+    "log": vmath.log,
+    "pow": vmath.power,
+    "sigmoid": vmath.sigmoid,
+    "tanh": vmath.tanh,
+    "erf": vmath.erf,
+    "sin": vmath.sin,
+    "cos": vmath.cos,
+}

@@ -1,0 +1,72 @@
+"""Gives the address of a kernel's machine code, from this process, the disk cache or the compiler."""
+
+import functools
+import hashlib
+import os
+import threading
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tosa_jit.kernels.bodies import Driver, Kernel
+from tosa_jit.kernels.isa import BEST_FIRST, Isa, host_features
+from tosa_jit.kernels.runtime import cache
+
+_loaded: dict[tuple[type, Kernel, Isa], int] = {}
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@functools.cache
+def _engine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+
+
+@functools.cache
+def _source_digest(package: str) -> bytes:
+    files = sorted(Path(__file__).parents[2].joinpath(package).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+
+
+@functools.cache
+def _toolchain_digest() -> bytes:
+    """All that shapes object code besides the kernel's description. Numba's version is read without importing it."""
+    numba = find_spec("numba")
+    release = Path(numba.origin).with_name("_version.py").read_bytes() if numba and numba.origin else b""
+    host = llvmlite.__version__, llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(host_features())
+    return hashlib.sha256(_source_digest("kernels") + release + repr(host).encode()).digest()
+
+
+def address(kernel: Kernel, isa: Isa) -> int:
+    """Return where the kernel's code is. It stays there for the life of the process."""
+    if isinstance(kernel, Driver):
+        isa = BEST_FIRST[-1]
+    key = type(kernel), kernel, isa
+    if found := _loaded.get(key):
+        return found
+    with _lock:
+        if key not in _loaded:
+            _loaded[key] = _load(kernel, isa)
+        return _loaded[key]
+
+
+def _load(kernel: Kernel, isa: Isa) -> int:
+    engine = _engine()
+    home = _source_digest(kernel.module.split(".")[1]) if isinstance(kernel, Driver) else b""
+    name = hashlib.sha256(_toolchain_digest() + home + repr((kernel, isa)).encode()).hexdigest()[:40]
+    symbol = f"tosa_{type(kernel).__name__.lower()}_{name}"
+    code = cache.read(name)
+    if code is None:
+        from tosa_jit.kernels.runtime import compiler
+
+        code = compiler.object_code(kernel, isa, symbol)
+        cache.write(name, code)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    return int(engine.get_function_address(symbol))

@@ -1,0 +1,132 @@
+"""What drivers need beyond Numba's Python: raw memory, atomics and indirect calls.
+
+Drivers allocate nothing and raise nothing, so their machine code runs without Numba's runtime.
+"""
+
+import platform
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Record = TypeVar("_Record")
+_WORD, _INDEX = ir.IntType(64), ir.IntType(32)
+_FILL_BYTES = 32
+
+
+def inline(function: _Function) -> _Function:
+    """Make a function callable from drivers."""
+    return cast(_Function, register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
+def _on_words(arity: int) -> Callable[[Callable[..., Any]], Callable[..., int]]:
+    """Turn `emit(builder, *words) -> word or None` into an intrinsic of that many integers."""
+
+    def wrap(emit: Callable[..., Any]) -> Callable[..., int]:
+        def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            return emit(builder, *args) or _WORD(0)
+
+        typed = types.int64(*[types.int64] * arity), generate
+        typers = [
+            lambda _: typed,
+            lambda _, a: typed,
+            lambda _, a, b: typed,
+            lambda _, a, b, c: typed,
+            lambda _, a, b, c, d: typed,
+        ]
+        typers[arity].__name__ = emit.__name__
+        return cast(Callable[..., int], intrinsic(typers[arity]))
+
+    return wrap
+
+
+def _word_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, _WORD.as_pointer())
+
+
+@intrinsic
+def _words(_: Any, address: Any) -> Any:
+    return types.CPointer(types.int64)(types.int64), lambda _c, builder, _s, args: _word_at(builder, args[0])
+
+
+@intrinsic
+def _record(_: Any, kind: Any, address: Any, index: Any) -> Any:
+    fields = len(kind.instance_class._fields)
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        first = builder.inttoptr(args[1], ir.ArrayType(_WORD, fields).as_pointer())
+        return builder.load(builder.gep(first, [args[2]]))
+
+    return types.NamedUniTuple(types.int64, fields, kind.instance_class)(kind, types.int64, types.int64), generate
+
+
+words: Callable[[int], Any] = _words  # the 64-bit words at an address, to index
+record: Callable[[type[_Record], int, int], _Record] = _record  # entry `index` of an array of named tuples
+
+
+@_on_words(4)
+def call(builder: Any, function: Any, *args: Any) -> None:
+    """Call a driver or a body with three words; a body ignores the third."""
+    builder.call(builder.inttoptr(function, ir.FunctionType(ir.VoidType(), [_WORD] * 3).as_pointer()), args)
+
+
+@_on_words(1)
+def read_byte(builder: Any, address: Any) -> Any:
+    return builder.zext(builder.load(builder.inttoptr(address, ir.IntType(8).as_pointer())), _WORD)
+
+
+@_on_words(3)
+def fill_ahead(builder: Any, start: Any, stop: Any, pattern: Any) -> None:
+    """Repeat an eight-byte pattern from `start` to `stop`, and up to 31 bytes past it."""
+    lanes = _FILL_BYTES // 8
+    vector = builder.insert_element(ir.VectorType(_WORD, lanes)(None), pattern, _INDEX(0))
+    vector = builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, lanes)(None))
+    with cgutils.for_range_slice(builder, start, stop, _WORD(_FILL_BYTES)) as (address, _):
+        builder.store(vector, builder.inttoptr(address, vector.type.as_pointer()), align=1)
+
+
+@_on_words(1)
+def acquire(builder: Any, address: Any) -> Any:
+    """Read a word, and see all that its writer wrote before it."""
+    return builder.load_atomic(_word_at(builder, address), "acquire", 8)
+
+
+@_on_words(2)
+def release(builder: Any, address: Any, value: Any) -> None:
+    builder.store_atomic(value, _word_at(builder, address), "release", 8)
+
+
+@_on_words(2)
+def fetch_add(builder: Any, address: Any, amount: Any) -> Any:
+    return builder.atomic_rmw("add", _word_at(builder, address), amount, "acq_rel")
+
+
+@_on_words(3)
+def replace(builder: Any, address: Any, old: Any, new: Any) -> Any:
+    """Set a word to `new` if it holds `old`, and return whether it did."""
+    outcome = builder.cmpxchg(_word_at(builder, address), old, new, "acq_rel", "acquire")
+    return builder.zext(builder.extract_value(outcome, 1), _WORD)
+
+
+def _call_named(builder: Any, name: str, *args: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+    builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+@_on_words(0)
+def pause(builder: Any) -> None:
+    """Tell the core that this is a spin loop."""
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        _call_named(builder, "llvm.x86.sse2.pause")
+    elif platform.machine().lower() in ("aarch64", "arm64"):
+        _call_named(builder, "llvm.aarch64.hint", _INDEX(1))
+
+
+@_on_words(0)
+def give_way(builder: Any) -> None:
+    """Let another thread have this core."""
+    _call_named(builder, "SwitchToThread" if platform.system() == "Windows" else "sched_yield")

@@ -1,0 +1,90 @@
+"""The process's worker threads. They spin in native code while there is work about, and then sleep."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from tosa_jit.dtypes import Array
+from tosa_jit.errors import InputError
+from tosa_jit.kernels import abi, isa
+from tosa_jit.kernels.bodies import Driver
+from tosa_jit.kernels.runtime import loader
+
+MAX_THREADS = 1024
+ALIGNMENT = 64
+
+
+def aligned(size: int, zeroed: bool = False) -> Array:
+    """Return `size` bytes that start on a cache line."""
+    raw = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size]
+
+
+def thread_count(threads: int | None) -> int:
+    """Check the `threads` option. Its default is the number of cores that this process may use."""
+    if threads is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(cores or 1, MAX_THREADS)
+    if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"threads is {threads!r}; expected a whole number from 1 to {MAX_THREADS}")
+    return int(threads)
+
+
+@functools.cache
+def scheduler(function: str) -> Callable[[int, int, int], int]:
+    """Return a function of `scheduler`. A call of it releases the GIL."""
+    entry = loader.address(Driver("tosa_jit.kernels.runtime.scheduler", function), isa.PORTABLE)
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(entry)
+
+
+class _Pool:
+    """One set of workers serves every model. Worker numbers start at 1: the caller is thread 0."""
+
+    def __init__(self) -> None:
+        self._memory = aligned(8 * (abi.SLOTS + abi.LINE_WORDS * MAX_THREADS))
+        self.address: int = self._memory.ctypes.data
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all workers, as the child of a fork must."""
+        self._memory[:] = 0
+        self._lock = threading.Lock()
+        self._bells: list[threading.Semaphore] = []
+        self._asleep: set[int] = set()
+        self.awake = 1  # threads below this number need no waking
+
+    def wake(self, threads: int) -> None:
+        """Have the workers below `threads` spin."""
+        work = scheduler("work")
+        with self._lock:
+            for thread in range(len(self._bells) + 1, threads):
+                bell = threading.Semaphore(0)
+                try:
+                    threading.Thread(None, self._serve, f"tosa_jit-{thread}", (work, thread, bell), daemon=True).start()
+                except RuntimeError:  # the system has no more threads, or Python is exiting
+                    break
+                self._bells.append(bell)
+            for thread in [thread for thread in self._asleep if thread < threads]:
+                self._asleep.remove(thread)
+                self._bells[thread - 1].release()
+            self.awake = min(self._asleep, default=len(self._bells) + 1)
+
+    def _serve(self, work: Callable[[int, int, int], int], thread: int, bell: threading.Semaphore) -> None:
+        while True:
+            work(self.address, thread, 0)
+            with self._lock:
+                if self._memory.view(np.int64)[abi.RUNNING] > thread:
+                    continue  # a run began while this thread waited for the GIL
+                self._asleep.add(thread)
+                self.awake = min(self.awake, thread)
+            bell.acquire()
+
+
+POOL = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=POOL.reset)

@@ -1,0 +1,329 @@
+"""Vectors with operator overloading: the only code that knows an instruction set."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+
+from tosa_jit.kernels.abi import ITEMSIZE
+from tosa_jit.kernels.isa import Isa, host_features
+
+Operand: TypeAlias = "Vec | int | float"
+
+_LANE = {f"i{bits}": ir.IntType(bits) for bits in (1, 8, 16, 32, 64)}
+_LANE |= {"f16": ir.HalfType(), "f32": ir.FloatType(), "f64": ir.DoubleType()}
+_BYTE, _INDEX, _WORD = _LANE["i8"], _LANE["i32"], _LANE["i64"]
+
+
+def _type(lane: str, lanes: int) -> Any:
+    return _LANE[lane] if lanes == 1 else ir.VectorType(_LANE[lane], lanes)
+
+
+def _binary(integer: str, real: str = "", swap: bool = False) -> Callable[["Vec", Operand], "Vec"]:
+    def apply(self: "Vec", other: Operand) -> "Vec":
+        a, b = self.unify(other)[:: -1 if swap else 1]
+        return a.like(getattr(a.body.ir, real if a.is_float else integer)(a.value, b.value))
+
+    return apply
+
+
+def _compare(relation: str) -> Callable[["Vec", Operand], "Vec"]:
+    def apply(self: "Vec", other: Operand) -> "Vec":
+        a, b = self.unify(other)
+        compare = a.body.ir.fcmp_ordered if a.is_float else a.body.ir.icmp_signed
+        return a.like(compare(relation, a.value, b.value), "i1")
+
+    return apply
+
+
+class Vec:
+    """Lanes of one type; one lane is a scalar. Integers are signed and wrap, and scalars spread to vectors."""
+
+    def __init__(self, body: "Body", value: Any, lane: str, lanes: int) -> None:
+        self.body, self.value, self.lane, self.lanes = body, value, lane, lanes
+        self.is_float = lane[0] == "f"
+        self.bits = int(lane[1:])
+
+    def like(self, value: Any, lane: str = "") -> "Vec":
+        return Vec(self.body, value, lane or self.lane, self.lanes)
+
+    def const(self, number: float) -> "Vec":
+        return self.body.const(number, self.lane, self.lanes)
+
+    def unify(self, *others: Operand) -> list["Vec"]:
+        """Return this and the other operands as vectors of one length."""
+        lanes = max(v.lanes for v in (self, *others) if isinstance(v, Vec))
+        return [
+            v.spread(lanes) if isinstance(v, Vec) else self.body.const(v, self.lane, lanes) for v in (self, *others)
+        ]
+
+    __add__ = __radd__ = _binary("add", "fadd")
+    __sub__ = _binary("sub", "fsub")
+    __rsub__ = _binary("sub", "fsub", swap=True)
+    __mul__ = __rmul__ = _binary("mul", "fmul")
+    __truediv__ = _binary("sdiv", "fdiv")
+    __rtruediv__ = _binary("sdiv", "fdiv", swap=True)
+    __and__ = _binary("and_")
+    __or__ = _binary("or_")
+    __xor__ = _binary("xor")
+    __lshift__ = _binary("shl")
+    __rshift__ = _binary("ashr")
+    shift_right_logical = _binary("lshr")
+    __lt__ = _compare("<")
+    __le__ = _compare("<=")
+    __gt__ = _compare(">")
+    __ge__ = _compare(">=")
+    equals = _compare("==")
+
+    def __invert__(self) -> "Vec":
+        return self ^ -1
+
+    def __neg__(self) -> "Vec":
+        return self.like(self.body.ir.fneg(self.value)) if self.is_float else 0 - self
+
+    def __abs__(self) -> "Vec":
+        return self.intrinsic("fabs") if self.is_float else (self < 0).select(-self, self)
+
+    def is_nan(self) -> "Vec":
+        return ~self.equals(self)
+
+    def intrinsic(self, name: str, *others: Operand, flags: Sequence[bool] = ()) -> "Vec":
+        """Apply one of LLVM's lane-wise intrinsics."""
+        first, *rest = self.unify(*others)
+        suffix = first.lane if first.lanes == 1 else f"v{first.lanes}{first.lane}"
+        args = [v.value for v in (first, *rest)] + [_LANE["i1"](flag) for flag in flags]
+        return first.like(self.body.call(f"llvm.{name}.{suffix}", first.value.type, args))
+
+    def multiply_add(self, factor: Operand, term: Operand) -> "Vec":
+        """self * factor + term, rounded once."""
+        return self.intrinsic("fma", factor, term) if self.is_float else self * factor + term
+
+    def select(self, then: "Vec", otherwise: Operand) -> "Vec":
+        a, b, mask = then.unify(otherwise, self)
+        return a.like(self.body.ir.select(mask.value, a.value, b.value))
+
+    def max(self, other: Operand) -> "Vec":
+        """The greater value; `other` if they are equal or either is NaN."""
+        return (self > other).select(self, other) if self.is_float else self.intrinsic("smax", other)
+
+    def min(self, other: Operand) -> "Vec":
+        """The lesser value; `other` if they are equal or either is NaN."""
+        return (self < other).select(self, other) if self.is_float else self.intrinsic("smin", other)
+
+    def clip(self, low: float, high: float) -> "Vec":
+        """Clamp, keeping NaN."""
+        return self.const(high).min(self.const(low).max(self))
+
+    def to(self, lane: str, unsigned: bool = False) -> "Vec":
+        """Convert by value. Narrowing an integer wraps; a float must fit the integer that it is truncated to."""
+        if lane == self.lane:
+            return self
+        wider = int(lane[1:]) > self.bits
+        if self.is_float:
+            how = ("fpext" if wider else "fptrunc") if lane[0] == "f" else "fptosi"
+        elif lane[0] == "f":
+            how = "uitofp" if unsigned or self.bits == 1 else "sitofp"
+        else:
+            how = ("zext" if unsigned or self.bits == 1 else "sext") if wider else "trunc"
+        return self.like(getattr(self.body.ir, how)(self.value, _type(lane, self.lanes)), lane)
+
+    def view(self, lane: str) -> "Vec":
+        """The same bits as lanes of another type."""
+        lanes = self.lanes * self.bits // int(lane[1:])
+        return Vec(self.body, self.body.ir.bitcast(self.value, _type(lane, lanes)), lane, lanes)
+
+    def shuffle(self, order: Sequence[int], other: "Vec | None" = None) -> "Vec":
+        """Pick lanes; those of `other` are numbered after ours."""
+        if len(order) == 1:
+            return self[order[0]] if other is None or order[0] < self.lanes else other[order[0] - self.lanes]
+        if self.lanes == 1:
+            return self.body.join([self if index == 0 or other is None else other for index in order])
+        mask = ir.Constant(ir.VectorType(_INDEX, len(order)), list(order))
+        value = self.body.ir.shuffle_vector(self.value, (other or self).value, mask)
+        return Vec(self.body, value, self.lane, len(order))
+
+    def spread(self, lanes: int) -> "Vec":
+        if lanes == self.lanes:
+            return self
+        first = self.body.ir.insert_element(_type(self.lane, lanes)(None), self.value, _INDEX(0))
+        return Vec(self.body, first, self.lane, lanes).shuffle([0] * lanes)
+
+    def __getitem__(self, index: "int | Vec") -> "Vec":
+        if self.lanes == 1:
+            return self
+        position = index.value if isinstance(index, Vec) else _INDEX(index)
+        return Vec(self.body, self.body.ir.extract_element(self.value, position), self.lane, 1)
+
+    def parts(self, lanes: int) -> list["Vec"]:
+        if lanes >= self.lanes:
+            return [self]
+        return [self.shuffle(range(start, start + lanes)) for start in range(0, self.lanes, lanes)]
+
+    def fold(self, combine: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
+        """Combine all lanes, the lower half with the upper until one is left."""
+        return self if self.lanes == 1 else combine(*self.parts(self.lanes // 2)).fold(combine)
+
+    def as_integer(self) -> "Vec":
+        """The lanes of a mask as the bits of one word."""
+        packed = self.body.ir.bitcast(self.value, ir.IntType(self.lanes))
+        return Vec(self.body, self.body.ir.zext(packed, _WORD), "i64", 1)
+
+    def dot(self, left: "Vec", right: "Vec", lane: str) -> "Vec":
+        """Add to each i32 lane the products of the `lane` values that the same lane of `left` and `right` holds."""
+        isa, body = self.body.isa, self.body
+        if isa.uses("avx512vnni"):
+            name = "vpdpbusd" if lane == "i8" else "vpdpwssd"
+            operands = [self.value, left.value, right.value]
+            return self.like(body.call(f"llvm.x86.avx512.{name}.{32 * self.lanes}", self.value.type, operands))
+        a, b = left.view(lane), right.view(lane)
+        if isa.uses("avx2"):
+            return self + self.like(body.call("llvm.x86.avx2.pmadd.wd", self.value.type, [a.value, b.value]))
+        products = a.to("i32", unsigned=lane == "i8" and isa.byte_dot == "unsigned") * b.to("i32")
+        group = a.lanes // self.lanes
+        return self + sum(products.shuffle(range(k, a.lanes, group)) for k in range(group))
+
+    def look_up(self, table: "Vec") -> "Vec":
+        """Replace each byte, read as unsigned, by that entry of the 256-byte table at the given address."""
+        body, isa = self.body, self.body.isa
+        if isa.uses("avx512bw") and "avx512vbmi" in host_features() and self.lanes >= 16:
+            quarters = [body.load(table, 64 * k, "i8", 64).value for k in range(4)]
+            index = self.shuffle([k % self.lanes for k in range(64)])
+            name, kind = "llvm.x86.avx512.vpermi2var.qi.512", index.value.type
+            low, high = (index.like(body.call(name, kind, [quarters[k], index.value, quarters[k + 1]])) for k in (0, 2))
+            return (index < 0).select(high, low).shuffle(range(self.lanes))
+        if isa.uses("avx2") and self.lanes >= 16:
+            return body.join([part._shuffle_rows(table) for part in self.parts(32)])
+        return body.gather(table, self.to("i32", unsigned=True), "i8")
+
+    def _shuffle_rows(self, table: "Vec") -> "Vec":
+        """PSHUFB gives zero for a negative index, so a running XOR of neighbouring rows leaves the wanted one."""
+        body, result = self.body, self.const(0)
+        name = "llvm.x86.avx2.pshuf.b" if self.lanes == 32 else "llvm.x86.ssse3.pshuf.b.128"
+        for half, index in enumerate((self, self ^ -128)):
+            before = self.const(0)
+            for k in range(8):
+                row = body.load(table, 128 * half + 16 * k, "i8", 16).shuffle([n % 16 for n in range(self.lanes)])
+                result ^= self.like(body.call(name, self.value.type, [(row ^ before).value, index.value]))
+                before, index = row, index.intrinsic("ssub.sat", 16)
+        return result
+
+
+class Variable:
+    """A vector that a loop updates."""
+
+    def __init__(self, initial: Vec) -> None:
+        self._model = initial
+        with initial.body.ir.goto_entry_block():
+            self._slot = initial.body.ir.alloca(initial.value.type)
+        self.set(initial)
+
+    def get(self) -> Vec:
+        return self._model.like(self._model.body.ir.load(self._slot))
+
+    def set(self, vector: Vec) -> None:
+        self._model.body.ir.store(vector.value, self._slot)
+
+
+class Body:
+    """A function `(args, frame)` under construction. Addresses are i64 scalars and need no alignment."""
+
+    def __init__(self, name: str, isa: Isa) -> None:
+        self.isa = isa
+        self.module = ir.Module()
+        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [_WORD, _WORD]), name)
+        function.attributes.add("nounwind")
+        entry, start = function.append_basic_block(), function.append_basic_block()
+        ir.IRBuilder(entry).branch(start)
+        self.ir = ir.IRBuilder(start)
+        self.args, self.frame = (Vec(self, arg, "i64", 1) for arg in function.args)
+        self._words_read = 0
+
+    def finish(self) -> str:
+        self.ir.ret_void()
+        return str(self.module)
+
+    def call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        return self.ir.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), args)
+
+    def const(self, number: float, lane: str = "i64", lanes: int = 1) -> Vec:
+        return self.vector([number] * lanes, lane)
+
+    def vector(self, numbers: Sequence[float], lane: str) -> Vec:
+        items = [ir.Constant(_LANE[lane], float(n) if lane[0] == "f" else int(n)) for n in numbers]
+        value = items[0] if len(items) == 1 else ir.Constant(_type(lane, len(items)), items)
+        return Vec(self, value, lane, len(items))
+
+    def join(self, parts: Sequence[Vec]) -> Vec:
+        """Put vectors end to end. Their number is a power of two."""
+        if len(parts) == 1:
+            return parts[0]
+        if parts[0].lanes == 1:
+            value = _type(parts[0].lane, len(parts))(None)
+            for index, part in enumerate(parts):
+                value = self.ir.insert_element(value, part.value, _INDEX(index))
+            return Vec(self, value, parts[0].lane, len(parts))
+        low, high = self.join(parts[: len(parts) // 2]), self.join(parts[len(parts) // 2 :])
+        return low.shuffle(range(2 * low.lanes), high)
+
+    def next_word(self, lane: str = "i64") -> Vec:
+        """Read the next word of `args`."""
+        self._words_read += 1
+        return self.load(self.args, 8 * (self._words_read - 1), lane)
+
+    def next_words(self, count: int) -> list[Vec]:
+        return [self.next_word() for _ in range(count)]
+
+    def frame_word(self, index: int) -> Vec:
+        return self.load(self.frame, 8 * index, "i64")
+
+    def _pointer(self, base: Vec, offset: "Vec | int", kind: Any) -> Any:
+        start = self.ir.inttoptr(base.value, _BYTE.as_pointer())
+        distance = offset.to("i64").value if isinstance(offset, Vec) else _WORD(offset)
+        return self.ir.bitcast(self.ir.gep(start, [distance]), kind.as_pointer())
+
+    def load(self, base: Vec, offset: "Vec | int", lane: str, lanes: int = 1, fixed: bool = True) -> Vec:
+        """Read adjacent lanes. `fixed` promises that this body never writes them."""
+        value = self.ir.load(self._pointer(base, offset, _type(lane, lanes)), align=1)
+        if fixed:
+            value.set_metadata("invariant.load", self.module.add_metadata([]))
+        return Vec(self, value, lane, lanes)
+
+    def store(self, base: Vec, offset: "Vec | int", vector: Vec) -> None:
+        self.ir.store(vector.value, self._pointer(base, offset, vector.value.type), align=1)
+
+    def gather(self, base: Vec, indices: Vec, lane: str) -> Vec:
+        """Read one element for each index."""
+        offsets = (indices[k].to("i64") * ITEMSIZE[lane] for k in range(indices.lanes))
+        return self.join([self.load(base, offset, lane) for offset in offsets])
+
+    def prefetch(self, base: Vec, offset: "Vec | int") -> None:
+        """Start to bring a line into the second-level cache. Any address is safe."""
+        hints = [_INDEX(0), _INDEX(2), _INDEX(1)]
+        self.call("llvm.prefetch.p0", ir.VoidType(), [self._pointer(base, offset, _BYTE), *hints])
+
+    @contextmanager
+    def loop(self, stop: Vec, step: int = 1) -> Iterator[Vec]:
+        """Count from 0 up to `stop`, which is at least 1."""
+        before, top = self.ir.block, self.ir.append_basic_block()
+        self.ir.branch(top)
+        self.ir.position_at_end(top)
+        counter = stop.like(self.ir.phi(_WORD))
+        yield counter
+        following, after = counter + step, self.ir.append_basic_block()
+        counter.value.add_incoming(_WORD(0), before)
+        counter.value.add_incoming(following.value, self.ir.block)
+        self.ir.cbranch((following < stop).value, top, after)
+        self.ir.position_at_end(after)
+
+    @contextmanager
+    def cover(self, stop: Vec, width: int) -> Iterator[Vec]:
+        """Yield the starts of pieces of `width` that cover `stop` >= `width`. The last may overlap its neighbour."""
+        with self.loop(stop, width) as start:
+            yield start.min(stop - width)
+
+    @contextmanager
+    def rarely(self, condition: Vec) -> Iterator[None]:
+        with self.ir.if_then(condition.value, likely=False):
+            yield
