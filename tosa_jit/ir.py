@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tosa_jit.dtypes import Array, DType, Shape
 
 DYNAMIC = -1  # a dimension that is known only once the inputs are
+UNSIGNED_TYPES = ("ui8", "ui16")  # the foreign types that RESCALE can read and write
 
 
 class Version(NamedTuple):
@@ -46,6 +47,8 @@ class Value:
     shape: Shape
     data: Array | None = None
     unranked: bool = False  # then `shape` is empty and means nothing
+    foreign_type: str | None = None  # MLIR's element type, if TOSA lacks it; `dtype` then only carries the bits
+    location: Location | None = None  # of a variable or graph input
 
     @property
     def rank(self) -> int:
@@ -80,6 +83,8 @@ class Node:
     outputs: list[Value]
     attrs: dict[str, Any] = field(default_factory=dict)
     location: Location | None = None
+    spelling: str | None = None  # its name in MLIR text, if that is an older one
+    fault: tuple[str, str] | None = None  # the rule and the reason, if what the text says has no meaning in TOSA
 
     @property
     def subgraphs(self) -> list["Graph"]:

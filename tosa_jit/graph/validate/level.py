@@ -63,6 +63,7 @@ def argument_failures(operator: Operator, n: View, level: Level) -> list[Failure
 
 def exceeded(subject: Node | Value, op: str, failures: list[Failure], level: Level) -> Diagnostic:
     """All that one operator exceeds, as one diagnostic: LLVM's tests expect one to an operator."""
+    op = getattr(subject, "spelling", None) or op
     text = "; ".join(f"{mlir_name(op)} {words}" for _, words in failures)
     return Diagnostic(
         failures[0][0].lower(), "level", f"exceeds level {level.name}: {text}", subject, UnpredictableError

@@ -11,7 +11,7 @@ from tosa_jit.dtypes import DType
 from tosa_jit.graph.validate.diagnostic import Diagnostic, broken, mlir_name
 from tosa_jit.graph.validate.level import argument_failures, exceeded, rank_failure, tensor_failures
 from tosa_jit.graph.validate.node import apply_rules, bind, output_shape, row_of
-from tosa_jit.ir import DYNAMIC, Graph, Node, Value
+from tosa_jit.ir import DYNAMIC, UNSIGNED_TYPES, Graph, Node, Value
 from tosa_jit.spec import LEVELS, OPERATORS, Level, Operator, Row
 from tosa_jit.spec.view import as_known, differ
 
@@ -90,8 +90,12 @@ class Walk:
     def _inspect(self, value: Value, subject: Node | Value, op: str = "") -> int:
         """The flags of a value at its definition."""
         dtype, shape, data = value.dtype, value.shape, value.data
-        if type(dtype) is not DType or dtype is DType.FP64:
-            label = "f64" if dtype is DType.FP64 else dtype
+        # Unsigned data runs as its bits, but as in LLVM only RESCALE, and the inputs it reads, may have such a type.
+        foreign = value.foreign_type and not (
+            value.foreign_type in UNSIGNED_TYPES and (self.stop or op in ("", "RESCALE"))
+        )
+        if type(dtype) is not DType or dtype is DType.FP64 or foreign:
+            label = value.foreign_type or ("f64" if dtype is DType.FP64 else dtype)
             text = f"{mlir_name(op) if op else 'it'} is not profile-aligned: element type '{label}' is not legal"
             return self._report(subject, "element_type_illegal", f"{text} ('{value.name}')", "level")
         if type(shape) is not tuple or (value.unranked and shape):
@@ -178,6 +182,8 @@ class Walk:
             flags |= known
             if (value.data is None) != (constant is None) and not known & _UNSOUND:
                 self._report(node, "constant_data", f"'{value.name}' has {'no' if constant else 'constant'} data")
+        if node.fault:
+            flags |= self._report(node, *node.fault)
         if flags & _UNSOUND:
             return
         plain = self.stop and not (flags or node.inputs or node.attrs) and len(node.outputs) == 1
