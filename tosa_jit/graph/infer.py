@@ -73,9 +73,19 @@ def _bound(declared: Value, array: Array) -> Value:
     return given
 
 
+def _slice_to_the_end(node: Node) -> list[Node]:
+    """Replace each size of -1 with the rest of its axis. Return the constant that this needs, if any."""
+    source, start, size = node.inputs
+    if start.data is None or size.data is None or not start.shape == size.shape == (source.rank,):
+        return []
+    sizes = np.where(np.equal(size.data, -1), np.array(source.shape, np.int64) - start.data, size.data)
+    node.inputs[2] = replace(size, data=sizes)
+    return [Node("CONST_SHAPE", [], [node.inputs[2]])]
+
+
 def _copy(graph: Graph, inputs: list[Value], variables: dict[str, Value]) -> Graph:
     copies = dict(zip(graph.inputs, inputs, strict=True))
-    nodes = []
+    nodes: list[Node] = []
     for old in graph.nodes:
         node = replace(
             old,
@@ -84,6 +94,8 @@ def _copy(graph: Graph, inputs: list[Value], variables: dict[str, Value]) -> Gra
             attrs=dict(old.attrs),
         )
         copies.update(zip(old.outputs, node.outputs, strict=True))
+        if node.op == "SLICE" and not old.inputs[0].is_static:
+            nodes += _slice_to_the_end(node)
         nodes.append(node)
         if not node.inputs and all(value.is_static for value in node.outputs) and not node.subgraphs:
             continue

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.spec.common import AXIS, BOOLS, FLOATS, FP8S, INTS, MOVABLE, T, axis_within, shape_operand
@@ -151,18 +152,28 @@ RESHAPE = Operator(
     ],
 )
 
+
+def _sliced(n: View) -> Shape:
+    """The sizes. MLIR writes -1 for the rest of a dynamic axis, which `specialise` fills in."""
+    sizes = elements(n.size)
+    if min(sizes, default=0) < 0:
+        pairs = zip(sizes, n.input1.shape, strict=True)
+        return tuple(whole if whole is UNKNOWN and size == -1 else size for size, whole in pairs)
+    return tuple(sizes)
+
+
 SLICE = Operator(
     "SLICE",
     "slice",
     [_INPUT, shape_operand("start", "starts"), shape_operand("size", "sizes")],
     _OUTPUT,
     MOVABLE,
-    shape=lambda n: tuple(elements(n.size)),
+    shape=_sliced,
     error_if=[
         _one_per_axis("start"),
         _one_per_axis("size"),
         _at_least("start_negative", "start", 0),
-        _at_least("size_below_one", "size", 1),
+        replace(_at_least("size_below_one", "size", 1), when=lambda n: any(size < 1 for size in _sliced(n))),
         Rule(
             "slice_out_of_bounds",
             "start + size must not exceed the input",

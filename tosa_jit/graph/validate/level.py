@@ -33,6 +33,8 @@ def tensor_failures(node: Node, operator: Operator, level: Level) -> Iterator[Fa
             if value.unranked:
                 if level.name != "none":
                     yield "unranked", f"{_FAILED}: unranked tensor ('{value.name}')"
+            elif node.op == "COND_IF" and value in node.inputs[:1] and value.rank > level.MAX_RANK:
+                yield rank_failure(role, value, level)
             elif value.rank > ranks.MAX_RANK:
                 yield rank_failure(role, value, ranks)
             elif size_in_bytes(value) >> level.MAX_LOG2_SIZE:

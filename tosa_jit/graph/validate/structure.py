@@ -97,7 +97,9 @@ class Walk:
         if type(dtype) is not DType or dtype is DType.FP64 or foreign:
             label = value.foreign_type or ("f64" if dtype is DType.FP64 else dtype)
             text = f"{mlir_name(op) if op else 'it'} is not profile-aligned: element type '{label}' is not legal"
-            return self._report(subject, "element_type_illegal", f"{text} ('{value.name}')", "level")
+            # LLVM's level checks look at operators alone, so an input is their business only once it is used.
+            check = "level" if op else "types"
+            return self._report(subject, "element_type_illegal", f"{text} ('{value.name}')", check)
         if type(shape) is not tuple or (value.unranked and shape):
             return self._report(subject, "shape_invalid", f"the shape of '{value.name}' is {reprlib.repr(shape)}")
         flags = _DYNAMIC | _LARGE if value.unranked else 0
@@ -165,7 +167,7 @@ class Walk:
             )
 
     def _node(self, node: Node, defined: dict[Value, int]) -> None:
-        op, flags = node.op, 0
+        op, flags, before = node.op, 0, len(self.problems)
         for value in node.inputs:
             known = defined.get(value)
             if known is None:
@@ -183,8 +185,11 @@ class Walk:
             if (value.data is None) != (constant is None) and not known & _UNSOUND:
                 self._report(node, "constant_data", f"'{value.name}' has {'no' if constant else 'constant'} data")
         if node.fault:
-            flags |= self._report(node, *node.fault)
+            flags |= self._report(node, *node.fault, "types" if node.fault[0] == "types_unsupported" else "rules")
         if flags & _UNSOUND:
+            illegal = [value for value in node.inputs if value.foreign_type or value.dtype is DType.FP64]
+            if illegal and all(problem.check != "level" for problem in self.problems[before:]):
+                self._inspect(illegal[0], node, op)
             return
         plain = self.stop and not (flags or node.inputs or node.attrs) and len(node.outputs) == 1
         if constant and plain and (node.outputs[0].dtype,) in constant:
