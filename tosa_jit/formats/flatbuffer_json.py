@@ -86,9 +86,7 @@ def encode(document: Document) -> Iterator[bytes]:
 
 def _pieces(table: str, fields: Document, margin: str) -> Iterator[str]:
     if not any(kind[1:-1] in TABLES for kind in TABLES[table].values()):
-        # Empty strings and vectors stay: Arm's reader needs them present.
-        kept = {name: field for name, field in fields.items() if field not in (0, "UNKNOWN") or table == "Version"}
-        yield json.dumps(kept, default=list)
+        yield json.dumps(fields if table == "Version" else _without_defaults(fields), default=list)
         return
     for index, (name, kind) in enumerate(TABLES[table].items()):
         yield f'{"," if index else "{"}{margin}  "{name}": '
@@ -100,3 +98,9 @@ def _pieces(table: str, fields: Document, margin: str) -> Iterator[str]:
             yield from _pieces(kind[1:-1], element, margin + "    ")
         yield f"{margin}  ]"
     yield margin + "}"
+
+
+def _without_defaults(fields: Document) -> Document:
+    """Older schemas lack some scalars, so those at their default go. Empty vectors stay, as Arm's reader needs them."""
+    kept = {name: field for name, field in fields.items() if field not in (0, "UNKNOWN")}
+    return {name: _without_defaults(field) if isinstance(field, dict) else field for name, field in kept.items()}

@@ -6,11 +6,9 @@ from functools import partial
 from typing import Any
 
 from tosa_jit.errors import FormatError
+from tosa_jit.formats.limits import MAX_EXPANSION
 from tosa_jit.formats.schema import DEFAULTS, ENUMS, IDENTIFIER, ROOT, SCALARS, TABLES, Document
 from tosa_jit.formats.versions import check_version
-
-# Offsets may share their target, so a small file can describe a huge one. Real files decode to less than their size.
-_MAX_EXPANSION = 16
 
 _UNPACK = {kind: struct.Struct(f"<{code}").unpack_from for kind, code in SCALARS.items()}
 _Read = Callable[[int], Any]
@@ -38,7 +36,7 @@ class _Decoder:
         self.size = len(data)
         self.words = self.view[: self.size & ~3].cast("I")  # offsets and lengths are aligned
         self.ints = self.view[: self.size & ~3].cast("i")
-        self.budget = _MAX_EXPANSION * self.size
+        self.budget = MAX_EXPANSION * self.size  # offsets may share a target, so a small file can describe a huge one
         self.layouts: dict[tuple[str, int], list[tuple[str, int, _Read | None]]] = {}
 
     def root(self) -> Document:
@@ -107,7 +105,7 @@ class _Decoder:
         if at + length > self.size:
             raise IndexError
         if self.budget < 0:
-            raise FormatError(f"corrupt flatbuffer: shared offsets expand it more than {_MAX_EXPANSION} times")
+            raise FormatError(f"corrupt flatbuffer: shared offsets expand it more than {MAX_EXPANSION} times")
         return at, at + length
 
     def tables(self, table: str, at: int) -> list[Document]:

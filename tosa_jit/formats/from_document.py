@@ -3,20 +3,20 @@
 Faults that a Graph can express, such as a wrong operand count, are left for the validator to name.
 """
 
+from collections import Counter
 from typing import Any
 
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import FormatError, InvalidGraphError, LimitError
-from tosa_jit.formats.limits import MAX_NESTING
+from tosa_jit.formats.limits import MAX_EXPANSION, MAX_NESTING
 from tosa_jit.formats.ordering import runnable_order
 from tosa_jit.formats.packing import Buffer, unpack
-from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, OPS_1_0, Document
+from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, OPS, Document
 from tosa_jit.formats.versions import check_version
+from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Value
 
-_KNOWN_OPS = frozenset(OPS_1_0.split())
 _DTYPES = dict(DType.__members__)
-_MAX_REUSE = 64  # each use of a sub-graph gets a copy; together they may be this many times the file's own size
 
 
 def to_graph(document: Document, entry: str | None = None) -> Graph:
@@ -58,7 +58,7 @@ class _FileReader:
         for block in blocks:  # some writers keep sub-graphs as further blocks of one region
             self.blocks.setdefault(block["name"], block)
         self.variables: dict[str, Value] = {}
-        self.budget = _MAX_REUSE * sum(map(_weight, blocks))
+        self.budget = MAX_EXPANSION * sum(map(_weight, blocks))  # each use of a sub-graph gets a copy
 
     def graph(self, name: str, callers: tuple[str, ...]) -> Graph:
         if name not in self.blocks:
@@ -69,7 +69,7 @@ class _FileReader:
             raise LimitError(f"sub-graphs nest deeper than the limit of {MAX_NESTING}")
         self.budget -= _weight(self.blocks[name])
         if self.budget < 0:
-            raise LimitError(f"shared sub-graphs expand the file more than the limit of {_MAX_REUSE} times")
+            raise LimitError(f"shared sub-graphs expand the file more than the limit of {MAX_EXPANSION} times")
         return _BlockReader(self, (*callers, name)).read(self.blocks[name])
 
 
@@ -108,8 +108,7 @@ class _BlockReader:
             name = shape["name"]
             values[name], data[name] = Value(name, DType.SHAPE, (shape["rank"],)), shape["data"]
         if len(values) < len(block["tensors"]) + len(block["shapes"]):
-            names = sorted(entry["name"] for entry in (*block["tensors"], *block["shapes"]))
-            twice = next(name for name, following in zip(names, names[1:], strict=False) if name == following)
+            [(twice, _)] = Counter(entry["name"] for entry in (*block["tensors"], *block["shapes"])).most_common(1)
             raise InvalidGraphError(f"tensor '{twice}' is declared twice", rule="duplicate_name")
 
     def declare_variable(self, tensor: Value, name: str) -> None:
@@ -130,9 +129,9 @@ class _BlockReader:
     def node(self, operator: Document) -> Node:
         op, names = operator["op"], operator["outputs"]
         node = Node(op, self.find(operator["inputs"]), self.find(names), {})
-        if op not in _KNOWN_OPS:
-            known = op in ATTRIBUTES
-            raise FormatError(f"{node} is {'a TOSA 1.1 draft operator, not supported' if known else 'no operator'}")
+        if op not in ATTRIBUTES:
+            kind = "an operator of the TOSA 1.1 draft, which is not supported" if op in OPS else "no TOSA operator"
+            raise FormatError(f"{node} is {kind}")
         if names and names[0] not in self.values:
             raise InvalidGraphError(f"{node} writes a tensor that is not declared", rule="undeclared_tensor")
         if op == "CONST" or op == "CONST_SHAPE":
@@ -156,7 +155,7 @@ class _BlockReader:
         if "acc_type" in attrs:
             attrs["acc_type"] = _dtype(attrs["acc_type"], f"the accumulator of {node}")
         elif op == "CLAMP":
-            dtype = next((value.dtype for value in node.inputs + node.outputs), DType.INT8)
+            dtype = clamp_type(node)
             for bound in ("min_val", "max_val"):
                 number = unpack(attrs[bound], dtype, (), f"{bound} of {node}")
                 attrs[bound] = float(number) if dtype.is_float else int(number)
@@ -171,14 +170,17 @@ class _BlockReader:
         if node.op == "VARIABLE" or (node.op == "CONST" and self.variables.keys() & node.outputs):
             return  # the tensor's own entry declares the variable and holds its initial value
         reads, writes = ([value in self.variables for value in side] for side in (node.inputs, node.outputs))
-        if node.op in ("IDENTITY", "VARIABLE_READ", "VARIABLE_WRITE") and len(reads) == len(writes) == 1:
-            if writes[0]:
-                return self.write_variable(node.outputs[0], self.read_variable(node.inputs[0]))
-            if reads[0]:
-                name = self.variables[node.inputs[0]]
-                return self.nodes.append(Node("VARIABLE_READ", [], node.outputs, {"name": name}))
-        if node.op.startswith("VARIABLE"):
+        is_copy = node.op in ("IDENTITY", "VARIABLE_READ", "VARIABLE_WRITE") and len(reads) == len(writes) == 1
+        if is_copy and writes[0]:
+            self.write_variable(node.outputs[0], self.read_variable(node.inputs[0]))
+        elif is_copy and reads[0]:
+            self.nodes.append(Node("VARIABLE_READ", [], node.outputs, {"name": self.variables[node.inputs[0]]}))
+        elif node.op.startswith("VARIABLE"):
             raise InvalidGraphError(f"{node} does not link one variable and one tensor", rule="variable_undeclared")
+        else:
+            self.add_between_accesses(node)
+
+    def add_between_accesses(self, node: Node) -> None:
         node.inputs = [self.read_variable(value) for value in node.inputs]
         targets, node.outputs = node.outputs, [self.stand_in(value) for value in node.outputs]
         self.nodes.append(node)

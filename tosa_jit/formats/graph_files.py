@@ -9,6 +9,7 @@ from tosa_jit.formats.files import Chunks, read_file, to_text, write_files
 from tosa_jit.formats.flatbuffer_reader import decode
 from tosa_jit.formats.from_document import to_graph
 from tosa_jit.formats.schema import IDENTIFIER
+from tosa_jit.formats.writable import check_writable
 from tosa_jit.ir import Graph
 
 _MLIR_BYTECODE = b"ML\xefR"
@@ -53,7 +54,7 @@ def parse_graph(data: bytes, path: Path | None, entry: str | None) -> Graph:
         return to_graph(flatbuffer_json.decode(to_text(data)), entry)
     from tosa_jit.formats import mlir
 
-    return mlir.read_graph(to_text(data), str(path), entry)
+    return mlir.Source(to_text(data), str(path)).program().graph(entry)
 
 
 def write_graph(graph: Graph, path: Path) -> None:
@@ -66,6 +67,7 @@ def write_graph(graph: Graph, path: Path) -> None:
 
 def encode_graph(graph: Graph, suffix: str) -> Chunks:
     """The pieces of a `.tosa`, `.json` or `.mlir` file."""
+    check_writable(graph)
     if suffix == ".mlir":
         from tosa_jit.formats import mlir
 
@@ -74,4 +76,5 @@ def encode_graph(graph: Graph, suffix: str) -> Chunks:
         raise FormatError(f"the suffix chooses the format and must be .tosa, .json or .mlir, but is '{suffix}'")
     from tosa_jit.formats import flatbuffer_json, flatbuffer_writer, to_document
 
-    return (flatbuffer_writer if suffix == ".tosa" else flatbuffer_json).encode(to_document.from_graph(graph))
+    document = to_document.from_graph(graph)
+    return flatbuffer_writer.encode(document) if suffix == ".tosa" else flatbuffer_json.encode(document)

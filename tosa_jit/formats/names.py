@@ -12,9 +12,12 @@ class UniqueNames:
         self._taken: set[str] = set()
         self._repeats: Counter[str] = Counter()
 
+    def __contains__(self, name: str) -> bool:
+        return self._key(name) in self._taken
+
     def claim(self, wanted: str) -> str:
         name = wanted
-        while self._key(name) in self._taken:
+        while name in self:
             self._repeats[wanted] += 1
             name = f"{wanted}_{self._repeats[wanted]}"
         self._taken.add(self._key(name))

@@ -50,7 +50,7 @@ def restore(array: Array, dtype: DType | None) -> Array:
         return array
     if array.dtype == np.dtype(f"V{dtype.numpy.itemsize}"):
         if dtype is DType.INT4:
-            return array.view(ml_dtypes.int4).astype(np.int8)
+            return np.asarray(array.view(ml_dtypes.int4), np.int8)
         if dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2):
             return array.view(dtype.numpy)
     return array.view(dtype.numpy) if dtype is DType.FP8E5M2 and array.dtype == np.uint8 else array

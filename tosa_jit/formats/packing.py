@@ -26,9 +26,10 @@ def unpack(data: Buffer, dtype: DType, shape: Shape, owner: str) -> Array:
             return np.ndarray(shape, dtype.numpy, data)
         raw = np.frombuffer(data, np.uint8, size)
         if dtype is DType.BOOL:
-            return (raw != 0).reshape(shape)
+            return raw.astype(bool).reshape(shape)
         if dtype is DType.INT4:
-            return (np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4).ravel()[:count].reshape(shape)
+            halves: Array = np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4
+            return halves.ravel()[:count].reshape(shape)
         wide = np.zeros((count, 8), np.uint8)
         wide[:, 2:] = raw.reshape(count, 6)
         return (wide.view(np.int64) >> 16).reshape(shape)

@@ -6,27 +6,28 @@ the name is unknown), `[int32]` as tuples and `[ubyte]` as buffers. Fields are l
 
 from typing import Any, TypeAlias
 
+from tosa_jit.dtypes import DType
+from tosa_jit.spec import OPERATORS, Operator
+
 Document: TypeAlias = dict[str, Any]
 
 IDENTIFIER = b"TOSA"
 ROOT = "TosaGraph"
 
-# In the order of their codes, which count from 1.
-OPS_1_0 = """
+# In the order of their codes, which count from 1. Those after CONST_SHAPE are the 1.1 draft's.
+_OPS = """
     ARGMAX AVG_POOL2D CONV2D CONV3D DEPTHWISE_CONV2D FFT2D MATMUL MAX_POOL2D RFFT2D TRANSPOSE_CONV2D CLAMP ERF SIGMOID
     TANH ADD ARITHMETIC_RIGHT_SHIFT BITWISE_AND BITWISE_OR BITWISE_XOR INTDIV LOGICAL_AND LOGICAL_LEFT_SHIFT
     LOGICAL_RIGHT_SHIFT LOGICAL_OR LOGICAL_XOR MAXIMUM MINIMUM MUL POW SUB TABLE ABS BITWISE_NOT CEIL CLZ COS EXP FLOOR
     LOG LOGICAL_NOT NEGATE RECIPROCAL RSQRT SIN SELECT EQUAL GREATER GREATER_EQUAL REDUCE_ALL REDUCE_ANY REDUCE_MAX
     REDUCE_MIN REDUCE_PRODUCT REDUCE_SUM CONCAT PAD RESHAPE REVERSE SLICE TILE TRANSPOSE GATHER SCATTER RESIZE CAST
     RESCALE CONST IDENTITY CUSTOM COND_IF WHILE_LOOP VARIABLE VARIABLE_WRITE VARIABLE_READ CONST_SHAPE
-"""
-OPS_1_1 = """
     MATMUL_T_BLOCK_SCALED CAST_FROM_BLOCK_SCALED CAST_TO_BLOCK_SCALED DIM CONCAT_SHAPE ADD_SHAPE SUB_SHAPE MUL_SHAPE
     SLICE_SHAPE EXP2_SHAPE LOG2_CEIL_SHAPE LOG2_FLOOR_SHAPE MAX_SHAPE MIN_SHAPE MOD_SHAPE DIV_CEIL_SHAPE
     DIV_FLOOR_SHAPE ASSERT_EQUAL_SHAPE CONV2D_BLOCK_SCALED MAX_POOL2D_ADAPTIVE AVG_POOL2D_ADAPTIVE RESHAPE_BLOCK_SCALED
     ROW_GATHER_BLOCK_SCALED ROW_GATHER MATMUL_T ARGMIN
 """
-OPS = (OPS_1_0 + OPS_1_1).split()
+OPS = _OPS.split()
 
 
 def _enum(names: str) -> dict[int, str]:
@@ -59,35 +60,21 @@ CODES = {enum: {name: code for code, name in names.items()} for enum, names in E
 # The `struct` format of each type that a table holds in line.
 SCALARS = {"bool": "?", "int32": "i", "uint32": "I", "uint64": "Q"} | dict.fromkeys(ENUMS, "I") | {"AttributeType": "B"}
 
-_NAN = {"nan_mode": "NanPropagationMode"}
-_AXIS = {"axis": "int32"}
-_WINDOW = {"kernel": "[int32]", "stride": "[int32]", "pad": "[int32]"}
-_SUM = {"local_bound": "bool", "acc_type": "DType"}
-_CONV = {"pad": "[int32]", "stride": "[int32]", "dilation": "[int32]"} | _SUM
+_KINDS = {bool: "bool", int: "int32", tuple: "[int32]", float: "[ubyte]", bytes: "[ubyte]", DType: "DType"}
+_ENUM_KINDS = {"nan_mode": "NanPropagationMode", "rounding_mode": "RoundingMode", "mode": "ResizeMode"}
 
-# The slots of each operator's attribute table, which are not in the specification's order. The others are empty.
-ATTRIBUTES: dict[str, dict[str, str]] = {
-    **{op: {} for op in OPS},
-    **dict.fromkeys(["CONV2D", "CONV3D", "DEPTHWISE_CONV2D"], _CONV),
-    **dict.fromkeys(["ARGMAX", "REDUCE_MAX", "REDUCE_MIN"], _AXIS | _NAN),
-    **dict.fromkeys(["REDUCE_ALL", "REDUCE_ANY", "REDUCE_PRODUCT", "REDUCE_SUM", "CONCAT", "REVERSE"], _AXIS),
-    **dict.fromkeys(["MAXIMUM", "MINIMUM"], _NAN),
-    "AVG_POOL2D": _WINDOW | {"acc_type": "DType"},
-    "MAX_POOL2D": _WINDOW | _NAN,
-    "FFT2D": {"inverse": "bool", "local_bound": "bool"},
-    "RFFT2D": {"local_bound": "bool"},
-    "TRANSPOSE_CONV2D": {"out_pad": "[int32]", "stride": "[int32]"} | _SUM,
-    "CLAMP": {"min_val": "[ubyte]", "max_val": "[ubyte]"} | _NAN,
-    "ARITHMETIC_RIGHT_SHIFT": {"round": "bool"},
-    "TRANSPOSE": {"perms": "[int32]"},
-    "RESIZE": {"mode": "ResizeMode"},
-    "CAST": {"input_unsigned": "bool"},
-    "RESCALE": {"scale32": "bool", "rounding_mode": "RoundingMode"}
-    | dict.fromkeys(["per_channel", "input_unsigned", "output_unsigned"], "bool"),
-    "CUSTOM": {"operator_name": "string", "domain_name": "string", "implementation_attrs": "[ubyte]"},
-    "COND_IF": {"then_graph": "string", "else_graph": "string"},
-    "WHILE_LOOP": {"cond_graph": "string", "body_graph": "string"},
-}
+
+def _slots(operator: Operator) -> dict[str, str]:
+    """The specification's attributes in its order, but for `acc_type`, which comes last. Sub-graphs are named."""
+    if operator.family == "variable":  # the variable is an operand
+        return {}
+    attrs = sorted(operator.attrs, key=lambda attr: attr.type is DType)
+    return {attr.name: _ENUM_KINDS.get(attr.name) or _KINDS.get(attr.type, "string") for attr in attrs}
+
+
+# The attribute table of each operator that is declared. The draft's `input_unsigned` is read only to refuse it.
+ATTRIBUTES = {op: _slots(operator) for op, operator in OPERATORS.items()}
+ATTRIBUTES["CAST"].setdefault("input_unsigned", "bool")
 
 # Trailing fields of the tables below that are neither read nor written.
 UNREAD_FIELDS = {"location", "software_version", "compatibility"}

@@ -8,7 +8,8 @@ from tosa_jit.dtypes import DType
 from tosa_jit.errors import FormatError
 from tosa_jit.formats.names import UniqueNames
 from tosa_jit.formats.packing import pack
-from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, CODES, DEFAULTS, TABLES, Document
+from tosa_jit.formats.schema import ATTRIBUTE_TABLES, CODES, DEFAULTS, TABLES, Document
+from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Value
 
 
@@ -79,14 +80,10 @@ class _Writer:
         """A variable's tensor is the input of a read and the output of a write."""
         if not node.op.startswith("VARIABLE_"):
             return node.inputs, node.outputs
-        if node.attrs["name"] not in self.variables:
-            raise FormatError(f"{node} uses the variable '{node.attrs['name']}', which is not declared")
         variable = [self.variables[node.attrs["name"]]]
         return (variable, node.outputs) if node.op == "VARIABLE_READ" else (node.inputs, variable)
 
     def operator(self, node: Node) -> Document:
-        if node.op not in ATTRIBUTES:
-            raise FormatError(f"{node} is no TOSA operator")
         inputs, outputs = self.operands(node)
         table = ATTRIBUTE_TABLES[node.op]
         attrs = {key: self.attribute(node, key, kind) for key, kind in TABLES[table].items() if key in node.attrs}
@@ -109,9 +106,6 @@ class _Writer:
         if "int32" in kind:
             _check_int32(attr if kind == "[int32]" else (attr,), f"{key} of {node}")
         if node.op == "CLAMP" and kind == "[ubyte]":
-            dtype = next((value.dtype for value in node.inputs + node.outputs), DType.INT8)
-            if not dtype.is_float and not dtype.limits[0] - (dtype is DType.INT4) <= attr <= dtype.limits[1]:
-                raise FormatError(f"{key} of {node} is {attr}, which {dtype} cannot hold")
             with np.errstate(over="ignore"):
-                return bytes(pack(np.array(attr), dtype)).ljust(8, b"\0")
+                return bytes(pack(np.array(attr), clamp_type(node))).ljust(8, b"\0")
         return attr

@@ -1,0 +1,148 @@
+"""Numbers and dense constants to and from their MLIR spellings. Functions raise ValueError with the reason."""
+
+import binascii
+import math
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.formats.packing import Buffer, pack, unpack
+
+DTYPES = {
+    "i1": DType.BOOL,
+    **{dtype.label: dtype for dtype in DType if dtype.is_int},
+    "f8E4M3FN": DType.FP8E4M3,
+    "f8E5M2": DType.FP8E5M2,
+    "f16": DType.FP16,
+    "bf16": DType.BF16,
+    "f32": DType.FP32,
+    "f64": DType.FP64,
+    "index": DType.SHAPE,
+}
+SPELLINGS = {dtype: name for name, dtype in DTYPES.items()}
+
+_LONGEST_LIST = 100  # larger constants are printed in hexadecimal, as MLIR does
+_BOOLS = {"true": 1, "false": 0}
+
+
+class Layout(NamedTuple):
+    """How elements of a type are held: in an array of `dtype`, of which integers use `bits`."""
+
+    dtype: DType
+    bits: int
+    unsigned: bool = False  # held as its bits in the signed type, as TOSA holds it
+
+
+@lru_cache(maxsize=256)
+def layout_of(storage: str) -> Layout | None:
+    if storage in DTYPES:
+        return Layout(DTYPES[storage], DTYPES[storage].bits)
+    match = re.fullmatch(r"([su]?)i([1-9]\d?)", storage)
+    if not match or (bits := int(match[2])) > 64:
+        return None
+    fitting = (dtype for dtype in DType if dtype.is_int and dtype.bits >= bits)
+    return Layout(next(fitting), bits, match[1] == "u")
+
+
+def parse_integer(literal: str) -> int:
+    literal = literal.strip()
+    try:
+        return _BOOLS[literal] if literal in _BOOLS else int(literal, 16 if "x" in literal else 10)
+    except ValueError:
+        raise ValueError(f"expected an integer, found '{literal[:40]}'") from None
+
+
+def parse_literals(literals: Sequence[str], layout: Layout) -> Array:
+    """A flat array. As in MLIR, an integer may be written signed or unsigned, and a float as hexadecimal bits."""
+    dtype, bits = layout.dtype, layout.bits
+    if dtype.is_float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            array = np.array([0.0 if "x" in text else float(text) for text in literals]).astype(dtype.numpy)
+        for index, text in enumerate(literals):
+            if "x" in text:
+                array.view(f"i{array.itemsize}")[index] = _wrapped([parse_integer(text)], bits, 0)[0]
+        return array
+    numbers = _wrapped([*map(parse_integer, literals)], bits, 0 if layout.unsigned else -(1 << bits - 1))
+    return numbers.astype(dtype.numpy)
+
+
+def _wrapped(numbers: list[int], bits: int, lowest: int) -> Array:
+    for extreme in (min(numbers, default=0), max(numbers, default=0)):
+        if not lowest <= extreme < 1 << bits:
+            raise ValueError(f"{extreme} does not fit {bits} bits")
+    return np.array([number - (number >> bits - 1 == 1) * (1 << bits) for number in numbers], np.int64)
+
+
+def parse_list(body: str, layout: Layout, shape: Shape) -> Array:
+    """The text between the angle brackets of `dense<...>`: one element for all, or nested lists."""
+    flat = body.translate({ord("["): None, ord("]"): None})
+    literals = flat.split(",") if flat.strip() else []
+    if len(literals) == 1 and "[" not in body and "]" not in body:
+        return np.broadcast_to(parse_literals(literals, layout)[0], shape)
+    if len(literals) != math.prod(shape):
+        raise ValueError(f"there are {len(literals)} elements, but the type has {math.prod(shape)}")
+    if literals:
+        skeleton = ""
+        for size in reversed(shape):
+            skeleton = f"[{','.join([skeleton] * size)}]"
+        if re.sub(r"[^\[\],]+", "", body) != skeleton:
+            raise ValueError(f"the lists are not nested as the shape {list(shape)} asks")
+    return parse_literals(literals, layout).reshape(shape)
+
+
+def parse_hex(digits: str) -> bytes:
+    try:
+        return binascii.a2b_hex(digits)
+    except ValueError:
+        raise ValueError("expected pairs of hexadecimal digits") from None
+
+
+def from_bytes(data: Buffer, layout: Layout, shape: Shape) -> Array:
+    """Raw elements, each padded to whole bytes; one stands for all. Older MLIR packs `i1` eight to a byte."""
+    count, width = math.prod(shape), (layout.bits + 7) // 8
+    if layout.dtype is DType.BOOL and 1 < count <= 8 * len(data) < count + 8:
+        return np.unpackbits(np.frombuffer(data, np.uint8), count=count, bitorder="little").view(bool).reshape(shape)
+    if len(data) not in (width, count * width):
+        raise ValueError(f"there are {len(data)} bytes of data, but the type takes {count * width}")
+    stored = shape if len(data) == count * width else ()
+    if layout.dtype is DType.BOOL or 8 * width == layout.dtype.bits:
+        array = unpack(data, layout.dtype, stored, "the constant")
+    else:
+        wide = np.zeros((len(data) // width, 8), np.uint8)
+        wide[:, :width] = np.frombuffer(data, np.uint8).reshape(-1, width)
+        spare = 64 - layout.bits
+        array = (wide.view(np.int64) << spare >> spare).astype(layout.dtype.numpy).reshape(stored)
+    return array if stored == shape else np.broadcast_to(array, shape)
+
+
+def print_literals(array: Array, layout: Layout) -> list[str]:
+    """One literal for each element, from which the same bits are read back."""
+    flat = array.reshape(-1)
+    if layout.dtype is DType.BOOL:
+        return ["true" if element else "false" for element in flat]
+    if not layout.dtype.is_float:
+        return [str(number % (1 << layout.bits) if layout.unsigned else number) for number in flat.tolist()]
+    digits = 16 if layout.dtype is DType.FP64 else 8
+    with np.errstate(invalid="ignore"):
+        pairs = zip(flat.astype(np.float64).tolist(), flat.view(f"u{flat.itemsize}").tolist(), strict=True)
+    return [f"{number:.{digits}e}" if math.isfinite(number) else f"0x{bits:X}" for number, bits in pairs]
+
+
+def print_dense(array: Array, layout: Layout) -> str:
+    """What goes between the angle brackets of `dense<...>`."""
+    if array.size == 0:
+        return ""
+    bits = array.view(f"u{array.itemsize}")
+    if not any(array.strides) or (bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all()):
+        return print_literals(np.array(array.flat[0]), layout)[0]
+    # Versions of MLIR disagree on how to pack i1 into bytes, but all read lists.
+    if array.size > _LONGEST_LIST and layout.bits == layout.dtype.bits >= 8:
+        return f'"0x{pack(array, layout.dtype).hex().upper()}"'
+    rows: list[Any] = print_literals(array, layout)
+    for size in reversed(array.shape):
+        rows = [f"[{', '.join(rows[start : start + size])}]" for start in range(0, len(rows), size)]
+    return str(rows[0])

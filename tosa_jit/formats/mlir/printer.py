@@ -1,0 +1,79 @@
+"""Print MLIR in the generic form, which every version of MLIR reads."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tosa_jit.formats.mlir import elements
+from tosa_jit.formats.mlir.syntax import UNIT, Dense, Number, NumberArray, Operation, Signature, Ssa, Verbatim
+from tosa_jit.formats.names import UniqueNames
+
+_BARE_NAME = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
+_UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
+_NOT_IN_VALUE_NAMES = re.compile(r"[^\w$.-]", re.ASCII)
+
+
+def print_module(module: Operation) -> Iterator[str]:
+    """The text, in pieces."""
+    return _Printer().operation(module, "")
+
+
+def print_attribute(attr: Any) -> str:
+    match attr:
+        case bool():
+            return "true" if attr else "false"
+        case bytes():
+            return '"' + _UNPRINTABLE.sub(lambda match: b"\\%02X" % match[0][0], attr).decode() + '"'
+        case list():
+            return f"[{', '.join(map(print_attribute, attr))}]"
+        case dict():
+            entries = (_name(key) + ("" if attr[key] == UNIT else f" = {print_attribute(attr[key])}") for key in attr)
+            return f"{{{', '.join(entries)}}}"
+        case Number(text, kind):
+            return f"{text} : {kind}" if kind else text
+        case NumberArray(kind, literals):
+            return f"array<{kind}: {', '.join(literals)}>" if literals else f"array<{kind}>"
+        case Dense(tensor, None, resource):
+            return f"dense_resource<{_name(resource or '')}> : {tensor}"
+        case Dense(tensor, data) if data is not None and (layout := elements.layout_of(tensor.element.storage)):
+            return f"dense<{elements.print_dense(data, layout)}> : {tensor}"
+        case Verbatim(text):
+            return text
+    return str(attr)  # a type
+
+
+def _name(name: str) -> str:
+    return name if _BARE_NAME.fullmatch(name) else print_attribute(name.encode())
+
+
+class _Printer:
+    """Values keep their names where those are legal and unique in their function."""
+
+    def __init__(self) -> None:
+        self.taken = UniqueNames()
+        self.names: dict[Ssa, str] = {}
+
+    def define(self, value: Ssa) -> str:
+        name = _NOT_IN_VALUE_NAMES.sub("_", value.name)
+        # A name that starts with a digit must be all digits, so it cannot take a suffix.
+        if not name or (name[0].isdigit() and (not name.isdigit() or name in self.taken)):
+            name = f"v{name}"
+        self.names[value] = f"%{self.taken.claim(name)}"
+        return self.names[value]
+
+    def operation(self, op: Operation, indent: str) -> Iterator[str]:
+        results = ", ".join(map(self.define, op.results))
+        operands = ", ".join(self.names[value] for value in op.operands)
+        yield f"{indent}{results}{' = ' if results else ''}{print_attribute(op.name.encode())}({operands})"
+        printer = _Printer() if op.name == "func.func" else self
+        for index, region in enumerate(op.regions):
+            yield ", {\n" if index else " ({\n"
+            arguments = ", ".join(f"{printer.define(value)}: {value.type}" for value in region.arguments)
+            if arguments or (op.name == "builtin.module" and not region.operations):
+                yield f"{indent}^bb0({arguments}):\n"
+            for inner in region.operations:
+                yield from printer.operation(inner, indent + "  ")
+            yield f"{indent}}}{')' if region is op.regions[-1] else ''}"
+        if op.attrs:
+            yield f" {print_attribute(op.attrs)}"
+        yield f" : {Signature(*(tuple(value.type for value in side) for side in (op.operands, op.results)))}\n"
