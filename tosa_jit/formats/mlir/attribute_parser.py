@@ -49,7 +49,8 @@ class AttributeParser(Scanner):
         super().__init__(text, file, first_line)
         self._types: dict[str, Type] = {}
         self._aliases: dict[str, _Alias] = {}
-        self._expanded = self._deepest = 0
+        self.expanded = 0  # characters that aliases have stood for
+        self._deepest = 0
         self._resource_uses: dict[str, list[Dense]] = defaultdict(list)
         self._resources: dict[str, tuple[bytes, int]] = {}
 
@@ -62,15 +63,15 @@ class AttributeParser(Scanner):
         self.expect("=")
         if self.skip_location():
             return
-        start, self._deepest = self.pos - self._expanded, 0
+        start, self._deepest = self.pos - self.expanded, 0
         meaning = self.attribute() if name[0] == "#" else self.type()
-        self._aliases[name] = _Alias(meaning, self.pos - start + self._expanded, self._deepest)
+        self._aliases[name] = _Alias(meaning, self.pos - start + self.expanded, self._deepest)
 
     def _expand(self, name: str) -> Any:
         alias = self._aliases[name]
         self.check_depth(self.depth + alias.depth)
-        self._expanded += alias.size
-        if self._expanded > MAX_EXPANSION * max(len(self.text), 1 << 16):
+        self.expanded += alias.size
+        if self.expanded > MAX_EXPANSION * max(len(self.text), 1 << 16):
             raise self.error(f"aliases expand the text more than the limit of {MAX_EXPANSION} times")
         return alias.meaning
 

@@ -15,6 +15,7 @@ _PLAIN_NAME = token(r'"[\w$.]++"')
 _VISIBILITY = token(r"(?:public|private|nested)\b")
 _ATTRIBUTES = token(r"attributes\b")
 _KEYWORD = token(r"[a-z_]\w*+(?=[(<])")
+_LONGEST_REMEMBERED = 1000  # characters
 
 _SHORT_NAMES = {
     "module": "builtin.module",
@@ -35,6 +36,7 @@ class _Parser(AttributeParser):
     def __init__(self, text: str, file: str, first_line: int) -> None:
         super().__init__(text, file, first_line)
         self._scopes: list[dict[str, Ssa]] = [{}]
+        self._seen: dict[str, tuple[dict[str, Any], Signature]] = {}
 
     def module(self) -> Operation:
         operations = []
@@ -101,13 +103,6 @@ class _Parser(AttributeParser):
                 raise self.error(f"%{value.name} is {value.type}, but is used as {kind}", start)
             op.operands.append(value)
 
-    def _typed(self, op: Operation, uses: list[_Use]) -> Sequence[Type]:
-        """`: (operand types) -> result types`."""
-        self.expect(":")
-        start, signature = self.pos, self.signature()
-        self._bind(op, uses, signature.inputs, start)
-        return signature.results
-
     def _region(self, arguments: Sequence[tuple[str, Type]] = (), *, isolated: bool = False) -> Region:
         """`arguments` are those that the operation's own syntax declares; a block label replaces them."""
         outer, start = self._scopes, self.pos
@@ -153,24 +148,49 @@ class _Parser(AttributeParser):
     # Each form reads what follows the operation's name, and returns the types of its results.
 
     def _generic(self, op: Operation) -> Sequence[Type]:
-        uses = self.bracketed("()", self._use)
-        op.attrs = self._properties()
-        if self.accept("("):
-            op.regions = self.separated(lambda: self._region(isolated=op.name in ("builtin.module", "func.func")))
-            self.expect(")")
-        op.attrs |= self._optional_dictionary()
-        return self._typed(op, uses)
+        self.expect("(")
+        uses = self._uses()
+        self.expect(")")
+        return self._rest(op, uses)
 
     def _operator(self, op: Operation) -> Sequence[Type]:
-        """Operands, then attributes as keywords such as `axis(1)` and `mode<BILINEAR>`, or as a dictionary."""
-        uses = self._uses()
+        return self._rest(op, self._uses())
+
+    def _rest(self, op: Operation, uses: list[_Use]) -> Sequence[Type]:
+        """What follows the operands. Networks repeat it word for word, so a line that holds it all is read once."""
+        start = self.pos
+        end = self.text.find("\n", start, start + _LONGEST_REMEMBERED)
+        line = self.text[start:end].partition(" loc(")[0] if end > 0 else ""
+        if line in self._seen:
+            attrs, signature = self._seen[line]
+            self.move_to(start + len(line))
+        else:
+            expanded = self.expanded
+            attrs = self._attributes_and_regions(op)
+            self.expect(":")
+            signature = self.signature()
+            after = self.pos
+            self.move_to(start + len(line))
+            if self.pos == after and expanded == self.expanded and not op.regions:
+                self._seen[line] = attrs, signature
+            self.pos = after
+        op.attrs = attrs.copy()
+        self._bind(op, uses, signature.inputs, start)
+        return signature.results
+
+    def _attributes_and_regions(self, op: Operation) -> dict[str, Any]:
+        """Keywords such as `axis(1)` and `mode<BILINEAR>`, `<{properties}>`, `(regions)` and `{attributes}`."""
+        attrs = {}
         while key := self.take(_KEYWORD):
             brackets = "()" if self.at("(") else "<>"
             self.expect(brackets[0])
-            op.attrs[key] = self.attribute()
+            attrs[key] = self.attribute()
             self.expect(brackets[1])
-        op.attrs |= self._properties() | self._optional_dictionary()
-        return self._typed(op, uses)
+        attrs |= self._properties()
+        if self.accept("("):
+            op.regions = self.separated(lambda: self._region(isolated=op.name in ("builtin.module", "func.func")))
+            self.expect(")")
+        return attrs | self._optional_dictionary()
 
     def _module(self, op: Operation) -> Sequence[Type]:
         if self.at("@"):
@@ -265,11 +285,11 @@ class _Parser(AttributeParser):
 
     def _while_loop(self, op: Operation) -> Sequence[Type]:
         names, uses = self._assignments()
-        results = self._typed(op, uses)
+        results = self._rest(op, uses)
         op.regions = [self._region([(name, value.type) for name, value in zip(names, op.operands, strict=True)])]
         self.expect("do")
         op.regions.append(self._region())
-        op.attrs = self._keyed_dictionary()
+        op.attrs |= self._keyed_dictionary()
         return results
 
 
