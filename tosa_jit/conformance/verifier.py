@@ -80,7 +80,7 @@ def abs_error_bound(dtype: DType, magnitude: Any, factor: Any, lower_bound: Any 
     """The specification's `calcAbsErrorBound`."""
     floor = np.where(lower_bound > 0, np.divide(lower_bound, factor), 0)
     scaled = np.fmax(floor, np.maximum(np.abs(magnitude), normal_min(dtype)))
-    bound = 2.0 ** -(normal_frac(dtype) // normal_divisor) * scaled * factor
+    bound = 2.0 ** (-normal_frac(dtype) / normal_divisor) * scaled * factor
     return np.where(np.isfinite(factor) | (magnitude != 0), bound, 0)
 
 

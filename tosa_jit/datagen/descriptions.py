@@ -48,7 +48,7 @@ class Lazy(ABC):
             wanted, found = f"{self.dtype}{list(self.shape)}", f"{out.dtype}{list(out.shape)}"
             raise InputError(f"fill needs a writeable C-contiguous {wanted} array; this one is {found}")
         if self.size:
-            self._generate(out.reshape(-1), threads)
+            self._generate(np.asarray(out).reshape(-1), threads)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         array = np.empty(self.shape, self.dtype)
@@ -105,9 +105,11 @@ class Periodic(Lazy):
     def table(self) -> Array: ...
 
     def _generate(self, out: Array, threads: int | None) -> None:
-        from tosa_jit.datagen import generate
-
-        generate.repeat(out, self.table(), threads)
+        table = self.table()  # copying it is bound by memory, so it needs no kernel
+        block = np.tile(table, -(-min(out.size, 1 << 14) // len(table)))
+        whole = out.size - out.size % len(block)
+        out[:whole].reshape(-1, len(block))[:] = block
+        out[whole:] = block[: out.size - whole]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from tosa_jit.datagen.descriptions import Lazy, natural
 from tosa_jit.datagen.values import element_type
@@ -31,6 +32,7 @@ class DotProduct(Lazy):
     """Operand `position` of operator `op` in test set `test_set`. `dot_product_inputs` makes these for a node.
 
     `ks` is the length of each dot product, `kernel` the window of a convolution or pooling, `axis` REDUCE_SUM's.
+    A bias needs `input`, the type of operand 0, if that is not its own.
     """
 
     op: str
@@ -40,6 +42,7 @@ class DotProduct(Lazy):
     output: DType
     kernel: Shape = ()
     axis: int = 0
+    input: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,12 +53,14 @@ class DotProduct(Lazy):
             test_set=natural("the test set", self.test_set, 5),
             ks=natural("ks", self.ks),
             output=element_type(self.output),
+            input=element_type(self.input or self.element),
             kernel=tuple(natural("a kernel size", size, 2**31) for size in self.kernel),
             axis=natural("the axis", self.axis, max(len(self.shape) - 1, 0)),
         )
-        if (self.element, self.output) not in _BOUNDS:
-            raise InputError(f"there are no dot-product test sets from {self.element} to {self.output}")
-        if len(self._periods()) != len(self.shape) or 0 in (self.ks, *self.kernel):
+        own_type = self.output if self.position == 2 else self.input
+        if (self.input, self.output) not in _BOUNDS or self.element is not own_type:
+            raise InputError(f"no dot-product test set from {self.input} to {self.output} has {self.element} data here")
+        if not self.shape or len(self._periods()) != len(self.shape) or 0 in (self.ks, *self.kernel):
             found = f"shape {list(self.shape)}, kernel {list(self.kernel)} and ks {self.ks}"
             raise InputError(f"{found} do not fit operand {self.position} of {self.op}")
 
@@ -86,7 +91,7 @@ class DotProduct(Lazy):
             parameter=0 if imaginary else self.position,
             first=self.size if imaginary else 0,
             ks=self.ks,
-            bound=_BOUNDS[self.element, self.output],
+            bound=_BOUNDS[self.input, self.output],
             periods=self._periods(),
             threads=threads,
         )
@@ -118,4 +123,4 @@ def dot_product_inputs(node: Node, test_set: int) -> list[DotProduct]:
     """Describe the leading operands of a float operator in `oracle.DOT_PRODUCTS`: all but the zero points."""
     common = test_set, kernel_size(node), node.outputs[0].dtype, _window(node), node.attrs.get("axis", 0)
     operands = node.inputs[: DOT_PRODUCTS[node.op]]
-    return [DotProduct(x.shape, x.dtype, node.op, position, *common) for position, x in enumerate(operands)]
+    return [DotProduct(x.shape, x.dtype, node.op, i, *common, operands[0].dtype) for i, x in enumerate(operands)]

@@ -1,44 +1,84 @@
-"""The generators, in numpy."""
+"""Prepares the arguments of the kernels in `drivers`, and runs them on the worker pool without importing Numba."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
-from tosa_jit.oracle.numerics import narrow
+from tosa_jit.kernels.bodies import Driver
+from tosa_jit.kernels.runtime.plan import parallel
+from tosa_jit.oracle.numerics import normal_frac, normal_min
+
+CHUNK = 1 << 15
+INTEGERS, UNIFORM, MAGNITUDES = range(3)
 
 
-def _mix(z: Array) -> Array:
-    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(z ^ (z >> 31))
+class Output(NamedTuple):
+    """Where a kernel writes, and for floats their format. The exponent is biased as fp64's is."""
+
+    data: Any
+    size: int
+    itemsize: int
+    sign: int = 0
+    fraction_bits: int = 0
+    least_exponent: int = 0
+
+
+class RandomArgs(NamedTuple):
+    """UNIFORM reads the fp64 bits `low` and `high`; the others draw one of `span` integers from `low` on."""
+
+    output: Any
+    kind: int
+    seed: int
+    low: int
+    high: int
+    span: int
+
+
+class DotProductArgs(NamedTuple):
+    """A row is the last axis. `outer_axes` has four words for each other axis that `k` depends on."""
+
+    output: Any
+    test_set: int
+    parameter: int
+    first: int
+    scale: int  # fp64 bits
+    row_length: int
+    first_marked: int
+    marked_end: int
+    outer_rank: int
+    outer_axes: Any  # rows for each step along it, size, period, marked index
+
+
+def _word(value: float) -> int:
+    return int(np.float64(value).view(np.int64))
+
+
+def _output(out: Array, dtype: DType) -> Output:
+    if not dtype.is_float:
+        return Output(out, out.size, out.itemsize)
+    return Output(
+        out, out.size, out.itemsize, 1 << (dtype.bits - 1), normal_frac(dtype), _word(normal_min(dtype)) >> 52
+    )
+
+
+def _run(function: str, args: RandomArgs | DotProductArgs, threads: int | None) -> None:
+    parallel(Driver("tosa_jit.datagen.drivers", function), args, -(-args.output.size // CHUNK), threads)
 
 
 def random(
     out: Array, dtype: DType, seed: int, low: float, high: float, every_magnitude: bool, threads: int | None
 ) -> None:
-    counters = np.arange(1, out.size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    unit = (_mix(counters + _mix(np.array([seed], np.uint64))) >> 11) * 2.0**-53
     if dtype.is_float and not every_magnitude:
-        out[:] = narrow(np.clip(low * (1 - unit) + high * unit, low, high), dtype)
-        return
-    bits = f"u{out.itemsize}"
-    if dtype.is_float:
-        low, high = (int(np.sign(end)) * int(np.array(abs(end), out.dtype).view(bits)) for end in (low, high))
-    drawn = (unit * float(high - low + 1)).astype(np.uint64).view(np.int64) + low
-    if dtype.is_float:
-        drawn = np.abs(drawn) | ((drawn < 0).astype(np.int64) << (dtype.bits - 1))
-    out.view(bits)[:] = drawn
-
-
-def repeat(out: Array, table: Array, threads: int | None) -> None:
-    out[:] = np.resize(table, out.size)
-
-
-def _set_data(number: int, count: int) -> Array:
-    multiplier = (8 * number + 1) * 0x705A5E75 % 2**32
-    r = 1 + np.cumsum(np.cumprod(np.full(count, multiplier, np.uint32), dtype=np.uint32), dtype=np.uint32)
-    return np.asarray(np.where(r >> 31, -1.0, 1.0) * (r & 0x7FFFFFFF).astype(np.float32) / 2.0**31)
+        kind, first, last = UNIFORM, _word(low), _word(high)
+    elif dtype.is_float:  # floats of one sign are in the order of their bits
+        bits = [int(np.array(abs(end), out.dtype).view(f"u{out.itemsize}")) for end in (low, high)]
+        kind, first, last = MAGNITUDES, -bits[0] if low < 0 else bits[0], -bits[1] if high < 0 else bits[1]
+    else:
+        kind, first, last = INTEGERS, int(low), int(high)
+    seed, span = np.array([seed, min(abs(last - first) + 1, 2**64 - 1)], np.uint64).view(np.int64).tolist()
+    _run("random", RandomArgs(_output(out, dtype), kind, seed, first, last, span), threads)
 
 
 def dot_product(
@@ -53,25 +93,24 @@ def dot_product(
     periods: Shape,
     threads: int | None,
 ) -> None:
-    end = first + out.size
-    own = _set_data(3 * test_set + parameter, 2 * end)
-    single, even, odd = own[first:end], own[2 * first :: 2], own[2 * first + 1 :: 2]
-    negative, value = _set_data(3 * test_set, end)[first:] < 0, _set_data(3 * test_set + 1, end)[first:]
-    k = np.ravel_multi_index(tuple(np.indices(out.shape)), periods, mode="wrap").ravel()
-    silent = negative == (parameter == 0)
-    if test_set == 1:
-        scale = bound * bound / (ks + 1) if parameter == 2 else bound / math.sqrt(ks + 1)
-        data = scale * (np.where(even < 0, -0.75, 0.75) + 0.25 * odd)
-    elif parameter == 2:
-        data = np.zeros(out.size)
-    elif test_set == 0:
-        data = np.where(silent, 0, value)
-    elif test_set == 2:
-        data = np.where(k == 0, 1, single / math.sqrt(ks))
-    elif test_set == 3:
-        data = np.where(k == 0, np.where(even < 0, -16, 16), np.exp(2 * even) * odd)
-    elif test_set == 4:
-        data = np.where(k == ks // 2, np.where(silent, -0.5, 0.5), np.where(silent, 0, bound / math.sqrt(ks) * value))
-    else:
-        data = bound / math.sqrt(ks) * single
-    out[...] = narrow(data, dtype).reshape(out.shape)
+    """Fill `out` with `tosa_pro_fp_data(test_set, ks, parameter, k, first + i)`; `periods` give the radix of `k`."""
+    if parameter == 2 and test_set != 1:
+        out.fill(0)
+        return
+    scales = {
+        0: 1.0,
+        1: bound * bound / (ks + 1) if parameter == 2 else bound / math.sqrt(ks + 1),
+        2: math.sqrt(ks),
+    }
+    k = {2: 0, 3: 0, 4: ks // 2}.get(test_set, -1)
+    *outer, length = out.shape
+    axes: list[int] = []
+    marked = 0, 0
+    if 0 <= k < math.prod(periods):
+        *digits, column = map(int, np.unravel_index(k, periods))
+        marked = (0, length) if periods[-1] == 1 else (column, column + 1)
+        for axis, size in enumerate(outer):
+            axes += (math.prod(outer[axis + 1 :]), size, periods[axis], digits[axis]) if periods[axis] > 1 else ()
+    scale = _word(scales.get(test_set, bound / math.sqrt(ks)))
+    args = DotProductArgs(_output(out, dtype), test_set, parameter, first, scale, length, *marked, len(axes) // 4, axes)
+    _run("dot_product", args, threads)

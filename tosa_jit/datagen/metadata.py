@@ -33,6 +33,7 @@ def to_metadata(data: Lazy, op: str, position: int, *, constant: bool = False) -
         case DotProduct():
             name, op, position = "DOT_PRODUCT", data.op, data.position
             details = {"s": data.test_set, "ks": data.ks, "out_type": data.output.name, "axis": data.axis}
+            details["other_data_type"] = data.input.name
             info = {"dot_product_info": details | ({"kernel": list(data.kernel)} if data.kernel else {})}
         case _:
             raise InputError(f"{type(data).__name__} has no metadata form")
@@ -83,5 +84,5 @@ def _read(entry: dict[str, Any]) -> Lazy:
         case "DOT_PRODUCT":
             info = entry["dot_product_info"]
             details = info["s"], info["ks"], info["out_type"], info.get("kernel", ()), info.get("axis", 0)
-            return DotProduct(*tensor, entry["op"], entry["input_pos"], *details)
+            return DotProduct(*tensor, entry["op"], entry["input_pos"], *details, info.get("other_data_type"))
     raise InputError(f"{generator!r} is not one of tosa_jit's generators")

@@ -12,17 +12,18 @@ from tosa_jit.errors import InputError
 from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp
 
 Number: TypeAlias = int | float
+_TYPES = [dtype for dtype in DType if dtype is not DType.FP64]
 
 
 def element_type(dtype: Any) -> DType:
     """Read a `DType`, its name in the schema or the specification, or a numpy type."""
-    for known in DType:
+    for known in _TYPES:
         if dtype is known or (isinstance(dtype, str) and dtype in (known.name, known.label)):
             return known
-    for known in DType:
+    for known in _TYPES:
         if known not in (DType.INT4, DType.INT48) and _numpy_equal(known, dtype):
             return known
-    raise InputError(f"{dtype!r} is no element type; the types are {', '.join(map(str, DType))}")
+    raise InputError(f"{dtype!r} is no element type; the types are {', '.join(map(str, _TYPES))}")
 
 
 def _numpy_equal(known: DType, dtype: Any) -> bool:

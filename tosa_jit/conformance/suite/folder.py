@@ -106,8 +106,9 @@ class Folder:
         rule = rules.at(name) if rules.has(name) else Entry(self._derived[name].rule, self.desc_file)
         with rule.blamed():
             mode, dtype = rule.at("mode").a(str), element_type(rule.at("data_type").value)
-        if file is None and not (file := self.result_files[name]).exists():
+        if file is None and not self.result_files[name].exists():
             return self._derived[name]._replace(rule=rule.value)
+        file = file or self.result_files[name]
         value = read_npy(file, dtype)
         if value.dtype not in (dtype.numpy, np.float64 if dtype.is_float else np.int64):
             raise FormatError(f"{file}: expected a result of type {dtype}, found {value.dtype}")
@@ -115,10 +116,11 @@ class Folder:
             raise FormatError(f"{file}: rule {mode} needs a precise (fp64) result, but this is {value.dtype}")
         if mode not in MODES_WITH_BOUNDS:
             return Reference(rule.value, value)
-        if bounds is None and not (bounds := file.with_name(f"bounds_{file.name}")).exists():
+        beside = file.with_name(f"bounds_{file.name}")
+        if bounds is None and not beside.exists():
             derived = self._derived[name]  # one rescaled result does not give the range of those that are allowed
             return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
-        return Reference(rule.value, value, read_npy(bounds))
+        return Reference(rule.value, value, read_npy(bounds or beside))
 
     def verify(self, name: str, actual: Array, file: Path | None = None, bounds: Path | None = None) -> Failure | None:
         """Judge one output. Where the oracle gives the result, an executor may also flush all subnormal inputs."""
