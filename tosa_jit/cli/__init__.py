@@ -20,6 +20,9 @@ COMMANDS = {
     "test": "run and judge test suites and case files, on tosa_jit or another executor",
     "verify": "judge result files by the specification's accuracy rules",
     "demo": "build, run, check and time a small quantized network",
+    "generate": "write a conformance suite",
+    "materialize": "write the inputs and results of lazy tests",
+    "fuzz": "compare another executor with the specification on random graphs",
 }
 
 SUCCESS, FINDING, UNUSABLE = 0, 1, 2

@@ -35,7 +35,7 @@ class Builder:
         """With `parent`, build a sub-graph for its COND_IF or WHILE_LOOP. The two share their variables."""
         self._name, self._parent = name, parent
         self._inputs: list[Value] = []
-        self._nodes: list[Node] = []
+        self.nodes: list[Node] = []
         self._variables: dict[str, Value] = parent._variables if parent else {}
         self._names: set[str] = parent._names if parent else set()
 
@@ -50,7 +50,7 @@ class Builder:
         data, dtype = _typed(array, dtype)
         op = "CONST_SHAPE" if dtype is DType.SHAPE else "CONST"
         value = Value(self._claim(name, op), dtype, data.shape, data)
-        self._nodes.append(Node(op, [], [value]))
+        self.nodes.append(Node(op, [], [value]))
         return value
 
     def variable(self, name: str, dtype: DType, shape: Sequence[int], initial: Any = None) -> None:
@@ -90,7 +90,7 @@ class Builder:
         row = _choose_row(operator, given, attrs, dtype)
         if operator.has_acc_type and attrs["acc_type"] is None:
             attrs["acc_type"] = row.types["acc_t"]
-        count = len(self._nodes)
+        count = len(self.nodes)
         try:
             inputs = [self._operand(operand, item, row, attrs) for operand, item in given]
             node = Node(operator.name, inputs, [], attrs)
@@ -100,9 +100,9 @@ class Builder:
                 value.name = self._claim(f"{name}_{index}" if name and len(node.outputs) > 1 else name, node.op)
             infer_shapes(node)
         except (InputError, InvalidGraphError):
-            del self._nodes[count:]
+            del self.nodes[count:]
             raise
-        self._nodes.append(node)
+        self.nodes.append(node)
         if len(operator.outputs) == 1 and not operator.outputs[0].variadic:
             return node.outputs[0]
         return node.outputs if operator.outputs else None
@@ -123,7 +123,7 @@ class Builder:
                 for name, value in outputs.items()
             ]
         results = [outputs] if isinstance(outputs, Value) else list(outputs)
-        graph = Graph(list(self._inputs), results, list(self._nodes), name=self._name)
+        graph = Graph(list(self._inputs), results, list(self.nodes), name=self._name)
         if self._parent is None:
             graph.variables = dict(self._variables)
             check(graph)

@@ -60,7 +60,7 @@ def specialise(graph: Graph, inputs: Sequence[Array]) -> Graph:
 
 
 def _bound(declared: Value, array: Array) -> Value:
-    given = Value(declared.name, declared.dtype, tuple(map(int, np.shape(array))))
+    given = replace(declared, shape=tuple(map(int, np.shape(array))), unranked=False)
     is_shape = declared.dtype is DType.SHAPE
     if differ(as_known(declared), given) or (given.rank != 1 if is_shape else 0 in given.shape):
         raise InputError(

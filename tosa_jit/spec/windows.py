@@ -71,7 +71,7 @@ class _Window:
                 "the window must fit the padded input",
                 when=lambda n: any(travel < 0 for travel in self.travels(n)),
                 found=lambda n: self.show(n, lambda travel, stride: travel < 0),
-                provoke=lambda n: [{"input": grown(n.input, 1, 1 - n.IH), "pad": (0,) * len(n.pad)}],
+                provoke=lambda n: [{"input": grown(n.input, 1, 1 - n.input.shape[1]), "pad": (0,) * len(n.pad)}],
             ),
             Rule(
                 "stride_not_exact",

@@ -1,0 +1,56 @@
+"""`tosa-jit generate`: write a conformance suite."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tosa_jit.cli import SUCCESS, printable
+from tosa_jit.cli.arguments import add_json
+from tosa_jit.conformance.generate.arguments import add_generator_arguments, at_least
+from tosa_jit.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder, or an earlier suite's")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="generator arguments and selection, as JSON")
+    parser.add_argument("--ops", metavar="A,B", help="only these operators")
+    parser.add_argument("--per-op", type=at_least(1), metavar="N", help="N tests for each, up to a quarter negative")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--lazy", action="store_true", help="store descriptions of the data, and no tensors")
+    parser.add_argument("--emit-cpp", action="store_true", help="also write the metadata as C++ string constants")
+    add_json(parser)
+    add_generator_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from tosa_jit.conformance.generate.config import choose_groups
+    from tosa_jit.conformance.generate.plan import plan
+    from tosa_jit.conformance.generate.writer import claim_folder, write_test
+
+    notes: dict[str, None] = {}
+
+    def note(text: str) -> None:
+        if text not in notes and not args.json:
+            print(f"note: {printable(text)}", file=sys.stderr)
+        notes[text] = None
+
+    counts: Counter[str] = Counter()
+    kinds = dict.fromkeys(("positive", "negative", "level"), 0)
+    for group in choose_groups(args, note):
+        left = args.per_op and args.per_op - counts[group.subject.name]
+        for test in plan(group, args.seed, left, note):
+            if not counts:
+                claim_folder(args.folder)
+            write_test(args.folder / test.group / test.name, test, lazy=args.lazy, cpp=args.emit_cpp)
+            counts[test.group] += 1
+            kinds["level" if "_LEVEL_" in test.name else "negative" if test.rule else "positive"] += 1
+    if not counts:
+        raise InputError(f"no test fits these options{''.join(f'; {text}' for text in notes if args.json)}")
+    if args.json:
+        print(json.dumps({"tests": counts.total(), **kinds, "operators": counts, "notes": list(notes)}))
+    else:
+        shares = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        print(f"{counts.total()} tests of {len(counts)} operators in {printable(str(args.folder))}: {shares}")
+    return SUCCESS

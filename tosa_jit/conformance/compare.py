@@ -1,0 +1,45 @@
+"""Judge what an implementation returned for a whole case."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tosa_jit import oracle
+from tosa_jit.conformance import accuracy
+from tosa_jit.conformance.construct import Case
+from tosa_jit.conformance.verifier import Reference, verify
+from tosa_jit.dtypes import Array
+from tosa_jit.ir import Value
+from tosa_jit.oracle.numerics import widen
+
+
+def differences(case: Case, outputs: Mapping[str, Array]) -> list[str]:
+    """Why `outputs` are wrong for `case`; empty if they are right. Raises what the oracle raises.
+
+    Each operator that yields an output is held to its accuracy rule. Later operators are then judged on that output
+    as the implementation gave it, so that permitted errors do not add up.
+    """
+    graph = case.graph
+    if list(outputs) != (names := list(dict.fromkeys(value.name for value in graph.outputs))):
+        return [f"expected the outputs {names}, found {list(outputs)}"]
+    if graph.variables or any(node.op == "CUSTOM" for node in graph.walk()):  # no operator of these stands alone
+        expected = oracle.run(graph, case.inputs, custom=case.custom)
+        return [text for value in graph.outputs for text in _unequal(value, outputs[value.name], expected[value.name])]
+    arrays = dict(zip(graph.inputs, map(np.asarray, case.inputs), strict=True))
+    found = [text for x in graph.outputs if x in arrays for text in _unequal(x, outputs[x.name], arrays[x])]
+    for node in graph.nodes:
+        inputs = [arrays[value] for value in node.inputs]
+        results = oracle.evaluate(node, inputs)
+        given = [outputs[x.name] if x in graph.outputs else own for x, own in zip(node.outputs, results, strict=True)]
+        if any(value in graph.outputs for value in node.outputs):
+            found += map(str, accuracy.check(node, inputs, given, case.test_set))
+        if found:
+            break
+        arrays.update(zip(node.outputs, given, strict=True))
+    return found
+
+
+def _unequal(value: Value, actual: Array, expected: Array) -> list[str]:
+    rule = {"mode": "EXACT", "data_type": value.dtype.name}
+    failure = verify(actual, Reference(rule, widen(expected) if value.dtype.is_float else expected))
+    return [f"'{value.name}': {failure}"] if failure else []

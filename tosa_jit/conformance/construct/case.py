@@ -1,0 +1,80 @@
+"""A graph with its inputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tosa_jit.datagen import Lazy
+from tosa_jit.dtypes import Array
+from tosa_jit.ir import Graph, Node, Value
+
+CUSTOM_KEY = ("tosa_jit", "reverse_list")
+
+
+def _reverse_list(inputs: list[Array], implementation_attrs: bytes) -> list[Array]:
+    return inputs[::-1]
+
+
+@dataclass(repr=False)
+class Case:
+    """`inputs` are in the graph's order. `test_set` is set if they are one of the specification's dot-product sets."""
+
+    graph: Graph
+    inputs: list[Any]
+    test_set: int | None = None
+
+    @property
+    def custom(self) -> dict[tuple[str, str], Any]:
+        """The `custom` option that runs the CUSTOM operator of constructed cases, which reverses its list."""
+        return {CUSTOM_KEY: _reverse_list}
+
+    @property
+    def operators(self) -> list[Node]:
+        """The nodes, those of sub-graphs included, that are not constants."""
+        return [node for node in self.graph.walk() if not node.op.startswith("CONST")]
+
+    def materialised(self) -> "Case":
+        """Replace every description of data with its array, in place, and return the case."""
+        self.inputs = list(map(np.asarray, self.inputs))
+        for value in (*self.graph.variables.values(), *(out for node in self.graph.walk() for out in node.outputs)):
+            if isinstance(value.data, Lazy):
+                value.data = np.asarray(value.data)
+        return self
+
+    def keeping(self, outputs: Sequence[Value], dead: Iterable[Node] = ()) -> "Case":
+        """The case with other outputs, less all that neither they nor the nodes `dead` need."""
+        needed, kept = set(outputs), set(dead)
+        for node in reversed(self.graph.nodes):
+            if node in kept or not node.outputs or not needed.isdisjoint(node.outputs):
+                kept.add(node)
+                needed.update(node.inputs)
+        inputs = {value: data for value, data in zip(self.graph.inputs, self.inputs, strict=True) if value in needed}
+        nodes = [node for node in self.graph.nodes if node in kept]
+        graph = replace(self.graph, inputs=list(inputs), outputs=list(outputs), nodes=nodes)
+        return Case(graph, list(inputs.values()), self.test_set)
+
+    def __repr__(self) -> str:
+        return "\n".join(["Case:", *_lines(self.graph, self.inputs, "  ")])
+
+
+def _data(data: Any) -> str:
+    if isinstance(data, Lazy):
+        return f"{type(data).__name__}({', '.join(f'{k}={v}' for k, v in list(vars(data).items())[2:])})"[:200]
+    return np.array2string(np.asarray(data).reshape(-1), threshold=12, separator=", ", max_line_width=200)
+
+
+def _lines(graph: Graph, inputs: Sequence[Any], indent: str) -> Iterable[str]:
+    for name, variable in graph.variables.items():
+        yield f"{indent}variable {name}: {variable.type}"
+    for index, value in enumerate(graph.inputs):
+        yield f"{indent}input {value.name}: {value.type}" + (f" = {_data(inputs[index])}" if inputs else "")
+    for node in graph.nodes:
+        arguments = [value.name for value in node.inputs] + [_data(v.data) for v in node.outputs if v.data is not None]
+        arguments += [f"{key}={attr}" for key, attr in node.attrs.items() if not isinstance(attr, Graph)]
+        results = ", ".join(f"{value.name}: {value.type}" for value in node.outputs)
+        yield f"{indent}{results}{' = ' if results else ''}{node.op}({', '.join(arguments)})"
+        for inner in node.subgraphs:
+            yield from _lines(inner, (), indent + "    ")
+    yield f"{indent}return {', '.join(value.name for value in graph.outputs)}"

@@ -1,0 +1,116 @@
+"""Cases that break one named rule: a valid case, edited as the rule's `provoke` says."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from tosa_jit.conformance.construct.case import Case
+from tosa_jit.conformance.construct.choices import Choices
+from tosa_jit.conformance.construct.operators import operator_case
+from tosa_jit.conformance.construct.style import Style
+from tosa_jit.datagen import Constant
+from tosa_jit.dtypes import DType
+from tosa_jit.errors import InvalidGraphError
+from tosa_jit.graph.validate import validate
+from tosa_jit.graph.validate.node import bind
+from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.spec import Operand, Operator, Row
+from tosa_jit.spec.declare import ANY_RANK, Edit
+from tosa_jit.spec.view import View, grown, reshaped, retyped
+
+_ATTEMPTS = 200
+_WRONG_TYPES = (DType.INT8, DType.INT32, DType.FP32, DType.BOOL, DType.INT48)
+Provoke = Callable[[View], Iterable[Edit]]
+
+
+def _single(n: View, operands: Iterable[Operand]) -> list[tuple[Operand, Value]]:
+    return [(operand, getattr(n, operand.name)) for operand in operands if not operand.variadic]
+
+
+def _wrong_ranks(n: View, operator: Operator) -> Iterator[Edit]:
+    for operand, value in _single(n, operator.operands):
+        if operand.min_rank and value.dtype is not DType.SHAPE:
+            yield {operand.name: reshaped(value, value.shape[: operand.min_rank - 1])}
+            if operand.max_rank < ANY_RANK:
+                yield {operand.name: reshaped(value, value.shape + (1,) * (operand.max_rank + 1 - value.rank))}
+
+
+def provocations(operator: Operator) -> dict[str, list[Provoke]]:
+    """How to break each rule of `operator`: its own, and those that follow from its operands and shape rule."""
+    found: dict[str, list[Provoke]] = {}
+    if operator.family in ("constant", "variable", "custom"):
+        return found
+    dims = [dim for operand in operator.inputs for dim in operand.dims]
+    if not operator.is_variadic:
+        found["operand_count"] = [lambda n: [{operator.inputs[-1].name: None}]]
+    if any(operand.type for operand in operator.operands):
+        found["types_unsupported"] = [
+            lambda n: [
+                {operand.name: retyped(value, dtype)}
+                for operand, value in _single(n, operator.operands)
+                for dtype in _WRONG_TYPES
+                if value.dtype is not DType.SHAPE
+            ]
+        ]
+    if any(operand.min_rank for operand in operator.operands if operand.type is not DType.SHAPE):
+        found["rank_out_of_range"] = [lambda n: _wrong_ranks(n, operator)]
+    if any(dim.isdigit() or dims.count(dim) > 1 for dim in dims):
+        found["dimension_mismatch"] = [
+            lambda n: [
+                {operand.name: grown(value, axis)}
+                for operand, value in _single(n, operator.inputs)
+                for axis in range(len(operand.dims))
+            ]
+        ]
+    if operator.shape:
+        found["output_shape_mismatch"] = [
+            lambda n: [
+                {operand.name: grown(value, axis)}
+                for operand, value in _single(n, operator.outputs)
+                for axis in range(value.rank)
+            ]
+        ]
+    for rule in (*operator.error_if, *operator.require):
+        found.setdefault(rule.name, []).append(rule.provoke)
+    return found
+
+
+def error_if_rules(operator: Operator) -> list[str]:
+    """The names of the rules whose breach is an error, and not merely unpredictable."""
+    unpredictable = {
+        rule.name for rule in (*operator.error_if, *operator.require) if rule.error is not InvalidGraphError
+    }
+    return [name for name in provocations(operator) if name not in unpredictable]
+
+
+def negative_case(c: Choices, operator: Operator, rule: str, rows: Iterable[Row], style: Style) -> Case | None:
+    """A case in one of `rows` whose first problem is `rule`, or None if those rows cannot break it."""
+    rows, provokes = list(rows), provocations(operator)[rule]
+    style = replace(style, dynamic=0, undefined=0)
+    for _ in range(_ATTEMPTS):
+        valid = operator_case(c, operator, c.pick(rows), style)
+        node = valid.graph.nodes[-1]
+        n = bind(node, operator, [])
+        assert n is not None
+        for edit in c.shuffled([edit for provoke in provokes for edit in provoke(n)]):
+            case = _edited(valid, node, operator, vars(n) | edit)
+            problems = validate(case.graph, "none")
+            if problems and problems[0].rule == rule:
+                return case
+    return None
+
+
+def _edited(valid: Case, node: Node, operator: Operator, arguments: Edit) -> Case:
+    def flat(operands: Iterable[Operand]) -> list[Value]:
+        lists = (arguments[operand.name] if operand.variadic else [arguments[operand.name]] for operand in operands)
+        return [value for values in lists for value in values if value is not None]
+
+    attrs = {name: arguments[name] for name in node.attrs}
+    node = Node(node.op, flat(operator.inputs), flat(operator.outputs), attrs)
+    operands = list(dict.fromkeys(node.inputs))
+    inputs = [value for value in operands if value.data is None]
+    constants = [
+        Node("CONST_SHAPE" if x.dtype is DType.SHAPE else "CONST", [], [x]) for x in operands if x.data is not None
+    ]
+    data = dict(zip(valid.graph.inputs, valid.inputs, strict=True))
+    graph = Graph(inputs, node.outputs, [*constants, node], version=valid.graph.version)
+    return Case(graph, [data.get(value, Constant(value.shape, value.dtype, 1)) for value in inputs])

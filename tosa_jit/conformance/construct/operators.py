@@ -1,0 +1,109 @@
+"""A valid case of one operator and one type row."""
+
+import math
+from dataclasses import replace
+
+from tosa_jit.conformance.construct import control
+from tosa_jit.conformance.construct.case import Case
+from tosa_jit.conformance.construct.choices import Choices
+from tosa_jit.conformance.construct.data import Domain, domain_of, sum_of_products, without_nan
+from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.steps import apply, leading, rows_taking
+from tosa_jit.conformance.construct.style import Style
+from tosa_jit.datagen import dot_product_inputs
+from tosa_jit.dtypes import DType, Shape
+from tosa_jit.errors import InputError
+from tosa_jit.ir import Node, Value
+from tosa_jit.oracle import DOT_PRODUCTS
+from tosa_jit.spec import OPERATORS, Operand, Operator, Row
+from tosa_jit.spec.resize import MAX_IMAGE
+
+MIN_DOT_PRODUCTS = 1000  # the specification judges the statistics of no fewer results
+_ANY_TENSOR = Operand("input", None)
+
+
+def operator_case(c: Choices, operator: Operator, row: Row, style: Style) -> Case:
+    d = Draft(c, style)
+    if operator.name == "CONST_SHAPE":  # a graph's outputs are tensors, so something must use the shape
+        reshape = OPERATORS["RESHAPE"]
+        return operator_case(
+            c, reshape, c.pick(rows_taking(reshape, style.dtypes) or reshape.rows), replace(style, dynamic=0)
+        )
+    if not row.types:
+        return d.finish(_structured(d, operator))
+    operand = leading(operator) if operator.operands else _ANY_TENSOR
+    (dtype,) = operand.dtypes(row) or row.types.values()
+    shape = leading_shape(d, operator, operand)
+    x = d.tensor(dtype, shape, _leading_domain(d, operator, row, dtype, shape), 100 if operator.name == "CONST" else 0)
+    if operator.family == "constant":
+        return d.finish([x])
+    outputs = control.variable(d, x) if operator.family == "variable" else apply(d, operator, row, x)
+    test_set = _use_test_set(d, d.b.nodes[-1])
+    return replace(d.finish(outputs), test_set=test_set)
+
+
+def fully_connected_case(c: Choices, row: Row, style: Style) -> Case:
+    """What older versions called FULLY_CONNECTED: a 1x1 CONV2D between two RESHAPEs."""
+    conv = OPERATORS["CONV2D"]
+    d = Draft(c, replace(style, fixed={"kernel": (1, 1), "pad": (0,) * 4, "stride": (1, 1), "dilation": (1, 1)}))
+    rows, depth = leading_shape(d, conv, Operand("input", None, "N,IC"))
+    dtype = row.types["in_t"]
+    x = d.tensor(dtype, (rows, depth), _leading_domain(d, conv, row, dtype, (rows, depth)), constant=0)
+    (y,) = apply(d, conv, row, d.b.reshape(x, (rows, 1, 1, depth)))
+    return d.finish([d.b.reshape(y, (rows, y.shape[-1]))])
+
+
+def _structured(d: Draft, operator: Operator) -> list[Value]:
+    values: list[Value] = []
+    for _ in range(d.given("count", d.c.integer(1, 3))):
+        dtype, shape = d.c.pick(d.style.dtypes or control.CARRIED), leading_shape(d, operator, _ANY_TENSOR)
+        if values and d.c.chance(50):
+            dtype, shape = values[-1].dtype, values[-1].shape
+        values.append(d.tensor(dtype, shape, control.small(dtype), constant=0))
+    if operator.name == "CUSTOM":
+        return control.custom(d, values)
+    build = control.cond_if if operator.name == "COND_IF" else control.while_loop
+    return build(d, values, d.given("depth", d.c.pick((1, 1, 1, 2))))
+
+
+def leading_shape(d: Draft, operator: Operator, operand: Operand) -> Shape:
+    style = d.style
+    if style.shape is not None:
+        return style.shape
+    least = max(operand.min_rank, style.long)
+    ranks = [operand.rank] if operand.rank else [rank for rank in style.ranks if least <= rank <= operand.max_rank]
+    if not ranks:
+        raise InputError(f"{operator.name} takes no tensor of rank {' or '.join(map(str, style.ranks))}")
+    sizes = list(d.shape(d.c.pick(ranks)))
+    if operand.dims[:1] == ("N",) and len(sizes) > 2 and not style.long:
+        sizes[0] = min(sizes[0], style.max_batch or d.c.pick((1, 1, 2, 3)))
+    if operator.family == "fourier":
+        sizes[1:] = [min(1 << (size.bit_length() - 1), 8192) for size in sizes[1:]]
+    elif operator.family == "resize":
+        sizes[1:3] = [min(size, MAX_IMAGE) for size in sizes[1:3]]
+    return tuple(sizes)
+
+
+def _leading_domain(d: Draft, operator: Operator, row: Row, dtype: DType, shape: Shape) -> Domain:
+    if operator.name == "CAST" and dtype.is_float and row.types["out_t"].is_int and not d.reckless:
+        return without_nan(dtype)
+    if operator.name in ("RESCALE", "MUL") and dtype.is_int and dtype.bits > 16:
+        top = 1 << d.c.pick((15, dtype.bits - 1, 7, d.c.integer(1, dtype.bits - 1)))
+        return Domain(-top, top - 1)
+    if dtype.is_float and (operator.name == "MATMUL" or "weight_t" in row.types):
+        return sum_of_products(dtype, math.prod(shape[1:]), row.types["out_t"])
+    return domain_of(operator.name, 0, dtype, shape)
+
+
+def _use_test_set(d: Draft, node: Node) -> int | None:
+    """Perhaps give a float dot product the data of one of the specification's test sets, and return its number."""
+    if node.op not in DOT_PRODUCTS or not node.outputs[0].dtype.is_float or node.outputs[0].size < MIN_DOT_PRODUCTS:
+        return None
+    if not d.c.chance(60) or (d.style.floats and d.style.floats != ("-max", "max")):
+        return None
+    test_set = d.c.integer(0, 5)
+    for value, data in zip(node.inputs, dot_product_inputs(node, test_set), strict=False):
+        d.data[value] = data
+        if value.data is not None:
+            value.data = data  # type: ignore[assignment]
+    return test_set

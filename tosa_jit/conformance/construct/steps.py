@@ -1,0 +1,81 @@
+"""Apply one operator to a value, with all its other arguments chosen."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from tosa_jit.conformance.construct import arithmetic, layout, windows
+from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.dtypes import DType
+from tosa_jit.errors import InputError
+from tosa_jit.ir import Value
+from tosa_jit.spec import OPERATORS, Operand, Operator, Row
+
+# What each family needs beyond flags, enumerations, zero points and the accumulator, which follow from declarations.
+FAMILIES: dict[str, Callable[[Draft, Operator, Row, Value], windows.Arguments]] = {
+    "broadcast": arithmetic.broadcast,
+    "concat": layout.concat,
+    "convolution": windows.convolution,
+    "fourier": arithmetic.fourier,
+    "indexed": layout.indexed,
+    "matmul": windows.matmul,
+    "pad": layout.pad,
+    "pool": windows.pool,
+    "reduction": arithmetic.reduction,
+    "rescale": arithmetic.rescale,
+    "reshape": layout.reshape,
+    "resize": windows.resize,
+    "slice": layout.slice_,
+    "tile": layout.tile,
+    "transpose": layout.transpose,
+    "transpose_convolution": windows.transpose_convolution,
+    "unary": arithmetic.unary,
+}
+
+
+def leading(operator: Operator) -> Operand:
+    """The operand that the others are chosen to suit: the first whose type the rows decide."""
+    return next(operand for operand in operator.operands if isinstance(operand.type, str))
+
+
+def apply(d: Draft, operator: Operator, row: Row, x: Value) -> list[Value]:
+    """Add `operator` with `x` as its leading operand, and return its outputs."""
+    arguments: dict[str, Any] = {leading(operator).name: x} | FAMILIES[operator.family](d, operator, row, x)
+    for operand in operator.inputs:
+        if operand.name.endswith("_zp"):
+            (dtype,) = operand.dtypes(row)
+            point = arguments[operand.name] if operand.name in arguments else arithmetic.zero_point(d, dtype)
+            if d.reckless and d.c.chance(d.style.dynamic):  # at run time it may be what the type forbids
+                arguments[operand.name] = d.add(np.ones(1, dtype.numpy), dtype, constant=False)
+            else:
+                arguments[operand.name] = d.parameter(dtype, [point])
+    for attr in operator.attrs:
+        if attr.type is DType:
+            arguments[attr.name] = row.types["acc_t"]
+        elif attr.name not in arguments:
+            arguments[attr.name] = d.given(attr.name, d.c.pick(list(attr.choices) or [False, True]))
+    outputs = d.emit(operator.name, dtype=operator.outputs[0].dtypes(row)[0], **arguments)
+    return outputs if isinstance(outputs, list) else [outputs]
+
+
+def find_operators(names: str | Iterable[str] | None) -> list[Operator]:
+    """The operators of these names, in either case and perhaps in one string with commas. None stands for all."""
+    if names is None:
+        return list(OPERATORS.values())
+    found = []
+    for name in names.split(",") if isinstance(names, str) else names:
+        if (operator := OPERATORS.get(str(name).strip().upper())) is None:
+            near = difflib.get_close_matches(str(name).upper(), OPERATORS, 1)
+            raise InputError(f"there is no operator '{name}'" + (f"; did you mean {near[0].lower()}?" if near else ""))
+        found.append(operator)
+    return list(dict.fromkeys(found))
+
+
+def rows_taking(operator: Operator, dtypes: Collection[DType] | None) -> list[Row]:
+    """The rows whose leading operand has one of `dtypes`. An operator without types has one row, which takes any."""
+    if dtypes is None or not operator.rows[0].types:
+        return list(operator.rows)
+    column = str(leading(operator).type) if operator.operands else "var_t"
+    return [row for row in operator.rows if row.types[column] in dtypes]

@@ -1,0 +1,175 @@
+"""Recipes: all that decides a test, but for the seed. A test's name ends in a digest of its recipe."""
+
+import argparse
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tosa_jit.conformance.construct import Case, Seeded, Style, operator_case
+from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.levels import level_styles
+from tosa_jit.conformance.construct.negative import error_if_rules, negative_case
+from tosa_jit.conformance.construct.operators import fully_connected_case, leading_shape
+from tosa_jit.conformance.construct.steps import FAMILIES, leading, rows_taking
+from tosa_jit.conformance.generate.labels import case_labels, fixed_arguments, row_labels
+from tosa_jit.dtypes import Shape
+from tosa_jit.errors import InputError, RuleError, UnpredictableError
+from tosa_jit.graph.validate import validate
+from tosa_jit.spec import LEVELS, OPERATORS, Operand, Operator, Row
+from tosa_jit.spec.features import V1_0
+
+FULLY_CONNECTED = "fully_connected"
+MAX_ELEMENTS = 1 << 26  # of a test's first operand; others are a few times that, and all must fit level 8K
+_UNWRITABLE = "bound_outside_type"  # a flatbuffer stores CLAMP's bounds in the input's type
+Note = Callable[[str], None]
+
+
+class Test(NamedTuple):
+    """`rule` is the one that a negative or level test breaks."""
+
+    name: str
+    group: str
+    case: Case
+    labels: dict[str, str]
+    rule: str | None = None
+    unpredictable: bool = False
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is tested: an operator under its lower-case name, or `fully_connected`."""
+
+    name: str
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS["CONV2D" if self.name == FULLY_CONNECTED else self.name.upper()]
+
+    @property
+    def operand(self) -> Operand:
+        """The operand that target shapes and ranks are for."""
+        if self.name == FULLY_CONNECTED:
+            return Operand("input", None, "N,IC")
+        return leading(self.operator) if self.operator.family in FAMILIES else Operand("input", None)
+
+    def rows(self, args: argparse.Namespace) -> list[Row]:
+        return [row for row in rows_taking(self.operator, args.target_dtype) if row.since == V1_0]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    subject: Subject
+    row: Row = field(repr=False)
+    style: Style
+    variant: int = 0
+    kind: str = ""  # what a level test adds to the name
+
+    def build(self, seed: int) -> Test:
+        digest = _digest(self, str(self.row))
+        choices, operator = Seeded(seed, digest), self.subject.operator
+        if self.subject.name == FULLY_CONNECTED:
+            case = fully_connected_case(choices, self.row, self.style)
+        else:
+            case = operator_case(choices, operator, self.row, self.style)
+        labels = case_labels(case, operator, self.row, self.variant)
+        shown = [text[:24] for key, text in labels.items() if key not in ("perm", "out_shape")]
+        name = "_".join([self.subject.name, *([self.kind] if self.kind else []), *shown, digest])
+        return Test(name, self.subject.name, case, labels)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=4).hexdigest()
+
+
+def style_of(args: argparse.Namespace) -> Style:
+    style = Style(
+        sizes=args.tensor_dim_range,
+        floats=args.fp_values_range,
+        oversize=bool(args.allow_pooling_and_conv_oversizes),
+        max_dilation=args.max_conv_dilation or Style.max_dilation,
+        max_batch=args.max_batch_size,
+        max_resize=min(args.max_resize_output_dim or Style.max_resize, Style.max_resize),
+        constants=args.num_const_inputs_concat,
+        dtypes=tuple(args.target_dtype) if args.target_dtype else None,
+    )
+    return replace(style, max_elements=1 << 18) if args.tensor_dim_range else style
+
+
+def _shapes(subject: Subject, args: argparse.Namespace, seed: int, turn: int, note: Note) -> Iterator[Shape]:
+    """The target shapes, or one for each rank. All types share them, so that selection can pair the two."""
+    operand, style = subject.operand, style_of(args)
+    most = min(operand.max_rank, LEVELS["8k"].MAX_RANK)
+    usual = range(operand.min_rank, (min(most, 4) if args.tensor_dim_range and not operand.rank else most) + 1)
+    wanted = [(len(shape), shape) for shape in args.target_shape or ()]
+    wanted = wanted or [(rank, None) for rank in args.target_rank or usual] * (3 if operand.rank else 1)
+    for index, (rank, shape) in enumerate(wanted):
+        if not operand.min_rank <= rank <= most or (shape and args.target_rank and rank not in args.target_rank):
+            target = f"shape {list(shape)}" if shape else f"rank {rank}"
+            note(f"{subject.name}: no tests of {target}: the rank does not fit")
+            continue
+        if shape is None:
+            draft = Draft(Seeded(seed, subject.name, rank, index, turn, style.sizes), replace(style, ranks=(rank,)))
+            shape = leading_shape(draft, subject.operator, operand)
+        if math.prod(shape) > MAX_ELEMENTS:
+            note(f"{subject.name}: no tests of shape {list(shape)}: it has more than {MAX_ELEMENTS} elements")
+        else:
+            yield shape
+
+
+def positive_recipes(subject: Subject, args: argparse.Namespace, seed: int, note: Note, turn: int = 0) -> list[Recipe]:
+    """Every shape with every type and several sets of arguments. Each `turn` gives other tests."""
+    operator, style = subject.operator, style_of(args)
+    has_window = any(attr.name == "stride" for attr in operator.attrs) and subject.name != FULLY_CONNECTED
+    count = args.num_rand_permutations or (4 if has_window else 2 if operator.attrs or len(operator.inputs) > 1 else 1)
+    return [
+        Recipe(subject, row, shaped, turn * count + variant)
+        for shape in dict.fromkeys(_shapes(subject, args, seed, turn, note))
+        for shaped in [replace(style, shape=shape)]
+        for row in subject.rows(args)
+        for variant in range(count)
+    ]
+
+
+def built(recipes: Sequence[Recipe], seed: int, note: Note) -> Iterator[Test]:
+    """The tests, less those that the user's shape or arguments make illegal."""
+    for recipe in recipes:
+        try:
+            yield recipe.build(seed)
+        except (RuleError, InputError) as error:
+            rule = getattr(error, "rule", None) or error
+            note(f"{recipe.subject.name}: no tests of shape {list(recipe.style.shape or ())}: it breaks {rule}")
+
+
+def negative_tests(subject: Subject, rows: Sequence[Row], sizes: tuple[int, int] | None, seed: int) -> Iterator[Test]:
+    """One test for each ERROR_IF rule that these rows can break."""
+    style = Style(sizes=sizes, ranks=(1, 2, 3), max_elements=256, floats=("-2", "2"))
+    for rule in error_if_rules(subject.operator) if rows else ():
+        digest = _digest(subject, rule, list(map(str, rows)), sizes)
+        if rule != _UNWRITABLE and (case := negative_case(Seeded(seed, digest), subject.operator, rule, rows, style)):
+            yield Test(f"{subject.name}_ERRORIF_{rule}_{digest}", subject.name, case, {}, rule)
+
+
+def level_tests(subject: Subject, rows: Sequence[Row], seed: int) -> Iterator[Test]:
+    """For each limit of level 8K, a test that reaches it and must run, and one that exceeds it and must not."""
+    for beyond in (False, True) if rows and subject.name != FULLY_CONNECTED else ():
+        for limit, style in level_styles(subject.operator, beyond).items():
+            row = Seeded(seed, subject, limit).pick(rows)
+            kind = f"LEVEL_{limit}_{'exceeded' if beyond else 'reached'}"
+            test = Recipe(subject, row, replace(style, floats=("-2", "2")), kind=kind).build(seed)
+            if beyond:
+                problem = validate(test.case.graph, "8k")[0]
+                test = test._replace(rule=problem.rule, unpredictable=problem.error is UnpredictableError)
+            yield test
+
+
+def wanted_recipe(subject: Subject, like: Recipe, labels: dict[str, str]) -> Recipe | None:
+    """`like`, changed to have the parameters `labels`, or None if no type row has them."""
+    fixed = fixed_arguments(labels)
+    shape = fixed.pop("shape", like.style.shape)
+    for row in (like.row, *subject.operator.rows):
+        if all(labels.get(key, text) == text for key, text in row_labels(subject.operator, row).items()):
+            fits = len(shape) <= LEVELS["8k"].MAX_RANK and 0 < math.prod(shape) <= MAX_ELEMENTS
+            return Recipe(subject, row, replace(like.style, shape=shape, fixed=fixed)) if fits else None
+    return None

@@ -1,0 +1,208 @@
+"""Write a test as a folder in Arm's layout, and turn a lazy folder into a full one.
+
+A lazy test stores no tensors. Its larger constants are inputs of its graph, described with `input_type` CONSTANT;
+`materialize` makes them constants again.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosa_jit import api
+from tosa_jit.conformance.accuracy import compliance, graph_references
+from tosa_jit.conformance.construct import Case
+from tosa_jit.conformance.generate.recipes import Test
+from tosa_jit.conformance.suite.folder import DESC, LEVEL_8K_TAG, UNPREDICTABLE_TAG, Folder
+from tosa_jit.conformance.verifier import Reference
+from tosa_jit.datagen import Fixed, Lazy, to_metadata
+from tosa_jit.datagen.metadata import PREFIX
+from tosa_jit.errors import FormatError, InputError
+from tosa_jit.formats.files import Chunks, write_files
+from tosa_jit.formats.graph_files import encode_graph
+from tosa_jit.formats.npy import write_npy
+from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.spec import OPERATORS
+
+MARKER = "tosa-jit-suite.json"
+_GRAPH = "test.tosa"
+_SCHEMA = "1.2"  # of Arm's test descriptions
+_OWN_FILES = re.compile(r"desc\.json|test\.tosa|(input|(bounds_)?result)-\d+\.npy|meta_(data_gen|compliance)\.cpp")
+_MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
+_STAND_IN = ".data"  # ends the name of the input that stands for a constant that is itself an output
+
+
+def check_folder(root: Path) -> None:
+    """`root` must be new, empty or a suite's folder already."""
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is not a folder")
+    if root.exists() and not (root / MARKER).is_file() and (other := next(root.iterdir(), None)):
+        raise InputError(f"{root} holds other files, such as {other.name}; name a new or empty folder")
+
+
+def claim_folder(root: Path) -> None:
+    check_folder(root)
+    root.mkdir(parents=True, exist_ok=True)
+    write_files({root / MARKER: [b'{"generator": "tosa-jit"}\n']})
+
+
+def _clear(folder: Path) -> None:
+    """Leave `folder` empty, if all that it holds is an earlier form of the test."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = sorted(folder.iterdir(), key=lambda file: file.name != DESC)  # without it, what is left is no test
+    if other := next((file for file in files if not _OWN_FILES.fullmatch(file.name)), None):
+        raise InputError(f"{folder} holds other files, such as {other.name}; it is not overwritten")
+    for file in files:
+        file.unlink()
+
+
+def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = False, described: bool = True) -> None:
+    """Without `described`, the inputs are arrays that exist only as files."""
+    case, graph = test.case, test.case.graph
+    data = dict(zip(graph.inputs, case.inputs, strict=True))
+    constants = _large_constants(graph)
+    meta: dict[str, Any] = {}
+    references = {} if lazy or test.rule else graph_references(graph, case.inputs, case.test_set)
+    if described:
+        meta["data_gen"] = {"version": _SCHEMA, "tensors": dict(_descriptions(graph, data, constants))}
+    if not test.rule:
+        rules = _rules(case) if described else {name: reference.rule for name, reference in references.items()}
+        meta["compliance"] = {"version": _SCHEMA, "tensors": rules}
+    if lazy:
+        graph = _promoted(graph, constants)
+    outputs = list(dict.fromkeys(value.name for value in graph.outputs))
+    desc: dict[str, Any] = {
+        "tosa_file": _GRAPH,
+        **_input_lists(graph),
+        "ofm_name": outputs,
+        "ofm_file": [f"result-{index}.npy" for index in range(len(outputs))],
+        "expected_failure": test.rule is not None,
+        **({"expected_failure_desc": test.rule} if test.rule else {}),
+        "tag": [LEVEL_8K_TAG] + [UNPREDICTABLE_TAG] * test.unpredictable,
+        "version": _SCHEMA,
+        "meta": meta,
+    }
+    files: dict[Path, Chunks] = {folder / _GRAPH: encode_graph(graph, ".tosa")}
+    if cpp:
+        files |= {folder / f"meta_{key}.cpp": [_cpp(test.name, key, value)] for key, value in meta.items()}
+    _clear(folder)
+    if not lazy:
+        for file, array in zip(desc["ifm_file"], data.values(), strict=True):
+            write_npy(folder / file, np.asarray(array))
+        for name, file in zip(outputs, desc["ofm_file"], strict=True) if references else ():
+            _write_result(folder / file, references[name])
+    write_files(files | {folder / DESC: [_json(desc)]})
+
+
+def _json(desc: Mapping[str, Any]) -> bytes:
+    """One line for each key: short enough for a lazy test, and still readable."""
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in desc.items())
+    return f"{{\n{lines}\n}}\n".encode()
+
+
+def _cpp(name: str, key: str, value: Any) -> bytes:
+    symbol = f"json_{'tdg' if key == 'data_gen' else 'tvf'}_config_{re.sub(r'[^A-Za-z0-9]', '_', name)}"
+    return f"// meta.{key} of the test {name}\nconst char* {symbol} = {json.dumps(json.dumps(value))};\n".encode()
+
+
+def _input_lists(graph: Graph) -> dict[str, list[str]]:
+    names = [value.name for value in graph.inputs]
+    return {"ifm_name": names, "ifm_file": [f"input-{index}.npy" for index in range(len(names))]}
+
+
+def _write_result(file: Path, reference: Reference) -> None:
+    if reference.bound is not None:  # first, since a result without its bounds would be judged by other ones
+        write_npy(file.with_name(f"bounds_{file.name}"), reference.bound)
+    write_npy(file, reference.value)
+
+
+def _large_constants(graph: Graph) -> dict[Value, str]:
+    """The described constants that a lazy test takes as inputs, each with the name of that input."""
+    fixed = {
+        value
+        for node in graph.nodes
+        for operand, value in zip(OPERATORS[node.op].inputs, node.inputs, strict=False)
+        if operand.constant
+    }
+    values = (value for node in graph.nodes for value in node.outputs if isinstance(value.data, Lazy))
+    large = (value for value in values if value.size > _MAX_STORED and value not in fixed)
+    return {value: value.name + _STAND_IN * (value in graph.outputs) for value in large}
+
+
+def _descriptions(graph: Graph, data: Mapping[Value, Any], constants: Mapping[Value, str]) -> Iterator[tuple[str, Any]]:
+    uses = {value: (node.op, index) for node in graph.nodes for index, value in enumerate(node.inputs)}
+    for value in (*data, *constants):
+        lazy = data.get(value, value.data)
+        if not isinstance(lazy, Lazy):
+            lazy = Fixed(value.shape, value.dtype, lazy.reshape(-1).tolist())
+        entry = to_metadata(lazy, *uses.get(value, ("CONST", 0)), constant=value in constants)
+        yield constants.get(value, value.name), entry
+
+
+def _rules(case: Case) -> dict[str, Any]:
+    """The rule for each output. One operator, perhaps between RESHAPEs, needs no evaluation to find them."""
+    graph = case.graph
+    nodes = [node for node in case.operators if node.op != "RESHAPE"] or graph.nodes[-1:]
+    if len(nodes) > 1 or graph.variables or nodes[0].subgraphs:
+        return {name: found.rule for name, found in graph_references(graph, case.inputs, case.test_set).items()}
+    data = dict(zip(graph.inputs, case.inputs, strict=True))
+    rules = compliance(nodes[0], [data.get(value, value.data) for value in nodes[0].inputs], case.test_set)
+    return {value.name: rule | {"shape": list(value.shape)} for value, rule in zip(graph.outputs, rules, strict=True)}
+
+
+def _promoted(graph: Graph, constants: Mapping[Value, str]) -> Graph:
+    inputs = {value: replace(value, name=name, data=None) for value, name in constants.items()}
+    results = {value: replace(value, data=None) for value in constants if value in graph.outputs}
+    nodes = [
+        replace(node, inputs=[inputs.get(value, value) for value in node.inputs])
+        for node in graph.nodes
+        if constants.keys().isdisjoint(node.outputs)
+    ]
+    nodes += [Node("IDENTITY", [inputs[value]], [result]) for value, result in results.items()]
+    outputs = [results.get(value, value) for value in graph.outputs]
+    return replace(graph, inputs=[*graph.inputs, *inputs.values()], outputs=outputs, nodes=nodes)
+
+
+def _demote(graph: Graph, arrays: Mapping[str, Any]) -> None:
+    for value in [value for value in graph.inputs if value.name in arrays]:
+        graph.inputs.remove(value)
+        array = np.asarray(arrays[value.name])
+        if (array.shape, array.dtype) != (value.shape, value.dtype.numpy):
+            raise FormatError(f"{graph.source}: the description of '{value.name}' does not fit its type, {value.type}")
+        if value.name.endswith(_STAND_IN) and len(graph.nodes) == 1:
+            (value,) = graph.nodes.pop().outputs
+        value.data = array
+        graph.nodes.insert(0, Node("CONST", [], [value]))
+
+
+def materialize(test: Folder) -> bool:
+    """Write the inputs and results that a test lacks, and return whether it lacked any."""
+    job, desc = test.job, test.desc
+    missing = {name: source for name, source in job.inputs.items() if not isinstance(source, Path)}
+    results = (
+        {} if test.expected_error else {name: file for name, file in test.result_files.items() if not file.exists()}
+    )
+    references = {file: test.reference(name) for name, file in results.items()}
+    described = desc.at("meta", {}).at("data_gen", {}).at("tensors", {}).value
+    constants = {
+        name: source
+        for name, source in missing.items()
+        if described[name].get("input_type") == "CONSTANT" and described[name]["generator"].startswith(PREFIX)
+    }
+    files = dict(zip(job.inputs, desc.at("ifm_file").items(), strict=True))
+    for name in missing.keys() - constants.keys():
+        write_npy(files[name].path(), np.asarray(missing[name]))
+    for file, reference in references.items():
+        _write_result(file, reference)
+    if constants:
+        path = desc.at("tosa_file").path()
+        graph = api.load(path)
+        _demote(graph, constants)
+        kept = {name: file.value for name, file in files.items() if name not in constants}
+        changed = desc.value | {"ifm_name": list(kept), "ifm_file": list(kept.values())}
+        write_files({path: encode_graph(graph, path.suffix), test.desc_file: [_json(changed)]})
+    return bool(missing or results)
