@@ -46,7 +46,6 @@ class Chain(NamedTuple):
     reducer: str = ""  # a primitive, or "checked_add", whose address for failures ends `args`
 
 
-
 class Transpose(NamedTuple):
     """Copies a block whose source is dense along rows and whose target is dense along columns.
 
@@ -61,7 +60,6 @@ class Transpose(NamedTuple):
     packed: bool
 
 
-
 class Gemm(NamedTuple):
     """Sets the block's sums to initial values + pixels x weights, in tiles of `rows` x `vectors` registers.
 
@@ -73,6 +71,7 @@ class Gemm(NamedTuple):
     panels   word[panel, depth, tile width], zero past the true depth and width
     batch    bytes between the panels of one batch entry and the next
     initial  one sum for each column of the panels
+    batch    bytes between the initial sums of one batch entry and the next
     pitch    bytes between the sums of neighbouring pixels
 
     Whole tiles are written at the frame's target. Each sum takes its terms in order; integers wrap.
@@ -81,7 +80,6 @@ class Gemm(NamedTuple):
     operand: str
     rows: int
     vectors: int
-
 
 
 class Depthwise(NamedTuple):
@@ -108,7 +106,6 @@ class Depthwise(NamedTuple):
     run: int
     stride: int
     dilation: int
-
 
 
 class Driver(NamedTuple):

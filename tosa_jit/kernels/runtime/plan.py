@@ -57,7 +57,9 @@ class Plan:
         self._inner += range(first_patch, len(self._words), 3)
         scratch = pool.aligned(frame * self.threads, zeroed=True)
         flag = np.zeros(1, np.int64) if failed is None else failed
-        header = abi.Plan(table, self.count, scratch, frame, pool.POOL.address, flag, 8 * first_patch, len(patches) // 3)
+        header = abi.Plan(
+            table, self.count, scratch, frame, pool.POOL.address, flag, 8 * first_patch, len(patches) // 3
+        )
         start = self._table(header)
         self._inner += [start // 8 + abi.Plan._fields.index(field) for field in ("steps", "patches")]
         base = self._words.buffer_info()[0]
@@ -91,7 +93,7 @@ class Plan:
         return start * 8
 
     def advance(self, index: int = 0) -> int:
-        """Run from step `index` until the scheduler stops, and return the step to go on from."""
+        """Run from step `index` and return what `scheduler.run` does."""
         if self.threads > pool.POOL.awake:
             pool.POOL.wake(self.threads)
         return self._run(self._address, index, self.threads)

@@ -86,7 +86,8 @@ def work(pool: int, thread: int, _unused: int) -> int:
 def run(address: int, index: int, threads: int) -> int:
     """Run a plan from step `index` on at most `threads` threads, and return the step to go on from.
 
-    It stops at the end, after a RETURN step, once a check has failed, and now and then for Python's signals.
+    It stops at the end, and now and then for Python's signals. After a RETURN step the result is negated. Once a
+    check has failed, it is one more than the number of steps.
     """
     plan = record(Plan, address, 0)
     for patch in range(plan.patch_count):
@@ -103,6 +104,7 @@ def run(address: int, index: int, threads: int) -> int:
         sharers = min(step.threads, threads)
         if not step.driver:
             if step.chunks == RETURN:
+                index = -index
                 break
             if step.chunks == JUMP or not read_byte(step.args):
                 index = step.threads
@@ -124,4 +126,4 @@ def run(address: int, index: int, threads: int) -> int:
     if threads > 1:
         release(pool + 8 * RUNNING, 0)
         release(pool + 8 * TAKEN, 0)
-    return index
+    return plan.count + 1 if words(plan.failed)[0] else index

@@ -1,0 +1,171 @@
+"""A static graph as a linked plan with its memory, and one run of it."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.errors import LimitError
+from tosa_jit.graph import memory
+from tosa_jit.graph.inputs import conform, fits, read_as_unsigned
+from tosa_jit.graph.lower import Context
+from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor.expr import load
+from tosa_jit.graph.tensor.program import Steps
+from tosa_jit.graph.tensor.views import Buffer, View, allocate
+from tosa_jit.ir import Graph, Value
+from tosa_jit.kernels.runtime.plan import Movable, Plan, Ref
+from tosa_jit.kernels.runtime.pool import aligned
+
+_COPIED_BYTES = 16 << 10  # copying a smaller input or output is faster than asking numpy for its address
+
+
+class _Port(NamedTuple):
+    """An input or output. A small one has an `array` of its own; steps use a large one where the caller has it."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype[Any] | None  # None if even an array of the right dtype needs a check
+    array: Array | None
+    slot: int  # of its address among the pointers
+
+
+def require_memory(size: int, what: str) -> None:
+    """Refuse to go on if `size` bytes are more than the machine has."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 46
+    if size > total:
+        raise LimitError(f"{what} needs {size / 2**30:.1f} GiB, but this machine has {total / 2**30:.1f} GiB")
+
+
+class Executor:
+    """Runs one call at a time."""
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        program = context.program
+        for node in graph.walk():
+            for value in node.outputs:
+                require_memory(value.size * value.dtype.numpy.itemsize, f"{node}, a {value.type},")
+        inputs = [allocate(context.lane(value), value.shape) for value in graph.inputs]
+        taken = {view.buffer for view in inputs}
+        outputs = []
+        for view in context.lower(graph, [load(view) for view in inputs], outermost=True):
+            if not _can_return(view, taken):
+                view = maps.copy(program, load(view), view.shape)
+            taken.add(view.buffer)
+            outputs.append(view)
+
+        self.graph, self.program, self.threads = graph, program, program.threads
+        self._precise, self._callbacks = context.precise, context.callbacks
+        self._unsigned = read_as_unsigned(graph)
+        self._status = np.zeros(2 + 2 * len(program.sites), np.int64)
+        self._pointers = np.zeros(len(taken), np.int64)
+        self._homes: dict[Buffer, int | Movable] = {program.status: self._status.ctypes.data}
+        self._held: list[Array] = []
+        self._inputs, self._outputs = (
+            [self._port(value, view.buffer, context.numpy(value)) for value, view in zip(values, views, strict=True)]
+            for values, views in ((graph.inputs, inputs), (graph.outputs, outputs))
+        )
+        self._large_outputs = [port for port in self._outputs if port.array is None]
+        for index, value in enumerate(graph.inputs):
+            if value.dtype in (DType.INT4, DType.INT48):
+                self._inputs[index] = self._inputs[index]._replace(dtype=None)
+
+        packed = [b for b in program.setup.lives if b in program.main.lives and b.data is None and b not in taken]
+        self.arena, setup_arena = (
+            memory.plan({b: life for b, life in part.lives.items() if self._needs_room(b, skip)}, part.steps)
+            for part, skip in ((program.main, set(packed)), (program.setup, set(packed)))
+        )
+        sizes = [*map(memory.padded, packed)]
+        need = sum(sizes) + self.arena.size + setup_arena.size + sum(view.buffer.size for view in outputs)
+        require_memory(need + program.main.scratch_bytes * program.threads, f"graph '{graph.name}'")
+        starts = np.cumsum([0, *sizes]).tolist()
+        self._held.append(self._place(dict(zip(packed, starts, strict=False)), starts[-1]))
+        if program.setup.steps:
+            held, scratch = len(self._held), self._place(setup_arena.offsets, setup_arena.size)
+            self._finish(self._link(program.setup), 0)
+            del scratch, self._held[held:]
+        self._held.append(self._place(self.arena.offsets, self.arena.size))
+        self.plan = self._link(program.main)
+        program.setup = Steps()
+        self._homes = {buffer: home for buffer, home in self._homes.items() if buffer in program.main.lives}
+
+    def _needs_room(self, buffer: Buffer, skip: set[Buffer]) -> bool:
+        return buffer.data is None and buffer not in self._homes and buffer not in skip
+
+    def _port(self, value: Value, buffer: Buffer, dtype: np.dtype[Any]) -> _Port:
+        slot, array = len(self._homes) - 1, None
+        self._homes[buffer] = Movable(self._pointers.ctypes.data + 8 * slot)
+        if buffer.size <= _COPIED_BYTES:
+            array = aligned(buffer.size).view(dtype).reshape(value.shape)
+            self._homes[buffer] = array.ctypes.data
+        return _Port(value.name, value.shape, dtype, array, slot)
+
+    def _place(self, offsets: dict[Buffer, int], size: int) -> Array:
+        block = aligned(size)
+        start = block.ctypes.data
+        self._homes.update((buffer, start + offset) for buffer, offset in offsets.items())
+        return block
+
+    def _home(self, buffer: Buffer) -> int | Movable:
+        return self._homes[buffer] if buffer.data is None else int(buffer.data.ctypes.data)
+
+    def _link(self, part: Steps) -> Plan:
+        return Plan(part.steps, self.program.isa, part.scratch_bytes, self._home, Ref(self.program.status))
+
+    def _finish(self, plan: Plan, index: int) -> None:
+        """Go on from what the scheduler returned until the plan ends."""
+        while index != plan.count:
+            if index > plan.count:
+                raise self._failure()
+            if index < 0:
+                self._callbacks[-index]()
+            index = plan.advance(abs(index))
+
+    def _failure(self) -> Exception:
+        number = int(np.flatnonzero(self._status[2::2])[0])
+        site, shown = self.program.sites[number], self._status[3 + 2 * number :]
+        error = site.error((shown.view(np.float64) if site.shows_float else shown)[0].item())
+        self._status[:] = 0
+        return error
+
+    def _accept(self, given: Any, port: _Port) -> Array:
+        value = self.graph.inputs[port.slot]
+        if port.array is not None and port.dtype is not None and fits(given, port.array):
+            given.fill(port.array, self.threads)
+            return port.array
+        return conform(given, value, f"input '{value.name}'", self._precise, value in self._unsigned)
+
+    def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
+        held, results = [], {}
+        for port, given in zip(self._inputs, inputs, strict=False):
+            _, shape, dtype, array, slot = port
+            if type(given) is not np.ndarray or given.dtype is not dtype or given.shape != shape:
+                given = self._accept(given, port)
+            if array is None:
+                held.append(np.ascontiguousarray(given))
+                self._pointers[slot] = held[-1].ctypes.data
+            else:
+                array[...] = given
+        large = {port.slot: self._allocate(port) for port in self._large_outputs} if self._large_outputs else {}
+        index = self.plan.advance()
+        if index != self.plan.count:
+            self._finish(self.plan, index)
+        for name, _, _, array, slot in self._outputs:
+            results[name] = large[slot] if array is None else array.copy()
+        return results
+
+    def _allocate(self, port: _Port) -> Array:
+        assert port.dtype is not None
+        array = aligned(math.prod(port.shape) * port.dtype.itemsize).view(port.dtype).reshape(port.shape)
+        self._pointers[port.slot] = array.ctypes.data
+        return array
+
+
+def _can_return(view: View, taken: set[Buffer]) -> bool:
+    """Whether a result fills a buffer that can be the caller's own."""
+    buffer = view.buffer
+    whole = view.is_dense and not view.offset and view.size * view.itemsize == buffer.size
+    return whole and buffer.data is None and not buffer.setup and buffer not in taken

@@ -1,0 +1,16 @@
+"""Turns operators into steps: one function for each, registered with `context.lowers`."""
+
+from tosa_jit.graph.lower import (  # noqa: F401 - importing them fills the table
+    control,
+    conversion,
+    convolution,
+    elementwise,
+    fourier,
+    indexing,
+    layout,
+    pooling,
+    reduction,
+)
+from tosa_jit.graph.lower.context import Context
+
+__all__ = ["Context"]

@@ -1,0 +1,184 @@
+"""The state of one lowering, and the walk over a graph."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.errors import InvalidGraphError, RuleError, UnpredictableError
+from tosa_jit.graph.passes.fusion import Role, stored_values
+from tosa_jit.graph.passes.simplify import EFFECTFUL, simplify
+from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor.expr import Expr, Site, load, param
+from tosa_jit.graph.tensor.program import Program
+from tosa_jit.graph.tensor.views import Buffer, View, allocate, constant, dense
+from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.kernels.runtime.pool import aligned
+from tosa_jit.spec.requires import REQUIRES
+
+Lowering: TypeAlias = Callable[["Context", Node], Expr | Sequence[Expr]]
+Custom: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequence[Array]]]
+_Lowering = TypeVar("_Lowering", bound=Lowering)
+
+LOWERINGS: dict[str, tuple[Lowering, Callable[[Node], Role]]] = {}
+_LONGEST_CHAIN = 200  # operations; longer ones gain nothing and compile slowly
+
+
+def lowers(*ops: str, role: Role | Callable[[Node], Role] = Role.OTHER) -> Callable[[_Lowering], _Lowering]:
+    """Register a function that returns the expression of each output, in the lane type that memory holds it in."""
+
+    def register(function: _Lowering) -> _Lowering:
+        LOWERINGS.update(dict.fromkeys(ops, (function, (lambda _: role) if isinstance(role, Role) else role)))
+        return function
+
+    return register
+
+
+class Shared(NamedTuple):
+    """Memory that both steps and Python use."""
+
+    view: View
+    array: Array
+
+
+class Variable(NamedTuple):
+    value: Shared
+    written: Shared
+
+
+class Context:
+    """Holds the expression of every value so far. Expressions broadcast: their views may have axes of size 1."""
+
+    def __init__(self, program: Program, precise: bool, custom: Custom, variables: Mapping[str, Variable]) -> None:
+        self.program, self.precise, self.custom, self.variables = program, precise, custom, variables
+        self.callbacks: dict[int, Callable[[], None]] = {}  # by the step that follows their RETURN
+        self._exprs: dict[Value, Expr] = {}
+        self._names: dict[Value, tuple[str, ...]] = {}  # the operators in each expression that has not been stored
+        self._node = Node("", [], [])
+
+    def numpy(self, value: Value) -> np.dtype[Any]:
+        return np.dtype(np.float64) if self.precise and value.dtype.is_float else value.dtype.numpy
+
+    def lane(self, value: Value) -> str:
+        """The lane type of a value in memory. Narrow floats are bits, and bools are bytes of 0 or 1."""
+        size = self.numpy(value).itemsize
+        return f"{'f' if value.dtype.is_float and size > 2 else 'i'}{8 * size}"
+
+    def shared(self, value: Value) -> Shared:
+        memory = aligned(value.size * self.numpy(value).itemsize, zeroed=True)
+        buffer = Buffer(memory.size, memory)
+        buffer.setup = False
+        return Shared(dense(buffer, self.lane(value), value.shape), memory.view(self.numpy(value)).reshape(value.shape))
+
+    def expr(self, value: Value) -> Expr:
+        if value not in self._exprs:
+            self._exprs[value] = load(self.view(value))
+        return self._exprs[value]
+
+    def view(self, value: Value) -> View:
+        """The value in memory."""
+        if value.data is not None:
+            with np.errstate(invalid="ignore"):
+                return constant(np.asarray(value.data, self.numpy(value)), self.lane(value))
+        view = maps.realise(self.program, self._exprs[value], value.shape)
+        self._exprs[value] = load(view)
+        self._names.pop(value, None)
+        return view
+
+    def dense(self, value: Value) -> View:
+        view = self.view(value)
+        if view.is_dense:
+            return view
+        with self.program.once(view.buffer.setup):
+            return maps.copy(self.program, load(view), view.shape)
+
+    def reshaped(self, value: Value, shape: Shape) -> Expr:
+        expr = self.expr(value).try_reshape(value.shape, shape)
+        return expr or load(maps.reshaped(self.program, self.view(value), shape))
+
+    def scalar(self, value: Value) -> Expr:
+        """The one element of a value, for use at any rank."""
+        return self.expr(value) if value.data is not None else load(self.view(value).reshape())
+
+    def ints(self, value: Value) -> Shape:
+        """The elements of a shape operand."""
+        return tuple(np.asarray(self.view(value).known()).tolist())
+
+    def decode(self, expr: Expr, dtype: DType) -> Expr:
+        """From the lanes of memory to those of arithmetic."""
+        return Expr("decode", "f32", (expr,), dtype.label) if dtype.is_float and expr.lane[0] == "i" else expr
+
+    def number(self, value: Value) -> Expr:
+        return self.decode(self.expr(value), value.dtype)
+
+    def encode(self, expr: Expr, value: Value) -> Expr:
+        """Round or narrow a result to the lanes that memory holds `value` in."""
+        lane = self.lane(value)
+        if value.dtype.is_float and lane[0] == "i":
+            return Expr("encode", lane, (expr.to("f32"),), value.dtype.label)
+        return expr.to(lane)
+
+    def site(self, rule: str, what: str) -> Site:
+        """A check of the current operator. `what` names the value that its failure shows."""
+        node = self._node
+
+        def error(shown: float) -> RuleError:
+            if rule in REQUIRES:
+                return UnpredictableError(
+                    f"{node} breaks REQUIRE rule {rule}: {what} is {shown}. {REQUIRES[rule]}", rule
+                )
+            return InvalidGraphError(f"{node} breaks ERROR_IF rule {rule}: {what} is {shown}", rule)
+
+        return Site(error)
+
+    def demand(self, good: Expr, site: Site, shown: Expr, shape: Shape = ()) -> None:
+        """Add a step that only checks."""
+        if not good.low:
+            maps.write(self.program, allocate("i8", shape), param(0, "i8").require(good, site, shown))
+
+    def zero_point(self, value: Value, rule: str) -> Expr:
+        """A signed zero point as i32. Only int8 may have one, which is checked here if the validator could not."""
+        if value.dtype is DType.INT8:
+            return self.scalar(value).to("i32")
+        if value.data is None:
+            given = self.decode(self.scalar(value), value.dtype)
+            self.demand(given.equals(0), self.site(rule, f"the {value.dtype} zero point, which must be 0,"), given)
+        return param(0, "i32")
+
+    def lower(self, graph: Graph, inputs: Sequence[Expr], outermost: bool = False) -> list[View]:
+        """Add the steps of a graph and return its outputs. Only the outermost graph is sure to run, so only its
+        constant operators move to the setup."""
+        nodes, outputs = simplify(graph)
+        nodes = [node for node in nodes if not node.outputs or node.outputs[0].data is None]
+        self._exprs.update(
+            (value, expr) for value, expr in zip(graph.inputs, inputs, strict=True) if value.data is None
+        )
+        fixed: set[Value] = set()
+        setup, main = [], []
+        for node in nodes:
+            if outermost and node.op not in EFFECTFUL and all(v.data is not None or v in fixed for v in node.inputs):
+                fixed.update(node.outputs)
+                setup.append(node)
+            else:
+                main.append(node)
+        with self.program.once():
+            self._walk(setup, [v for node in main for v in node.inputs if v in fixed] + outputs)
+        self._walk(main, outputs)
+        return [self.view(value) for value in outputs]
+
+    def _walk(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> None:
+        stored = stored_values(nodes, outputs, lambda node: LOWERINGS[node.op][1](node))
+        for node in nodes:
+            self._node = node
+            names = [name for value in node.inputs for name in self._names.get(value, ())]
+            self.program.sources = sources = tuple(dict.fromkeys([*names[-64:], str(node)]))
+            results = LOWERINGS[node.op][0](self, node)
+            for value, expr in zip(node.outputs, [results] if isinstance(results, Expr) else results, strict=True):
+                self._exprs[value] = expr
+                if expr.op != "load" or expr.deferred:
+                    self._names[value] = sources
+                if expr.weight > _LONGEST_CHAIN:
+                    expr.weight = len(expr.nodes())
+                if value in stored or expr.weight > _LONGEST_CHAIN:
+                    self.view(value)

@@ -1,0 +1,128 @@
+"""Convolutions and MATMUL."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from tosa_jit.dtypes import DType
+from tosa_jit.graph.lower.accumulate import EXACT, Sum, deferred, image, slides_of, trimmed
+from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.passes.fusion import Role
+from tosa_jit.graph.tensor import channelwise, maps, products
+from tosa_jit.graph.tensor.expr import Expr, load
+from tosa_jit.graph.tensor.views import View, allocate
+from tosa_jit.graph.tensor.windows import Slide, Source
+from tosa_jit.ir import Node
+
+
+class _Dense(Sum):
+    """A sum over input channels, on the widest multiplication that is exact for the node's types."""
+
+    def __init__(self, c: Context, node: Node, terms: int) -> None:
+        super().__init__(c, node, terms)
+        self.operand = self.lane
+        if not self.is_float:
+            bytewise = self.x.dtype is DType.INT8 and self.input_zp.is_constant and self.weight_zp.within(0, 0)
+            self.lane = "i32" if self.bound <= EXACT["i32"] else "f64"
+            self.operand = "f64" if self.lane == "f64" else "i8" if bytewise and c.program.isa.byte_dot else "i16"
+
+    def emit(self, x: View, slides: Sequence[Slide], w: View, target: View, expr: Expr, sums: View) -> None:
+        """`w` has the axes of `products.Weights`."""
+        slides, w = trimmed(x, slides, w)
+        weights = products.Weights(self.centred(load(w), self.w, self.weight_zp, self.operand), w.shape)
+        source, shift = Source(x, slides, self.operand, self.converter(self.operand)), 0
+        if self.operand == "i8":
+            flip = -128 if self.c.program.isa.byte_dot == "unsigned" else 0
+            source = Source(x, slides, "i8", (lambda byte: byte ^ flip) if flip else None, self.input_zp.detail ^ flip)
+            shift = self.input_zp.detail - flip
+        products.multiply(self.c.program, source, weights, self.initial(*weights, shift), target, expr, sums.buffer)
+
+    def result(self, x: View, slides: Sequence[Slide], w: View) -> Expr:
+        shape = x.shape[0], *[slide.outputs for slide in slides], w.shape[1]
+        return self.finish(deferred(self.lane, shape, self.output, lambda *rest: self.emit(x, slides, w, *rest)))
+
+
+@lowers("CONV2D", "CONV3D", role=Role.TILE)
+def _convolution(c: Context, node: Node) -> Expr:
+    x, w = image(c, node.inputs[0]), c.view(node.inputs[1])
+    slides = slides_of(node, w.shape[1:-1])
+    w = w.reshape(1, w.shape[0], *[slide.taps for slide in slides], w.shape[-1])
+    return _Dense(c, node, math.prod(w.shape[2:])).result(x, slides, w)
+
+
+@lowers("MATMUL", role=Role.TILE)
+def _matmul(c: Context, node: Node) -> Expr:
+    a, b = image(c, node.inputs[0]), c.view(node.inputs[1])
+    batch, depth, columns = b.shape
+    w = b.permute((0, 2, 1)).reshape(batch, columns, 1, 1, 1, depth)
+    return _Dense(c, node, depth).result(a, (Slide(1), Slide(1), Slide(a.shape[3])), w)
+
+
+def _phases(outputs: int, taps: int, stride: int, pad: int) -> Iterator[tuple[int, int, Slide]]:
+    """For each class of outputs modulo the stride that has taps: its first output, its last tap, and its slide."""
+    for tap in range(min(taps, stride)):
+        behind, first = divmod(tap + pad, stride)
+        count = -(-(taps - tap) // stride)
+        if first < outputs:
+            yield (
+                first,
+                tap + (count - 1) * stride,
+                Slide(-(-(outputs - first) // stride), count, pad=count - 1 + behind),
+            )
+
+
+@lowers("TRANSPOSE_CONV2D", role=Role.TILE)
+def _transposed(c: Context, node: Node) -> Expr:
+    """One dense convolution for each phase of the output."""
+    x, w, output = image(c, node.inputs[0]), c.view(node.inputs[1]), node.outputs[0]
+    taps, (down, across), shape = w.shape[1:3], node.attrs["stride"], (x.shape[0], 1, *output.shape[1:])
+    w = w.reshape(1, w.shape[0], 1, *w.shape[1:])
+    dense = _Dense(c, node, -(-taps[0] // down) * -(-taps[1] // across) * w.shape[5])
+    phases = list(map(_phases, shape[2:4], taps, (down, across), node.attrs["out_pad"][::2]))
+    pairs = list(itertools.product(*phases))
+
+    def emit(target: View, expr: Expr, sums: View) -> None:
+        for (top, tap_y, high), (left, tap_x, wide) in pairs:
+
+            def phase(view: View, top: int = top, left: int = left, y: Slide = high, x: Slide = wide) -> View:
+                return view.cut(2, top, y.outputs, down).cut(3, left, x.outputs, across)
+
+            part = w.cut(3, tap_y, high.taps, -down).cut(4, tap_x, wide.taps, -across)
+            dense.emit(x, (Slide(1), high, wide), part, phase(target), expr.map_views(phase), sums)
+
+    if down <= taps[0] and across <= taps[1]:
+        return dense.finish(deferred(dense.lane, shape, output, emit))
+    sums = allocate(dense.lane, shape)  # some outputs have no tap, and keep what the sums start from
+    maps.write(c.program, sums, dense.initial(load(w), w.shape))
+    placeholder = allocate(dense.lane, shape)
+    emit(sums, load(placeholder), placeholder)
+    return dense.finish(load(sums.reshape(*output.shape)))
+
+
+@lowers("DEPTHWISE_CONV2D", role=Role.TILE)
+def _depthwise(c: Context, node: Node) -> Expr:
+    """Small integers are multiplied as f32, which is exact and has a fused multiply-add everywhere."""
+    program, x, w, output = c.program, image(c, node.inputs[0]), c.dense(node.inputs[1]), node.outputs[0]
+    channels, multiplier = output.shape[3], w.shape[3]
+    if multiplier > 1:
+        x = maps.copy(program, load(x.reshape(*x.shape, 1)), (*x.shape, multiplier)).reshape(*x.shape[:4], channels)
+    slides, w = trimmed(x, slides_of(node, w.shape[:2]), w.reshape(1, *w.shape[:2], channels))
+    total = Sum(c, node, w.size // channels)
+    source, shift = Source(x, slides, total.lane, total.converter(total.lane)), 0
+    if not total.is_float:
+        total.lane = next((lane for lane in ("f32", "i32") if 2 * total.raw_bound <= EXACT[lane]), "f64")
+        source = Source(x, slides, "i16", total.converter("i16"))
+        if total.input_zp.is_constant and total.lane != "f64":
+            shift = total.input_zp.detail
+            source = Source(x, slides, x.lane, None, shift)
+    by_channel = w.permute((3, 0, 1, 2)).reshape(1, channels, *w.shape[:3], 1)
+    centred = total.centred(load(by_channel), total.w, total.weight_zp, "i16" if shift else total.lane)
+    initial = total.initial(centred, by_channel.shape, shift)
+    factors = total.centred(load(w), total.w, total.weight_zp, total.lane)
+    with program.once(factors.is_fixed):
+        weights = maps.copy(program, factors, w.shape)
+
+    def emit(target: View, expr: Expr, sums: View) -> None:
+        channelwise.slide(program, source, "fma", weights, initial, target, expr, sums.buffer)
+
+    return total.finish(deferred(total.lane, source.result_shape(channels), output, emit))

@@ -1,0 +1,71 @@
+"""Operators that read or write at computed positions: GATHER, SCATTER and RESIZE."""
+
+import numpy as np
+
+from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.lower.reduction import along
+from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor.expr import Expr, apply, confined, load, param, take
+from tosa_jit.graph.tensor.views import View, allocate
+from tosa_jit.ir import Node, Value
+
+
+def _rows(c: Context, indices: Value, count: int) -> Expr:
+    """Checked indices, with a third axis of size 1."""
+    index = load(c.view(indices).reshape(*indices.shape, 1))
+    site = c.site("index_out_of_range", f"an index into {count} rows")
+    return confined(index.require(index.between(0, param(count - 1, index.lane)), site), count).to("i64")
+
+
+def pick(view: View, axis: int, index: Expr) -> Expr:
+    """The elements at the given positions of one axis."""
+    return take(view.cut(axis, 0, 1), index.to("i64") * param(view.strides[axis] // view.itemsize, "i64"))
+
+
+@lowers("GATHER")
+def _gather(c: Context, node: Node) -> Expr:
+    values = c.view(node.inputs[0])
+    return pick(values, 1, _rows(c, node.inputs[1], values.shape[1]))
+
+
+@lowers("SCATTER")
+def _scatter(c: Context, node: Node) -> Expr:
+    values, indices, updates = node.inputs
+    (batch, count, channels), shape = values.shape, (*indices.shape, 1)
+    index, turn = _rows(c, indices, count), along(np.arange(shape[1]), shape, 1, "i32")
+    writers = allocate("i32", (batch, count, 1))  # of two turns with one index, one finds the other's mark
+    maps.write(c.program, writers.cut(1, 0, 1).expand(shape), turn, index)
+    c.demand(pick(writers, 1, index).equals(turn), c.site("index_repeated", "a repeated index"), index, shape)
+    result = maps.copy(c.program, c.expr(values), values.shape)
+    result.buffer.limits = None
+    rows = result.cut(1, 0, 1).expand(updates.shape)
+    maps.write(c.program, rows, load(c.view(updates)), index * param(channels, "i64"))
+    return load(result)
+
+
+@lowers("RESIZE")
+def _resize(c: Context, node: Node) -> Expr:
+    """One axis after the other. The pass that leaves less goes first."""
+    source, output = node.inputs[0], node.outputs[0]
+    view, scales, offsets = c.view(source), c.ints(node.inputs[1]), c.ints(node.inputs[2])
+    bilinear = node.attrs["mode"] == "BILINEAR"
+    result = load(view)
+    shape = view.shape
+    rows_first = output.shape[1] * shape[2] < shape[1] * output.shape[2] and output.shape[1] < shape[1]
+    for turn, axis in enumerate((1, 2) if rows_first else (2, 1)):
+        view, (unit, step) = maps.realise(c.program, result, shape), scales[2 * axis - 2 : 2 * axis]
+        shape = (*shape[:axis], output.shape[axis], *shape[axis + 1 :])
+        whole, part = np.divmod(np.arange(shape[axis]) * step + offsets[axis - 1], unit)
+        ends = np.clip([whole, whole + 1], 0, view.shape[axis] - 1)
+        if not bilinear:
+            result = pick(view, axis, along(np.where(2 * part >= unit, ends[1], ends[0]), shape, axis, "i64"))
+            continue
+        near, far = (c.decode(pick(view, axis, along(end, shape, axis, "i64")), source.dtype) for end in ends)
+        if source.dtype.is_float:
+            weights = [along(share / unit, shape, axis, near.lane) for share in (unit - part, part)]
+            result = apply("fma", far, weights[1], near * weights[0])
+        else:
+            lane, low, high = c.lane(output) if turn else "i32", near.low * unit, near.high * unit
+            weights = [along(share, shape, axis, lane) for share in (unit - part, part)]
+            result = (near.to(lane) * weights[0] + far.to(lane) * weights[1]).assume(low, high)
+    return c.encode(result, output) if bilinear else result

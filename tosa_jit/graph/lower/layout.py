@@ -1,0 +1,74 @@
+"""Operators that move elements. Most become views, or make their producers write in the right place."""
+
+from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.passes.fusion import Role
+from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor.expr import Expr, load
+from tosa_jit.graph.tensor.views import allocate
+from tosa_jit.ir import Node
+
+
+@lowers("RESHAPE", "IDENTITY", role=Role.MOVE)
+def _reshape(c: Context, node: Node) -> Expr:
+    return c.reshaped(node.inputs[0], node.outputs[0].shape)
+
+
+def _transpose_role(node: Node) -> Role:
+    """Work passes through a transpose only if rows stay rows."""
+    shape = node.inputs[0].shape
+    axes = [axis for axis in node.attrs["perms"] if shape[axis] > 1]
+    return Role.MOVE if axes[-1:] == sorted(axes)[-1:] else Role.OTHER
+
+
+@lowers("TRANSPOSE", role=_transpose_role)
+def _transpose(c: Context, node: Node) -> Expr:
+    x = node.inputs[0]
+    expr = c.expr(x) if _transpose_role(node) is Role.MOVE else load(c.view(x))
+    return expr.map_views(lambda view: view.expand(x.shape).permute(node.attrs["perms"]))
+
+
+@lowers("SLICE")
+def _slice(c: Context, node: Node) -> Expr:
+    view = c.view(node.inputs[0])
+    for axis, (start, count) in enumerate(zip(c.ints(node.inputs[1]), node.outputs[0].shape, strict=True)):
+        view = view.cut(axis, start, count)
+    return load(view)
+
+
+@lowers("REVERSE")
+def _reverse(c: Context, node: Node) -> Expr:
+    view, axis = c.view(node.inputs[0]), node.attrs["axis"]
+    return load(view.cut(axis, view.shape[axis] - 1, view.shape[axis], -1))
+
+
+@lowers("TILE")
+def _tile(c: Context, node: Node) -> Expr:
+    view, shape = c.view(node.inputs[0]), node.outputs[0].shape
+    sizes = tuple([size for old, new in zip(view.shape, shape, strict=True) for size in (new // old, old)])
+    repeated = view.moved(sizes, tuple([stride for step in view.strides for stride in (0, step)]))
+    return load(maps.reshaped(c.program, repeated, shape))
+
+
+@lowers("CONCAT")
+def _concat(c: Context, node: Node) -> Expr:
+    output, axis, start = node.outputs[0], node.attrs["axis"], 0
+    target, parts = allocate(c.lane(output), output.shape), [c.expr(value) for value in node.inputs]
+    for value, part in zip(node.inputs, parts, strict=True):
+        maps.write(c.program, target.cut(axis, start, value.shape[axis]), part)
+        start += value.shape[axis]
+    target.buffer.limits = min(part.low for part in parts), max(part.high for part in parts)
+    return load(target)
+
+
+@lowers("PAD")
+def _pad(c: Context, node: Node) -> Expr:
+    x, output, filler = node.inputs[0], node.outputs[0], c.scalar(node.inputs[2])
+    inside = target = allocate(c.lane(output), output.shape)
+    for axis, before in enumerate(c.ints(node.inputs[1])[::2]):
+        end = before + x.shape[axis]
+        for start, count in ((0, before), (end, output.shape[axis] - end)):
+            if count:
+                maps.write(c.program, inside.cut(axis, start, count), filler)
+        inside = inside.cut(axis, before, x.shape[axis])
+    maps.write(c.program, inside, c.expr(x))
+    return load(target)

@@ -1,0 +1,54 @@
+"""Reductions along one axis, and ARGMAX."""
+
+import numpy as np
+
+from tosa_jit.dtypes import Array, Shape
+from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.lower.elementwise import extreme
+from tosa_jit.graph.passes.fusion import Role
+from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor.expr import Expr, load, param
+from tosa_jit.graph.tensor.views import LIMITS
+from tosa_jit.ir import Node
+
+_REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
+
+
+def along(values: Array, shape: Shape, axis: int, lane: str) -> Expr:
+    """One constant for each position of an axis."""
+    return param(values.reshape([-1 if other == axis else 1 for other in range(len(shape))]), lane)
+
+
+@lowers(*_REDUCER, "REDUCE_MAX", "REDUCE_MIN", role=Role.REDUCE)
+def _reduce(c: Context, node: Node) -> Expr:
+    x, shape, axis = c.number(node.inputs[0]), node.inputs[0].shape, node.attrs["axis"]
+    reducer, site = _REDUCER.get(node.op) or extreme(node.op[-3:].lower(), node, x.lane), None
+    low, high = x.low, x.high
+    if reducer == "mul":
+        x = x.to("f64")  # the specification's reference overflows no sooner
+    elif reducer == "add" and x.lane[0] == "i":
+        low, high = min(low * shape[axis], 0), max(high * shape[axis], 0)
+        if low < LIMITS[x.lane][0] or high > LIMITS[x.lane][1]:
+            reducer, site = "checked_add", c.site("sum_overflows", "the term that takes the sum out of range")
+    result = maps.reduce(c.program, x, shape, axis, reducer, site)
+    if x.lane[0] == "i" and reducer not in ("and", "or"):
+        result.buffer.limits = max(low, LIMITS[x.lane][0]), min(high, LIMITS[x.lane][1])
+    return c.encode(load(result), node.outputs[0])
+
+
+@lowers("ARGMAX", role=Role.REDUCE)
+def _argmax(c: Context, node: Node) -> Expr:
+    source, output, axis = node.inputs[0], node.outputs[0], node.attrs["axis"]
+    shape, count = source.shape, source.shape[axis]
+    if source.dtype.is_int and count <= 1 << 16 and source.dtype.bits <= 16:
+        # One pass: below the value, the key holds the index, inverted so that the first of equals wins.
+        key = (c.expr(source).to("i32") << 16) | along(0xFFFF - np.arange(count), shape, axis, "i32")
+        best = load(maps.reduce(c.program, key, shape, axis, "max").reshape(*output.shape))
+        return ((best & 0xFFFF) ^ 0xFFFF).assume(0, count - 1).to(c.lane(output))
+    x = c.decode(load(c.view(source)), source.dtype)
+    best = load(maps.reduce(c.program, x, shape, axis, extreme("max", node, x.lane)))
+    found = x.equals(best) | ~(x.equals(x) | best.equals(best)) if source.dtype.is_float else x.equals(best)
+    index = found.select(along(np.arange(count), shape, axis, "i32"), param(count - 1, "i32"))
+    first = maps.reduce(c.program, index, shape, axis, "min")
+    first.buffer.limits = 0, count - 1
+    return load(first.reshape(*output.shape)).to(c.lane(output))

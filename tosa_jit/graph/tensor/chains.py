@@ -1,0 +1,121 @@
+"""Turns an expression into a chain body and its arguments."""
+
+import functools
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tosa_jit.graph.tensor.expr import Expr, Site
+from tosa_jit.graph.tensor.program import Program
+from tosa_jit.graph.tensor.views import View
+from tosa_jit.kernels import abi
+from tosa_jit.kernels.bodies import DENSE, REVERSED, SAME, STRIDED, Access, Chain, Operation
+from tosa_jit.kernels.runtime.plan import Ref
+
+# Vector instructions, where an operation takes more than one.
+_COST = {"param": 0, "literal": 0, "bits": 0, "mulhi": 5, "div": 10, "sqrt": 10, "look_up": 12, "clz": 14, "check": 3}
+_COST |= {"take": 4, "encode": 8, "decode": 3, "exp": 20, "log": 35, "sigmoid": 32, "tanh": 30, "erf": 28}
+_COST |= {"sin": 35, "cos": 35, "pow": 130}
+_SUM_LANES = 16  # the order of a float reduction must not depend on the instruction set
+_MAX_GATHERED_LANES = 8
+
+
+def cost(expr: Expr) -> int:
+    """About how many instructions one register of results takes."""
+    return 1 + sum(_COST.get(node.op, 1) for node in expr.nodes())
+
+
+def _bits(value: float, lane: str) -> int:
+    if lane[0] != "f":
+        return int(value)
+    return int(struct.unpack("q", struct.pack("f4x" if lane == "f32" else "d", value))[0])
+
+
+@functools.lru_cache(4096)
+def best_lanes(columns: int, most: int, per_register: int) -> int:
+    """The power of two that covers the columns at the least cost."""
+    options = [1 << k for k in range(min(columns, most).bit_length())]
+    return min(options, key=lambda lanes: -(-columns // lanes) * (max(lanes / per_register, 1) + 0.4))
+
+
+class ChainBuilder:
+    """Collects operations and their words. `strides` gives each view's strides over the axes of the step."""
+
+    def __init__(self, program: Program, strides: Mapping[View, Sequence[int]], local: Mapping[View, int]) -> None:
+        self.program, self.strides, self.local = program, strides, local
+        self.operations: list[Operation] = []
+        self.words: list[abi.Word] = [Ref(program.status)]
+        self.axes = len(next(iter(strides.values())))
+        self._positions: dict[Expr, int] = {}
+        self._shared: dict[Any, int] = {}
+        self._varies: list[bool] = []  # whether each operation differs between columns
+        self._widest, self._cost, self._gathers = 1, 0, False
+
+    def _append(self, operation: Operation, words: Sequence[abi.Word] = (), varies: bool = False) -> int:
+        varies = varies or any(self._varies[operand] for operand in operation[2])
+        if varies:
+            self._widest = max(self._widest, abi.ITEMSIZE.get(operation[1], 1))
+            self._cost += _COST.get(operation[0], 1)
+        self.operations.append(operation)
+        self._varies.append(varies)
+        self.words += words
+        return len(self.operations) - 1
+
+    def _pure(self, operation: Operation) -> int:
+        key = operation if operation[0] != "literal" else (operation, repr(operation[3]))  # -0.0 equals 0.0
+        if key not in self._shared:
+            self._shared[key] = self._append(operation)
+        return self._shared[key]
+
+    def _pointer(self, view: View) -> int:
+        if view not in self._shared:
+            strides = self.strides.get(view) or [0] * self.axes
+            size, local = view.itemsize, self.local.get(view, 0)
+            columns = {0: SAME, size: DENSE, -size: REVERSED}.get(strides[-1], STRIDED)
+            self._gathers |= columns == STRIDED
+            access = Access(columns, any(strides[:-1]) or columns == SAME, local)
+            base = 0 if local else self.program.address(view)
+            self._shared[view] = self._append(("pointer", view.lane, (), access), [base, *strides], columns != SAME)
+        return self._shared[view]
+
+    def _add(self, expr: Expr) -> int:
+        positions = self._positions
+        for node in expr.nodes():
+            if node in positions:
+                continue
+            op, operands = node.op, tuple([positions[arg] for arg in node.args])
+            if op == "param":
+                position = self._append((op, node.lane, (), None), [_bits(node.detail, node.lane)])
+            elif op == "check":
+                position = self._append((op, node.lane, operands, None), [self.program.site(node.detail)])
+            elif op in ("load", "take", "look_up"):
+                self._gathers |= op == "take" and self._varies[operands[0]]
+                position = self._pure((op, node.lane, (self._pointer(node.detail), *operands), None))
+            else:
+                position = self._pure((op, node.lane, operands, node.detail))
+            positions[node] = position
+        return positions[expr]
+
+    def store(self, target: View, expr: Expr, index: Expr | None = None) -> "ChainBuilder":
+        operands = [self._add(expr)] + ([self._add(index)] if index else [])
+        self._gathers |= index is not None and self._varies[operands[1]]
+        self._append(("store", target.lane, (self._pointer(target), *operands), None), varies=True)
+        return self
+
+    def finish(self, columns: int, order: str = "rows", reducer: str = "", site: Site | None = None) -> Chain:
+        """Choose the lanes for rows of this many columns."""
+        per_register = self.program.isa.vector_bytes // self._widest
+        looks_up = any(operation[0] == "look_up" for operation in self.operations)
+        if order == "reduce_columns" and self.operations[-1][1][0] == "f":
+            lanes = min(1 << columns.bit_length() - 1, _SUM_LANES)
+        else:
+            registers = 4 if looks_up or (self._cost <= 12 and order != "columns") else 2
+            most = _MAX_GATHERED_LANES if self._gathers else min(registers * per_register, 64)
+            lanes = best_lanes(columns, most, per_register)
+        if site:
+            self.words.append(self.program.site(site))
+        return Chain(tuple(self.operations), self.axes, lanes, order, reducer)
+
+    def cycles(self, elements: int) -> float:
+        per_register = self.program.isa.vector_bytes / self._widest
+        return elements * (self._cost / 2.5 / per_register + self._gathers)

@@ -1,0 +1,378 @@
+"""Lazy lane-wise expressions that track the range of every integer.
+
+Ranges remove checks and clamps that cannot act. A Python number used as an operand becomes part of the kernel, so
+whatever comes from a graph goes through `param`, and the kernel serves every graph of the same form.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tosa_jit.dtypes import Array
+from tosa_jit.errors import RuleError
+from tosa_jit.graph.tensor.views import LIMITS, NUMPY, Buffer, View, constant
+
+Operand: TypeAlias = "Expr | int | float"
+Range: TypeAlias = tuple[int, int]
+_SCANNED = 1 << 16  # constants up to this size are scanned for their range
+
+
+class Site(NamedTuple):
+    """A check. `error` makes the exception from the value that failed it."""
+
+    error: Callable[[float], RuleError]
+    shows_float: bool = False
+
+
+class Deferred(Buffer):
+    """The result of a tile kernel that has not been scheduled, in the hope that what reads it can join it.
+
+    `emit(target, expr, sums)` adds steps that write `expr` to `target`, where all views have this result's shape
+    and `sums` is the one that stands for it.
+    """
+
+    __slots__ = ("emit", "shape", "stored")
+
+    def __init__(self, shape: tuple[int, ...], emit: Callable[[View, "Expr", View], None]) -> None:
+        super().__init__(0)
+        self.shape, self.emit = shape, emit
+        self.stored: Buffer | None = None
+
+
+class Expr:
+    """`op` is a primitive or one of `bodies.Chain`'s; "load" and "take" have a view as their detail."""
+
+    __slots__ = ("args", "checked", "deferred", "detail", "high", "lane", "low", "op", "weight")
+
+    def __init__(self, op: str, lane: str, args: tuple["Expr", ...], detail: Any = None, span: Range | None = None):
+        self.op, self.lane, self.args, self.detail = op, lane, args, detail
+        self.low, self.high = span or LIMITS.get(lane, (0, 1))
+        self.checked, self.deferred = op == "check", False
+        self.weight = 1  # at least the number of nodes
+        for arg in args:
+            self.checked |= arg.checked
+            self.deferred |= arg.deferred
+            self.weight += arg.weight
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op in ("param", "literal")
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+    def within(self, low: int, high: int) -> bool:
+        return low <= self.low and self.high <= high
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it has the same value on every run, and nothing in it can fail."""
+        return not self.checked and all(n.detail.buffer.setup for n in self.nodes() if isinstance(n.detail, View))
+
+    def known(self) -> Array | None:
+        """The value, if it is a scalar or a constant of the graph."""
+        if self.is_constant:
+            return np.array(self.detail, NUMPY[self.lane])
+        return self.detail.known() if self.op == "load" else None
+
+    def assume(self, low: int, high: int) -> "Expr":
+        """The same value, with a range that the caller has proved."""
+        if self.within(low, high) or high < self.low or self.high < low:
+            return self
+        return _rebuilt(self, self.args, self.detail, (max(low, self.low), min(high, self.high)))
+
+    def nodes(self) -> list["Expr"]:
+        """Every distinct node, operands first."""
+        seen: dict[Expr, None] = {}
+
+        def visit(node: Expr) -> None:
+            for arg in node.args:
+                if arg not in seen:
+                    visit(arg)
+            seen[node] = None
+
+        visit(self)
+        return list(seen)
+
+    def views(self) -> Iterator[View]:
+        return (node.detail for node in self.nodes() if node.op in ("load", "take"))
+
+    def map_views(self, change: Callable[[View], View]) -> "Expr":
+        new: dict[Expr, Expr] = {}
+        for node in self.nodes():
+            if node.args or node.op == "load":
+                detail = change(node.detail) if node.op in ("load", "take") else node.detail
+                new[node] = _rebuilt(node, tuple([new[arg] for arg in node.args]), detail, (node.low, node.high))
+            else:
+                new[node] = node
+        return new[self]
+
+    def try_reshape(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Expr | None":
+        moved = {view: view.expand(old).try_reshape(new) for view in self.views()}
+        return None if None in moved.values() else self.map_views(lambda view: moved[view] or view)
+
+    def __add__(self, other: Operand) -> "Expr":
+        return apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> "Expr":
+        return apply("sub", self, other)
+
+    def __mul__(self, other: Operand) -> "Expr":
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> "Expr":
+        return apply("div", self, other)
+
+    def __and__(self, other: Operand) -> "Expr":
+        return apply("and", self, other)
+
+    def __or__(self, other: Operand) -> "Expr":
+        return apply("or", self, other)
+
+    def __xor__(self, other: Operand) -> "Expr":
+        return apply("xor", self, other)
+
+    def __lshift__(self, other: Operand) -> "Expr":
+        return apply("shl", self, other)
+
+    def __rshift__(self, other: Operand) -> "Expr":
+        return apply("shr", self, other)
+
+    def __gt__(self, other: Operand) -> "Expr":
+        return apply("gt", self, other)
+
+    def __ge__(self, other: Operand) -> "Expr":
+        return apply("ge", self, other)
+
+    def __lt__(self, other: Operand) -> "Expr":
+        return apply("gt", self.like(other), self)
+
+    def __le__(self, other: Operand) -> "Expr":
+        return apply("ge", self.like(other), self)
+
+    def __invert__(self) -> "Expr":
+        return Expr("not", self.lane, (self,), None, (1 - self.high, 1 - self.low) if self.lane == "i1" else None)
+
+    def like(self, other: Operand) -> "Expr":
+        return other if isinstance(other, Expr) else _number("literal", other, self.lane)
+
+    def equals(self, other: Operand) -> "Expr":
+        return apply("eq", self, other)
+
+    def between(self, low: Operand, high: Operand) -> "Expr":
+        return (self >= low) & (self <= high)
+
+    def max(self, other: Operand) -> "Expr":
+        return apply("max", self, other)
+
+    def min(self, other: Operand) -> "Expr":
+        return apply("min", self, other)
+
+    def select(self, then: "Expr", otherwise: Operand) -> "Expr":
+        other = then.like(otherwise)
+        if self.is_constant and not (then.checked or other.checked):
+            return then if self.low else other
+        return Expr(
+            "select", then.lane, (self, then, other), None, (min(then.low, other.low), max(then.high, other.high))
+        )
+
+    def to(self, lane: str) -> "Expr":
+        """Convert by value; a narrower integer wraps."""
+        if lane == self.lane:
+            return self
+        if "f" in (lane[0], self.lane[0]):
+            if self.is_constant and lane == "f64":
+                return _number(self.op, float(self.detail), lane)
+            return Expr("convert", lane, (self,), lane)
+        if self.is_constant and self.within(*LIMITS[lane]):
+            return _number(self.op, self.detail, lane)
+        if LIMITS[lane][1] > LIMITS[self.lane][1]:  # widening sees through the narrowing before it
+            if self.op == "saturate":
+                return self.args[0].max(LIMITS[self.lane][0]).min(LIMITS[self.lane][1]).to(lane)
+            if self.op in ("min", "max") and self.args[1].is_constant:
+                return apply(self.op, self.args[0].to(lane), self.args[1].to(lane))
+        if self.op == "convert" and self.args[0].lane[0] == "i" and self.args[0].within(*LIMITS[self.lane]):
+            return self.args[0].to(lane)
+        return Expr("convert", lane, (self,), lane, (self.low, self.high) if self.within(*LIMITS[lane]) else None)
+
+    def unsigned(self, lane: str) -> "Expr":
+        """Widen, reading the bits as an unsigned integer."""
+        if self.low >= 0:
+            return self.to(lane)
+        top = 2 * LIMITS[self.lane][1] + 1
+        if self.is_constant:
+            return _number(self.op, self.detail & top, lane)
+        return Expr("unsigned", lane, (self,), lane, (0, top))
+
+    def saturate(self, lane: str) -> "Expr":
+        low, high = LIMITS[lane]
+        if self.within(low, high) and (self.op in ("convert", "param", "literal") or lane == self.lane):
+            return self.to(lane)
+        return Expr("saturate", lane, (self,), lane, (min(max(self.low, low), high), max(min(self.high, high), low)))
+
+    def bits(self, lane: str) -> "Expr":
+        return Expr("bits", lane, (self,), lane)
+
+    def require(self, good: "Expr", site: Site, shown: "Expr | None" = None) -> "Expr":
+        """The same value, which fails the run wherever `good` is false."""
+        if good.low:
+            return self
+        shown = shown or self
+        site = site._replace(shows_float=shown.lane[0] == "f")
+        return Expr("check", self.lane, (self, good, shown), site, (self.low, self.high))
+
+    def require_between(self, low: int, high: int, site: Site) -> "Expr":
+        return self if self.within(low, high) else self.require(self.between(low, high), site).assume(low, high)
+
+
+def _rebuilt(node: Expr, args: tuple[Expr, ...], detail: Any, span: Range) -> Expr:
+    new = Expr(node.op, node.lane, args, detail, span)
+    new.deferred |= node.op == "load" and isinstance(detail.buffer, Deferred)
+    return new
+
+
+def _number(kind: str, value: float, lane: str) -> Expr:
+    if lane[0] == "f":
+        return Expr(kind, lane, (), float(value))
+    return Expr(kind, lane, (), int(value), (int(value), int(value)))
+
+
+def param(value: Any, lane: str) -> Expr:
+    """A number, or an array of them, that the kernel reads when it runs."""
+    if not isinstance(value, np.ndarray):
+        return _number("param", value, lane)
+    array = value.astype(NUMPY[lane])
+    same = array.size == 1 or (lane[0] == "i" and (array == array.flat[0]).all())
+    return _number("param", array.flat[0], lane) if same else load(constant(array, lane))
+
+
+def load(view: View) -> Expr:
+    buffer, span = view.buffer, view.buffer.limits
+    if buffer.setup and (data := view.known()) is not None:
+        if not any(view.strides) and (value := data.flat[0].item()) == value:  # a NaN keeps its bits in memory
+            return _number("param", value, view.lane)
+        if view.lane[0] == "i" and view.size <= _SCANNED and view.itemsize > 1:
+            span = int(data.min()), int(data.max())
+    expr = Expr("load", view.lane, (), view, span)
+    expr.deferred = isinstance(buffer, Deferred)
+    return expr
+
+
+def confined(index: Expr, count: int) -> Expr:
+    """Clamp an index to [0, count) whatever its range claims: after a failed check, ranges no longer hold."""
+    low = Expr("max", index.lane, (index, index.like(0)))
+    return Expr("min", index.lane, (low, param(count - 1, index.lane)), None, (0, count - 1))
+
+
+def take(view: View, index: Expr) -> Expr:
+    """The elements that lie `index` elements beyond the view's. The caller keeps them inside the buffer."""
+    return Expr("take", view.lane, (index,), view, view.buffer.limits)
+
+
+def _corners(function: Callable[[int, int], int]) -> Callable[[Expr, Expr], Range]:
+    def span(a: Expr, b: Expr) -> Range:
+        values = function(a.low, b.low), function(a.low, b.high), function(a.high, b.low), function(a.high, b.high)
+        return min(values), max(values)
+
+    return span
+
+
+def _and(a: Expr, b: Expr) -> Range:
+    if a.lane == "i1":
+        return a.low & b.low, a.high & b.high
+    tops = [x.high for x in (a, b) if x.low >= 0]
+    return (0, min(tops)) if tops else LIMITS[a.lane]
+
+
+def _or(a: Expr, b: Expr) -> Range:
+    if min(a.low, b.low) < 0:
+        return LIMITS[a.lane]
+    return max(a.low, b.low), (1 << max(a.high, b.high).bit_length()) - 1
+
+
+def _shift(function: Callable[[int, int], int]) -> Callable[[Expr, Expr], Range]:
+    return _corners(lambda value, count: function(value, min(max(count, 0), 64)))
+
+
+# The range of the exact result; one that leaves the lane's limits means that the operation may wrap.
+EXACT_RANGE: dict[str, Callable[[Expr, Expr], Range]] = {
+    "add": lambda a, b: (a.low + b.low, a.high + b.high),
+    "sub": lambda a, b: (a.low - b.high, a.high - b.low),
+    "mul": _corners(operator.mul),
+    "mulhi": _corners(lambda x, y: x * y >> 32),
+    "div": lambda a, b: (-a.magnitude, a.magnitude),
+    "shl": _shift(operator.lshift),
+    "shr": _shift(operator.rshift),
+    "and": _and,
+    "or": _or,
+    "max": lambda a, b: (max(a.low, b.low), max(a.high, b.high)),
+    "min": lambda a, b: (min(a.low, b.low), min(a.high, b.high)),
+    "gt": lambda a, b: (int(a.low > b.high), int(a.high > b.low)),
+    "ge": lambda a, b: (int(a.low >= b.high), int(a.high >= b.low)),
+    "eq": lambda a, b: (int(a.low == a.high == b.low == b.high), int(a.low <= b.high and b.low <= a.high)),
+}
+
+
+def is_exact(expr: Expr) -> bool:
+    """Whether an arithmetic node cannot wrap."""
+    (low, high), (least, most) = EXACT_RANGE[expr.op](*expr.args), LIMITS[expr.lane]
+    return least <= low and high <= most
+
+
+def apply(op: str, first: Expr, *others: Operand) -> Expr:
+    """Apply a primitive whose operands have one lane type, and simplify it."""
+    args = (first, *map(first.like, others))
+    lane = "i1" if op in ("eq", "gt", "ge") else first.lane
+    if first.lane[0] == "f" or op not in EXACT_RANGE:
+        return Expr(op, lane, args)
+    a, b = args
+    if a.is_constant and not b.is_constant and op in ("add", "mul", "and", "or", "min", "max"):
+        a, b = b, a
+    low, high = EXACT_RANGE[op](a, b)
+    if low < LIMITS[lane][0] or high > LIMITS[lane][1]:
+        return Expr(op, lane, (a, b))
+    if low == high and not (a.checked or b.checked):
+        return _number("literal" if a.op == b.op == "literal" or lane == "i1" else "param", low, lane)
+    return (_with_constant(op, a, b) if b.is_constant else None) or Expr(op, lane, (a, b), None, (low, high))
+
+
+def _with_constant(op: str, a: Expr, b: Expr) -> Expr | None:
+    """Simplify an integer operation, known not to wrap, whose second operand is a constant."""
+    value = b.detail
+    if op in ("min", "max"):
+        if value >= a.high if op == "min" else value <= a.low:
+            return a
+        if a.op == op and a.args[1].is_constant:
+            return apply(op, a.args[0], b)
+        if a.op in ("min", "max") and a.args[1].is_constant and a.args[0].op == op and a.args[0].args[1].is_constant:
+            if a.low <= value <= a.high:
+                return apply(a.op, apply(op, a.args[0], b), a.args[1])
+    elif op in ("add", "sub", "shl", "shr", "or") and value == 0 or op == "and" and a.lane == "i1" and value:
+        return a
+    elif op in ("add", "sub"):
+        return _absorb(a, value if op == "add" else -value)
+    elif op == "mul" and value > 0 and value & (value - 1) == 0:
+        return a << param(value.bit_length() - 1, a.lane)
+    elif op == "shl" and a.op == "shl" and a.args[1].is_constant and is_exact(a):
+        return a.args[0] << (a.args[1] + b)
+    return None
+
+
+def _absorb(a: Expr, amount: int) -> Expr | None:
+    """Return `a + amount` if a constant that `a` already adds can take the amount."""
+    if a.op not in ("add", "sub", "shr", "min", "max") or not a.args[1].is_constant or not is_exact(a):
+        return None
+    inner, value = a.args[0], a.args[1].detail
+    least, most = LIMITS[a.lane]
+    if a.op in ("add", "sub"):
+        total = amount + (value if a.op == "add" else -value)
+        fits = least <= min(total, inner.low + total) and max(total, inner.high + total) <= most
+        return inner + param(total, a.lane) if fits else None
+    if a.op == "shr":
+        moved = _absorb(inner, amount << value) if value >= 0 else None
+        return moved and moved >> a.args[1]
+    moved = _absorb(inner, amount) if least <= value + amount <= most else None
+    return moved and apply(a.op, moved, param(value + amount, a.lane))

@@ -1,0 +1,210 @@
+"""Steps that evaluate an expression over an index space: stores, copies and reductions."""
+
+import math
+from collections.abc import Sequence
+
+from tosa_jit.dtypes import Shape
+from tosa_jit.graph.tensor.chains import ChainBuilder
+from tosa_jit.graph.tensor.expr import Deferred, Expr, Site, load, param
+from tosa_jit.graph.tensor.program import Note, Program
+from tosa_jit.graph.tensor.views import View, allocate, collapse, dense
+from tosa_jit.kernels import abi
+from tosa_jit.kernels.bodies import Kernel, Transpose
+
+_TRANSPOSED_BLOCK_BYTES = 256  # of each row and column of a block, so that both stay in the first-level cache
+_TOTALS_BYTES = 8192
+_WORTH_TRANSPOSING = 128  # elements
+
+
+def split(extent: int, size: int, least: int = 1) -> abi.Split:
+    """Cut an axis into blocks of `size`; a remainder below `least` joins the last one."""
+    size = min(max(size, least), extent)
+    return abi.Split(extent // size + (extent % size >= least), size, extent)
+
+
+def largest(blocks: abi.Split) -> int:
+    return max(blocks.size, blocks.extent - (blocks.count - 1) * blocks.size)
+
+
+def realise(program: Program, expr: Expr, shape: Shape) -> View:
+    """A view of the expression's values, computed now unless they are in memory already."""
+    if expr.op == "load" and not expr.deferred:
+        view: View = expr.detail.expand(shape)
+        return view
+    return copy(program, expr, shape)
+
+
+def copy(program: Program, expr: Expr, shape: Shape) -> View:
+    """The expression's values in a new, dense buffer."""
+    target = allocate(expr.lane, shape)
+    write(program, target, expr)
+    target.buffer.limits = expr.low, expr.high
+    return target
+
+
+def reshaped(program: Program, view: View, shape: Shape) -> View:
+    return view.try_reshape(shape) or copy(program, load(view), view.shape).reshape(*shape)
+
+
+def fill(program: Program, target: View, value: float = 0) -> None:
+    write(program, target, param(value, target.lane))
+
+
+def write(program: Program, target: View, expr: Expr, index: Expr | None = None) -> None:
+    """Add the steps that store `expr` in `target`, each element `index` elements further on if that is given."""
+    target.buffer.setup = program.current is program.setup
+    if expr.deferred and index is None and _join_producer(target, expr):
+        return
+    expr = settled(program, expr)
+    if index is None and target.size >= _WORTH_TRANSPOSING:
+        if expr.op == "load" and _transpose(program, target, expr.detail.expand(target.shape)):
+            return
+        loaded = [node.detail for node in expr.nodes() if node.op == "load"]
+        crossing = {view: None for view in loaded if _dense_axis(view.expand(target.shape), target)}
+        if crossing:
+            copies = {view: _rearranged(program, view, target) for view in crossing}
+            expr = expr.map_views(lambda view: copies.get(view, view))
+    views = list(dict.fromkeys([target, *expr.views(), *(index.views() if index else ())]))
+    order = range(len(target.shape)) if index else _memory_order(target)
+    sizes, strides = _space([view.expand(target.shape).permute(order) for view in views])
+    builder = ChainBuilder(program, dict(zip(views, strides, strict=True)), {}).store(target, expr, index)
+    chain = builder.finish(sizes[-1])
+    cycles, traffic = builder.cycles(target.size), sum(map(_footprint, views))
+    cycles = max(cycles, traffic / 32) + 4 * math.prod(sizes[:-1])
+    splits = _splits(sizes, program.chunks_wanted(cycles), (1, 1, max(chain.lanes, 64)))
+    _add(program, splits, chain, builder.words, cycles, Note("map", program.sources, traffic=traffic))
+
+
+def settled(program: Program, expr: Expr) -> Expr:
+    """The expression with every deferred result computed into memory."""
+
+    def stored(view: View) -> View:
+        result = view.buffer
+        if not isinstance(result, Deferred):
+            return view
+        if result.stored is None:
+            sums = load(dense(result, view.lane, result.shape))
+            result.stored = copy(program, sums, result.shape).buffer
+        return view._replace(buffer=result.stored)
+
+    return expr.map_views(stored) if expr.deferred else expr
+
+
+def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, site: Site | None = None) -> View:
+    """Reduce one axis to size 1. The order of the terms depends on the shape alone; products keep theirs."""
+    expr = settled(program, expr)
+    target = allocate(expr.lane, (*shape[:axis], 1, *shape[axis + 1 :]))
+    target.buffer.setup = program.current is program.setup
+    views = list(dict.fromkeys([target, *expr.views()]))
+    spread = [view.expand(shape) for view in views]
+    sizes, strides = _space([view.cut(axis, 0, 1) for view in spread], 2)
+    by_columns = math.prod(shape[axis + 1 :]) == 1 and reducer != "mul" and shape[axis] >= 4
+    place = len(sizes) - (not by_columns)
+    sizes.insert(place, shape[axis])
+    for steps, view in zip(strides, spread, strict=True):
+        steps.insert(place, view.strides[axis])
+    builder = ChainBuilder(program, dict(zip(views, strides, strict=True)), {}).store(target, expr)
+    chain = builder.finish(sizes[-1], "reduce_columns" if by_columns else "reduce_rows", reducer, site)
+    traffic = sum(map(_footprint, views))
+    cycles = max(builder.cycles(math.prod(shape)), traffic / 32) + (12 if by_columns else 3) * math.prod(sizes[:-1])
+    units = (1, 1, sizes[-1]) if by_columns else (1, sizes[-2], max(chain.lanes, 64))
+    splits = _splits(sizes, program.chunks_wanted(cycles), units)
+    if not by_columns:
+        splits[-1] = split(sizes[-1], min(splits[-1].size, _TOTALS_BYTES // target.itemsize), chain.lanes)
+    scratch = 0 if by_columns else (largest(splits[-1]) + chain.lanes) * target.itemsize
+    _add(program, splits, chain, builder.words, cycles, Note("reduce", program.sources, traffic=traffic), scratch)
+    return target
+
+
+def _memory_order(view: View) -> list[int]:
+    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]))
+
+
+def _footprint(view: View) -> int:
+    return view.itemsize * math.prod([size for size, step in zip(view.shape, view.strides, strict=True) if step])
+
+
+def _space(views: Sequence[View], least: int = 3) -> tuple[list[int], list[list[int]]]:
+    """The fewest axes, but at least `least`, that walk all the views, and each view's strides along them."""
+    sizes, strides = collapse(views[0].shape, [view.strides for view in views])
+    missing = max(least - len(sizes), 0)
+    return [1] * missing + sizes, [[0] * missing + steps for steps in strides]
+
+
+def _splits(sizes: Sequence[int], wanted: int, units: tuple[int, int, int]) -> list[abi.Split]:
+    """Cut the outer axes first into about `wanted` blocks. The last three are cut at multiples of `units`."""
+    splits = [abi.Split(size, 1, size) for size in sizes[:-3]]
+    for size, unit in zip(sizes[-3:], units, strict=True):
+        count = -(-wanted // math.prod([blocks.count for blocks in splits]))
+        splits.append(split(size, -(-size // (count * unit)) * unit, min(unit, size)))
+    return splits
+
+
+def _add(
+    program: Program,
+    splits: Sequence[abi.Split],
+    body: Kernel,
+    words: Sequence[abi.Word],
+    cycles: float,
+    note: Note,
+    scratch: int = 0,
+) -> None:
+    args = abi.Blocks(len(splits), [word for blocks in splits for word in blocks], body, words)
+    program.add("blocks", args, math.prod([blocks.count for blocks in splits]), cycles, note, scratch)
+
+
+def _join_producer(target: View, expr: Expr) -> bool:
+    """Let a deferred result that `expr` reads whole compute `expr` too, while its sums are in the cache."""
+    waiting = {view for view in expr.views() if isinstance(view.buffer, Deferred)}
+    if len(waiting) != 1:
+        return False
+    (view,) = waiting
+    result, sums = view.buffer, view.expand(target.shape)
+    order = _memory_order(sums)
+    if result.stored or sums.offset or sums.size != math.prod(result.shape) or not sums.permute(order).is_dense:
+        return False
+    moved = {v: v.expand(target.shape).permute(order).try_reshape(result.shape) for v in (target, *expr.views())}
+    if None in moved.values():
+        return False
+    result.emit(moved[target], expr.map_views(lambda v: moved[v] or v), moved[view])
+    return True
+
+
+def _dense_axis(source: View, target: View) -> bool:
+    """Whether the source is dense along one axis and the target along another, over which the source also moves."""
+    if source.itemsize not in source.strides or target.itemsize not in target.strides:
+        return False
+    across = source.strides[target.strides.index(target.itemsize)]
+    return abs(across) > source.itemsize and source.shape[source.strides.index(source.itemsize)] >= 4
+
+
+def _rearranged(program: Program, view: View, target: View) -> View:
+    """Copy an operand into the target's order of axes so that it is not read an element at a time."""
+    spread = view.expand(target.shape)
+    if _footprint(spread) != spread.size * view.itemsize:
+        return view
+    order = _memory_order(target)
+    moved = spread.permute(order)
+    return copy(program, load(moved), moved.shape).permute([order.index(axis) for axis in range(len(order))])
+
+
+def _transpose(program: Program, target: View, source: View) -> bool:
+    """Copy through register tiles, if the two views are dense along different axes."""
+    if not _dense_axis(source, target):
+        return False
+    size, order = target.itemsize, _memory_order(target)
+    sizes, strides = _space([source.permute(order), target.permute(order)])
+    axis = strides[0].index(size)
+    for steps in (sizes, *strides):
+        steps.insert(-1, steps.pop(axis))
+    rows = min(1 << sizes[-2].bit_length() - 1, program.isa.vector_bytes // size)
+    packed = sizes[-1] <= 4 and strides[1][-2] == sizes[-1] * size
+    columns = sizes[-1] if packed else min(1 << sizes[-1].bit_length() - 1, rows, 16 // size)
+    cycles, side = target.size * max(size / 8, 0.6 / columns), _TRANSPOSED_BLOCK_BYTES // size
+    planes = split(sizes[-3], side * side // (sizes[-2] * sizes[-1]))
+    splits = [abi.Split(n, 1, n) for n in sizes[:-3]]
+    splits += planes, split(sizes[-2], side * max(side // sizes[-1], 1), rows), split(sizes[-1], side, columns)
+    body = Transpose(f"i{8 * size}", len(sizes), rows, columns, packed)
+    words = [program.address(source), *strides[0], program.address(target), *strides[1]]
+    _add(program, splits, body, words, cycles, Note("transpose", program.sources, traffic=2 * size * target.size))
+    return True

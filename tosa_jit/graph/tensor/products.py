@@ -1,0 +1,149 @@
+"""Steps of dense convolutions and matrix products: the choice of tile and blocks, and the packing of weights."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor.expr import Expr
+from tosa_jit.graph.tensor.program import Note, Program
+from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate, constant, dense
+from tosa_jit.graph.tensor.windows import Source, WindowStep, flatten_pixels, offsets
+from tosa_jit.kernels import abi
+from tosa_jit.kernels.bodies import Gemm
+from tosa_jit.kernels.isa import Isa
+
+# Rows and vectors of the tiles that fit 16 and 32 registers.
+_TILES = {
+    16: ((6, 2), (5, 2), (4, 2), (8, 1), (7, 1), (2, 4), (1, 8), (1, 2)),
+    32: ((6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (7, 2), (8, 1), (2, 8), (1, 8), (1, 2)),
+}
+_SUMS_BYTES = 16 << 10  # of a block, to stay in the first-level cache
+_INPUT_BYTES = 192 << 10  # of a block, to stay in the second-level cache beside a panel
+_CACHED_WEIGHTS_BYTES = 256 << 10
+_BLOCK_CYCLES = 400
+
+
+class Weights(NamedTuple):
+    """Values in the tile's operand type over the axes batch, output channel, depth, height, width and channel."""
+
+    expr: Expr
+    shape: tuple[int, ...]
+
+
+def sum_lane(operand: str) -> str:
+    return operand if operand[0] == "f" else "i32"
+
+
+@functools.lru_cache(1024)
+def _choose(
+    isa: Isa, operand: str, height: int, width: int, channels: int, depth: int, pixel_bytes: int, wanted: int
+) -> tuple[Gemm, int, int, int, float]:
+    """Return the tile, the rows, pixels and channels of a block, and the cycles that one image takes."""
+    size = abi.ITEMSIZE[sum_lane(operand)]
+    lanes = isa.vector_bytes // size
+    weight_bytes = depth * channels * size
+    refetch = weight_bytes / (24 if weight_bytes > _CACHED_WEIGHTS_BYTES else 400)
+    most = max(_INPUT_BYTES // pixel_bytes, 8)
+    latency = 1 if operand == "i16" and not isa.byte_dot else 4
+    options = []
+    for rows, vectors in _TILES[isa.registers]:
+        step = max(rows * vectors / 2 + 0.25, (rows + vectors + 1) / 2, latency)
+        panels = -(-channels // (vectors * lanes))
+        tile_cycles = panels * (depth * step + rows * vectors + 12)
+        for aim in {min(most, rows * tiles) for tiles in (4, 8, 16, 48)}:
+            block = (min(aim // width, height), width) if aim >= width else (1, max(aim // rows, 1) * rows)
+            blocks = -(-height // block[0]) * -(-width // block[1])
+            tiles = (height // block[0]) * (width // block[1]) * -(-block[0] * block[1] // rows)
+            tiles += -(-(height % block[0]) * width // rows) + height * -(-(width % block[1]) // rows)
+            group = max(
+                min(_SUMS_BYTES // (block[0] * block[1] * vectors * lanes * size), panels * blocks // wanted), 1
+            )
+            groups = -(-panels // group)
+            cycles = tiles * tile_cycles + blocks * (refetch + groups * _BLOCK_CYCLES)
+            idle = 0.0 if wanted == 1 else 1 / (blocks * groups)  # threads wait for the last chunk
+            spilled = 0.02 * (block[0] * block[1] * vectors * lanes * size > _SUMS_BYTES)
+            columns = -(-panels // groups) * vectors * lanes
+            options.append((cycles * (1 + idle + spilled), Gemm(operand, rows, vectors), *block, columns, cycles))
+    return min(options)[1:]
+
+
+def _pack(program: Program, weights: Weights, runs: int, columns: int) -> View:
+    """Lay weights out as `Gemm` reads them. Each of the `runs` is padded to whole words."""
+    expr, shape = weights
+    batch, channels, length = *shape[:2], math.prod(shape[2:]) // runs
+    word = f"i{8 * abi.ITEMSIZE[sum_lane(expr.lane)]}"
+    group = abi.ITEMSIZE[word] // abi.ITEMSIZE[expr.lane]
+    words = -(-length // group)
+    flat = expr.detail.expand(shape).try_reshape((batch, channels, runs * length)) if expr.op == "load" else None
+    if flat and group == 1:
+        rows = flat._replace(lane=word)
+    elif flat and flat.is_dense and length % group == 0:
+        rows = dense(flat.buffer, word, (batch, channels, runs * words))._replace(offset=flat.offset)
+    else:
+        padded = allocate(expr.lane, (batch, channels, runs, words * group))
+        if length % group:
+            maps.fill(program, padded)
+        maps.write(program, padded.cut(3, 0, length).reshape(*shape), expr)
+        rows = dense(padded.buffer, word, (batch, channels, runs * words))
+    panels = allocate(word, (batch, -(-channels // columns), runs * words, columns))
+    full, rest = divmod(channels, columns)
+    if rest:
+        maps.fill(program, panels.cut(1, full, 1))
+    for first, count, width in ((0, full, columns), (full, 1, rest)):
+        if count and width:
+            part = rows.cut(1, first * columns, count * width).reshape(batch, count, width, runs * words)
+            target = panels.cut(1, first, count).cut(3, 0, width)
+            maps.write(program, target, Expr("load", word, (), part.permute((0, 1, 3, 2))))
+    return panels
+
+
+def per_channel(program: Program, values: Expr, channels: int, padded: int) -> View:
+    """For each batch entry that `values` tells apart, a dense vector of them followed by zeros."""
+    if (known := values.known()) is not None:
+        array = np.zeros((1, padded), NUMPY[values.lane])
+        array[0, :channels] = known.reshape(-1)
+        return constant(array, values.lane)
+    vector = allocate(values.lane, (max([view.shape[0] for view in values.views()], default=1), 1, 1, 1, padded))
+    with program.once(values.is_fixed):
+        if padded > channels:
+            maps.fill(program, vector)
+        maps.write(program, vector.cut(4, 0, channels), values)
+    return vector
+
+
+def multiply(
+    program: Program, source: Source, weights: Weights, initial: Expr, target: View, expr: Expr, sums: Buffer
+) -> None:
+    """Add the steps that write `expr` to `target`, where `sums` stands for `initial` + source x weights."""
+    batched, channels, inputs = weights.shape[0] > 1, target.shape[4], source.view.shape[4]
+    source, target, expr = flatten_pixels(source, target, expr, batched)
+    deep, high, wide = source.slides
+    operand, size = abi.ITEMSIZE[source.lane], abi.ITEMSIZE[sum_lane(source.lane)]
+    group, images = size // operand, target.shape[0] * deep.outputs
+    macs = target.size * source.taps * inputs
+    wanted = program.chunks_wanted(macs * operand / program.isa.vector_bytes / 2 + target.size / 4)
+    pixel_bytes = inputs * operand * deep.taps * min(high.stride, high.taps) * min(wide.stride, wide.taps)
+    tile, rows, pixels, columns, cycles = _choose(
+        program.isa, source.lane, high.outputs, wide.outputs, channels, -(-source.taps * inputs // group),
+        pixel_bytes, -(-wanted // images),
+    )  # fmt: skip
+    panel = tile.vectors * program.isa.vector_bytes // size
+    splits = [maps.split(target.shape[0], 1), maps.split(deep.outputs, 1), maps.split(high.outputs, rows)]
+    splits += maps.split(wide.outputs, pixels), maps.split(channels, columns, min(panel, channels))
+
+    step = WindowStep(program, target, expr, sums)
+    layout = step.plan_input(source, splits, by_channel=False, copy=inputs % group > 0)
+    joined = layout.taps[2] == inputs * operand
+    run = -(-inputs * (wide.taps if joined else 1) // group)
+    taps = offsets((deep.taps, high.taps, 1 if joined else wide.taps, run), (*layout.taps, size))
+    with program.once(weights.expr.is_fixed):
+        panels = _pack(program, weights, len(taps) // run, panel)
+    start = per_channel(program, initial, channels, panels.shape[1] * panel)
+    pitch = -(-maps.largest(splits[4]) // panel) * panel * size
+    words = [len(taps), taps, offsets((rows, pixels), (layout.row, layout.pixel)), program.address(panels)]
+    words += panels.strides[0], program.address(start), start.strides[0], pitch
+    note = Note("gemm", program.sources, macs, panels.buffer.size, source.lane)
+    step.add(tile, words, rows * pixels + tile.rows, pitch, cycles * images, note)
