@@ -20,6 +20,10 @@ from tosa_jit import api
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError, RuleError, TosaError
+from tosa_jit.formats.files import read_file
+from tosa_jit.formats.flatbuffer_reader import decode
+from tosa_jit.formats.from_document import to_graph
+from tosa_jit.formats.graph_files import naming
 from tosa_jit.formats.npy import read_npy, write_npy
 from tosa_jit.ir import Graph
 
@@ -36,6 +40,19 @@ class Job:
     outputs: list[str]
     level: str = "none"
     desc: dict[str, Any] = field(default_factory=dict)
+
+    def load(self) -> Graph:
+        """Read the graph. Arm's lazy tests list each constant among the inputs, yet keep its CONST without data."""
+        if isinstance(self.graph, Graph) or self.graph.suffix != ".tosa":
+            return api.load(self.graph)
+        with naming(self.graph):
+            document = decode(read_file(self.graph))
+            for block in (block for region in document["regions"] for block in region["blocks"]):
+                fed = set(block["inputs"]) - {tensor["name"] for tensor in block["tensors"] if len(tensor["data"])}
+                block["operators"] = [
+                    x for x in block["operators"] if x["op"] != "CONST" or fed.isdisjoint(x["outputs"])
+                ]
+            return to_graph(document)
 
     def data(self, graph: Graph) -> list[Array | Lazy]:
         """The inputs in the graph's order, with files read."""
@@ -60,7 +77,7 @@ class Own:
     threads: int | None = None
 
     def __call__(self, job: Job) -> dict[str, Array]:
-        graph = api.load(job.graph)
+        graph = job.load()
         model = api.compile(graph, threads=self.threads, level=job.level)
         outputs: dict[str, Array] = model.run(job.data(graph))
         return outputs

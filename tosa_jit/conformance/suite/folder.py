@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tosa_jit import api
 from tosa_jit.conformance.accuracy import flush_subnormals, graph_references
 from tosa_jit.conformance.suite.arm_data import ArmData
 from tosa_jit.conformance.suite.documents import Entry, read_document
@@ -76,7 +75,7 @@ class Folder:
             return ArmData(entry.at("shape").value, entry.at("data_type").value, name, config.value)
 
     def _graph_and_inputs(self) -> tuple[Graph, list[Array]]:
-        graph = api.load(self.job.graph)
+        graph = self.job.load()
         check(graph)
         inputs = [np.asarray(data) for data in self.job.data(graph)]
         for value, array in zip(graph.inputs, inputs, strict=True):
@@ -148,6 +147,8 @@ class Folder:
             return None  # the specification lets an implementation answer anything
         if expected:
             return f"the graph ran, but must be refused: {self.desc.at('expected_failure_desc', 'it is illegal').value}"
+        if not self.result_files:
+            self.desc.at("ofm_name").fail("a test needs an output")
         for name in self.result_files:
             if name not in outputs:
                 return f"there is no output '{name}'"
