@@ -50,6 +50,7 @@ class Plan(NamedTuple):
     failed: Word  # the address of the flag that a failed check sets
     patches: Word  # triples (address of a word, address of a caller's pointer, offset)
     patch_count: int
+    ticks: Word  # if not 0, a counter for each step, which gains the clock ticks that the step takes
 
 
 class Split(NamedTuple):

@@ -108,6 +108,13 @@ class Depthwise(NamedTuple):
     dilation: int
 
 
+class Peak(NamedTuple):
+    """Does nothing but `args[0]` rounds of multiply-accumulates on `sums` registers, to measure the core's limit."""
+
+    operand: str
+    sums: int
+
+
 class Driver(NamedTuple):
     """A function of the package that Numba compiles. It takes three 64-bit words and returns one."""
 
@@ -115,4 +122,4 @@ class Driver(NamedTuple):
     function: str
 
 
-Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Driver
+Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Peak | Driver

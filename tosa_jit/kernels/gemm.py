@@ -26,7 +26,7 @@ def emit(body: Body, tile: Gemm) -> None:
             for address, row in zip(starts, sums, strict=True):
                 x = body.load(address, tap, lane).spread(lanes)
                 for total, w in zip(row, weights, strict=True):
-                    total.set(x.multiply_add(w, total.get()) if x.is_float else total.get().dot(x, w, tile.operand))
+                    total.set(total.get().dot(x, w, tile.operand))
         for r, row in enumerate(sums):
             for v, total in enumerate(row):
                 body.store(target + (pixel + r) * pitch, column + v * vector, total.get())

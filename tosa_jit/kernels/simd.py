@@ -170,7 +170,9 @@ class Vec:
         return Vec(self.body, self.body.ir.zext(packed, _WORD), "i64", 1)
 
     def dot(self, left: "Vec", right: "Vec", lane: str) -> "Vec":
-        """Add to each i32 lane the products of the `lane` values that the same lane of `left` and `right` holds."""
+        """Add to each lane the products of the `lane` values that the same lane of `left` and `right` holds."""
+        if self.is_float:
+            return left.multiply_add(right, self)
         isa, body = self.body.isa, self.body
         if isa.uses("avx512vnni"):
             name = "vpdpbusd" if lane == "i8" else "vpdpwssd"

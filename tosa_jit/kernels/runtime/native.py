@@ -16,6 +16,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Record = TypeVar("_Record")
 _WORD, _INDEX = ir.IntType(64), ir.IntType(32)
 _FILL_BYTES = 32
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def inline(function: _Function) -> _Function:
@@ -120,10 +121,17 @@ def _call_named(builder: Any, name: str, *args: Any) -> None:
 @_on_words(0)
 def pause(builder: Any) -> None:
     """Tell the core that this is a spin loop."""
-    if platform.machine().lower() in ("x86_64", "amd64"):
+    if _IS_X86:
         _call_named(builder, "llvm.x86.sse2.pause")
     elif platform.machine().lower() in ("aarch64", "arm64"):
         _call_named(builder, "llvm.aarch64.hint", _INDEX(1))
+
+
+@_on_words(0)
+def clock(builder: Any) -> Any:
+    """Read a counter that runs at a steady rate."""
+    name = "llvm.readcyclecounter" if _IS_X86 else "llvm.readsteadycounter"
+    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(_WORD, []), name), [])
 
 
 @_on_words(0)

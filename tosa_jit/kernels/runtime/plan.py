@@ -58,10 +58,11 @@ class Plan:
         scratch = pool.aligned(frame * self.threads, zeroed=True)
         flag = np.zeros(1, np.int64) if failed is None else failed
         header = abi.Plan(
-            table, self.count, scratch, frame, pool.POOL.address, flag, 8 * first_patch, len(patches) // 3
+            table, self.count, scratch, frame, pool.POOL.address, flag, 8 * first_patch, len(patches) // 3, 0
         )
         start = self._table(header)
         self._inner += [start // 8 + abi.Plan._fields.index(field) for field in ("steps", "patches")]
+        self._ticks = start // 8 + abi.Plan._fields.index("ticks")
         base = self._words.buffer_info()[0]
         np.frombuffer(self._words, np.int64)[self._inner] += base
         self._address, self._run = base + start, pool.scheduler("run")
@@ -91,6 +92,11 @@ class Plan:
                 word = self._table(word)
             self._words[index] = word
         return start * 8
+
+    def count_ticks(self, counters: Array | None) -> None:
+        """Have each step add its clock ticks to its int64 counter, until this is called with None."""
+        self._counters = counters
+        self._words[self._ticks] = 0 if counters is None else counters.ctypes.data
 
     def advance(self, index: int = 0) -> int:
         """Run from step `index` and return what `scheduler.run` does."""

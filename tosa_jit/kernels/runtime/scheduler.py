@@ -10,6 +10,7 @@ from tosa_jit.kernels.abi import DONE, JOB, JUMP, LINE_WORDS, RETURN, RUNNING, S
 from tosa_jit.kernels.runtime.native import (
     acquire,
     call,
+    clock,
     fetch_add,
     give_way,
     inline,
@@ -100,6 +101,7 @@ def run(address: int, index: int, threads: int) -> int:
         threads = 1  # a second caller works alone
     while index < plan.count and cycles < _CYCLES_BETWEEN_SIGNALS and not words(plan.failed)[0]:
         step = record(Step, plan.steps, index)
+        counter, began = plan.ticks + 8 * index, clock() if plan.ticks else 0
         index, cycles = index + 1, cycles + step.cycles
         sharers = min(step.threads, threads)
         if not step.driver:
@@ -123,6 +125,8 @@ def run(address: int, index: int, threads: int) -> int:
             others, spins = step.chunks - _share(pool, 0), 0
             while acquire(pool + 8 * DONE) < others:
                 spins = _spin(spins)
+        if plan.ticks:
+            words(counter)[0] += clock() - began
     if threads > 1:
         release(pool + 8 * RUNNING, 0)
         release(pool + 8 * TAKEN, 0)
