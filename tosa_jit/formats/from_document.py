@@ -124,7 +124,7 @@ class _BlockReader:
     def find(self, names: list[str]) -> list[Value]:
         values = self.values
         # A name that nothing declares becomes a value that nothing defines.
-        return [values.get(name) or Value(name, DType.INT32, (), unranked=True) for name in names]
+        return [values.get(name) or Value(name, DType.INT32, ()) for name in names]
 
     def node(self, operator: Document) -> Node:
         op, names = operator["op"], operator["outputs"]

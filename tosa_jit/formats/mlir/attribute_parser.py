@@ -63,7 +63,7 @@ class AttributeParser(Scanner):
         self.expect("=")
         if self.skip_location():
             return
-        start, self._deepest = self.pos - self.expanded, 0
+        start, self._deepest = self.pos + self.expanded, 0
         meaning = self.attribute() if name[0] == "#" else self.type()
         self._aliases[name] = _Alias(meaning, self.pos - start + self.expanded, self._deepest)
 

@@ -210,7 +210,7 @@ class _Scope:
             return Graph(inputs, [], [], name=name)
         *body, last = region.operations
         for op in body:
-            if op.name != "tosa.variable":
+            if op.name != "tosa.variable" or op.results:
                 self.nodes.append(self.node(op))
         terminator = "tosa.yield" if self.parent else "func.return"
         if last.name != terminator:

@@ -1,0 +1,74 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tosa_jit import DType, FormatError
+from tosa_jit.formats.files import write_files
+from tosa_jit.formats.npy import read_npy, read_npz, write_arrays, write_npy
+
+
+@pytest.mark.parametrize("dtype", DType, ids=str)
+@pytest.mark.parametrize("shape", [(), (2, 3)])
+def test_every_type_is_stored_as_arms_tools_store_it(dtype, shape, tmp_path):
+    array, path = np.resize(np.arange(1, 7).astype(dtype.numpy), shape).T, tmp_path / "a.npy"
+    write_npy(path, array)
+    stored = {DType.BF16: "V2", DType.FP8E4M3: "V1", DType.FP8E5M2: "u1"}.get(dtype, dtype.numpy)
+    assert np.load(path).dtype == stored
+    found = read_npy(path, dtype)
+    assert (found.dtype, found.tolist()) == (dtype.numpy, array.tolist())
+
+
+@pytest.mark.parametrize(
+    ("array", "dtype", "expected"),
+    [
+        (np.array([1, -2], ">i4"), DType.INT32, np.int32),
+        (np.array([1, -2], ml_dtypes.int4), DType.INT4, np.int8),
+        (np.array([1, -2], np.int16), DType.BF16, np.int16),  # for the model to refuse
+    ],
+)
+def test_values_are_never_changed(array, dtype, expected, tmp_path):
+    np.save(tmp_path / "a.npy", array)
+    found = read_npy(tmp_path / "a.npy", dtype)
+    assert (found.dtype, found.tolist()) == (expected, [1, -2])
+
+
+def test_nothing_is_unpickled(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{}]))
+    np.savez(tmp_path / "a.npz", x=np.array([{}]))
+    for read, name in ((read_npy, "a.npy"), (read_npz, "a.npz")):
+        with pytest.raises(FormatError, match=f"{name}: .*Object arrays"):
+            read(tmp_path / name)
+
+
+def test_every_truncation_is_refused(tmp_path):
+    path = tmp_path / "a.npy"
+    write_npy(path, np.arange(3))
+    data = path.read_bytes()
+    for length in range(len(data)):
+        path.write_bytes(data[:length])
+        with pytest.raises(FormatError, match=r"a\.npy: "):
+            read_npy(path)
+
+
+def test_names_stay_inside_the_folder_and_apart(tmp_path):
+    names = ["../up", "/root", "a/b", "a_b", "A_B", "..", "", "-rf", "nul\0", "é" * 300, "é" * 301]
+    paths = write_arrays(tmp_path / "out", {name: np.array(index) for index, name in enumerate(names)})
+    assert sorted(tmp_path.rglob("*.npy")) == sorted((tmp_path / "out").iterdir()) == sorted(paths.values())
+    assert [int(np.load(paths[name])) for name in names] == list(range(len(names)))
+
+
+def test_one_failure_writes_no_file(tmp_path):
+    (tmp_path / "a.npy").write_text("old")
+    (tmp_path / "b.npy").mkdir()
+    with pytest.raises(FormatError, match=r"b\.npy: cannot be written"):
+        write_arrays(tmp_path, {"a": np.arange(3), "b": np.arange(3)})
+    assert (tmp_path / "a.npy").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.npy", "b.npy"]
+
+
+def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
+    real, link = tmp_path / "real", tmp_path / "link"
+    real.touch(0o600)
+    link.symlink_to(real)
+    write_files({link: [b"new"]})
+    assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o600)

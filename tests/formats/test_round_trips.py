@@ -1,0 +1,60 @@
+"""Random graphs come back from every format, and damaged files raise TosaError and nothing else."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.files import SUFFIXES, outline, reprinted, stateful
+
+import tosa_jit
+from tosa_jit import InvalidGraphError, TosaError, strategies
+from tosa_jit.formats.graph_files import encode_graph, parse_graph
+from tosa_jit.graph.validate import check
+
+CASES = strategies.operators(max_elements=256, dynamic=True) | strategies.graphs(max_elements=256, dynamic=True)
+TOKEN = re.compile(rb"[A-Za-z_%#!@][\w.]*(?<!\dx)|\d+|\s+|.", re.DOTALL)
+ODD_TOKENS = b"? * -1 0 1.5 2147483648 99999999999999999999 null true [] {} \\ \xff ui8 f64 index loc dense".split()
+
+
+def encoded(graph, suffix):
+    return b"".join(encode_graph(graph, suffix))
+
+
+def decoded(data, suffix):
+    return parse_graph(data, Path(f"graph{suffix}"), None)
+
+
+@settings(deadline=None, max_examples=150)
+@given(CASES)
+def test_valid_graphs_come_back(case):
+    for suffix in SUFFIXES:
+        assert outline(decoded(encoded(case.graph, suffix), suffix)) == outline(case.graph)
+    text = encoded(case.graph, ".mlir").decode()
+    assert reprinted(text) == text
+
+
+@settings(deadline=None, max_examples=150)
+@given(strategies.invalid_operators(), st.sampled_from(SUFFIXES))
+def test_no_format_makes_an_invalid_graph_valid(invalid, suffix):
+    with pytest.raises((InvalidGraphError, tosa_jit.FormatError)):
+        check(decoded(encoded(invalid[0].graph, suffix), suffix))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@settings(deadline=None, max_examples=200)
+@given(st.just(stateful()) | CASES.map(lambda case: case.graph), st.randoms(use_true_random=True))
+def test_damage_gives_a_graph_or_a_tosa_error(suffix, graph, random):
+    data = encoded(graph, suffix)
+    pieces = [bytes([byte]) for byte in data] if suffix == ".tosa" else TOKEN.findall(data)
+    others = [b"\0", b"\1", b"\x7f", b"\x80", b"\xff"] if suffix == ".tosa" else ODD_TOKENS
+    for _ in range(5):
+        damaged = pieces.copy()
+        for _ in range(random.randint(1, 3)):
+            damaged[random.randrange(len(pieces))] = random.choice(random.choice([pieces, others, [*pieces[:9], b""]]))
+        with suppress(TosaError):
+            found = decoded(b"".join(damaged), suffix)
+            if not tosa_jit.validate(found):
+                assert outline(decoded(encoded(found, ".tosa"), ".tosa"))[1:] == outline(found)[1:]
