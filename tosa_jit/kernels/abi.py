@@ -106,5 +106,5 @@ class Window(NamedTuple):
     sums: int  # byte offset of the sums in scratch memory
     tile: Word
     tile_args: Word
-    finish: Word  # the body that turns sums into the output
+    finish: Word  # the body that turns sums into the output; 0 if the tile does
     finish_args: Word

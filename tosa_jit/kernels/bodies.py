@@ -61,25 +61,29 @@ class Transpose(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """Sets the block's sums to initial values + pixels x weights, in tiles of `rows` x `vectors` registers.
+    """Sums initial values + pixels x weights for a block, in tiles of `rows` x `vectors` registers.
 
     A *word* is one lane's worth of `operand` values. `args` holds:
 
     depth    the number of words in each dot product
     taps     i32[depth]: where each word lies, in bytes from its pixel
-    pixels   i32[]: where each pixel of the block lies, in bytes from the frame's source
+    pixels   i32[]: where each pixel of the block lies, in bytes from the frame's source; there are at least `rows`
     panels   word[panel, depth, tile width], zero past the true depth and width
     batch    bytes between the panels of one batch entry and the next
     initial  one sum for each column of the panels
     batch    bytes between the initial sums of one batch entry and the next
-    pitch    bytes between the sums of neighbouring pixels
 
-    Whole tiles are written at the frame's target. Each sum takes its terms in order; integers wrap.
+    With an `epilogue`, its words follow; it takes the sums from the registers, and the block's pixels as one plane
+    of whole panels. Otherwise a pitch follows, and whole tiles of sums are written at the frame's target, that many
+    bytes from pixel to pixel. Each sum takes its terms in order; integers wrap.
     """
 
     operand: str
     rows: int
     vectors: int
+    narrow: bool = False  # the panels hold i16 operands as i8
+    streams: bool = False  # fetch the next panel while this one is used
+    epilogue: Chain | None = None
 
 
 class Depthwise(NamedTuple):
@@ -95,7 +99,11 @@ class Depthwise(NamedTuple):
     weights  sum[taps, channels], if `combine` is "fma"
     channels bytes between the weights of neighbouring taps
     initial  one sum for each channel
-    pitch    bytes between the sums of neighbouring pixels
+
+    If `edge` is set, the input has no padding of its own. Each run is then a row, and at most `edge` pixels at each
+    end of a tile lie outside. There follow the address of one vector of padding; the input's height, and the
+    stride, dilation and padding along it; and its width and left padding. Last come the words of the epilogue, or
+    the pitch of the sums, as for `Gemm`.
     """
 
     operand: str
@@ -106,6 +114,8 @@ class Depthwise(NamedTuple):
     run: int
     stride: int
     dilation: int
+    edge: int = 0
+    epilogue: Chain | None = None
 
 
 class Peak(NamedTuple):

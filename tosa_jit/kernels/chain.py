@@ -5,6 +5,7 @@ hoists whatever a loop does not change.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tosa_jit.kernels import abi
@@ -16,7 +17,9 @@ from tosa_jit.kernels.simd import Body, Variable, Vec
 _ROWS_IN_REGISTERS = 8  # rows reduced between visits to the running totals: few enough streams to prefetch
 
 
-class _Emitter:
+class Emitter:
+    """Reads a chain's words from `args`, and writes its operations wherever the body stands."""
+
     def __init__(self, body: Body, chain: Chain) -> None:
         self.body, self.chain, self.lanes = body, chain, chain.lanes
         self.failed = body.next_word()
@@ -34,8 +37,11 @@ class _Emitter:
         self.site = body.next_word() if self.checked else self.failed
         self.combine = PRIMITIVES.get(chain.reducer, PRIMITIVES["add"])
 
-    def evaluate(self, plane: Vec, row: Vec, column: Vec) -> list[Vec]:
-        """Return the operands of the final store: the value and, if it has one, the index."""
+    def evaluate(self, plane: Vec, row: Vec, column: Vec, sums: Vec | None = None, down: int = 0) -> list[Vec]:
+        """Return the operands of the final store. `sums`, if given, stands for the operand in scratch memory.
+
+        The row is `row + down`, given apart so that a tile's rows share their address arithmetic.
+        """
         values: list[Any] = []
         for position, (name, lane, operands, detail) in enumerate(self.chain.operations[:-1]):
             args = [values[operand] for operand in operands]
@@ -44,8 +50,10 @@ class _Emitter:
             elif name == "literal":
                 assert isinstance(detail, int | float)
                 value = self.body.const(detail, lane)
+            elif name == "load" and sums and args[0].access.local:
+                value = sums
             elif name in ("load", "take"):
-                value = args[0].load(args[0].row(plane, row), column, self.lanes, *args[1:])
+                value = args[0].load(args[0].row(plane, row, down), column, self.lanes, *args[1:])
             elif name == "look_up":
                 value = args[1].look_up(args[0].origin)
             elif name == "check":
@@ -80,8 +88,8 @@ class _Emitter:
             number = (1 << (int(lane[1:]) - 1)) - (reducer == "min")  # the greatest value wraps to the least
         return self.body.const(number, lane, self.lanes)
 
-    def store(self, plane: Vec, row: Vec, column: Vec) -> None:
-        self.output.store(self.output.row(plane, row), column, *self.evaluate(plane, row, column))
+    def store(self, plane: Vec, row: Vec, column: Vec, sums: Vec | None = None, down: int = 0) -> None:
+        self.output.store(self.output.row(plane, row, down), column, *self.evaluate(plane, row, column, sums, down))
 
     def by_rows(self) -> None:
         body = self.body
@@ -135,5 +143,30 @@ class _Emitter:
                 self.output.store(self.output.row(plane, body.const(0)), start.min(self.columns - self.lanes), result)
 
 
+class Outlet:
+    """Where a register tile puts its sums: through a chain, or else into scratch memory."""
+
+    def __init__(self, body: Body, chain: Chain | None) -> None:
+        self.body = body
+        self.chain = Emitter(body, chain) if chain else None
+        self.pitch = None if chain else body.next_word()
+
+    def take(self, tile: Sequence[Sequence[Vec]], pixel: Vec, column: Vec) -> None:
+        """Take the sums of consecutive pixels, each a row of vectors."""
+        body, lanes = self.body, tile[0][0].lanes
+        if self.chain:
+            group = max(self.chain.lanes // lanes, 1)
+            for v in range(0, len(tile[0]), group):
+                for r, row in enumerate(tile):
+                    self.chain.store(body.const(0), pixel, column + v * lanes, body.join(row[v : v + group]), r)
+        elif self.pitch:
+            size = abi.ITEMSIZE[tile[0][0].lane]
+            address = body.frame_word(abi.TARGET) + pixel * self.pitch + column * size
+            for row in tile:
+                for v, sums in enumerate(row):
+                    body.store(address, v * lanes * size, sums)
+                address += self.pitch
+
+
 def emit(body: Body, chain: Chain) -> None:
-    getattr(_Emitter(body, chain), f"by_{chain.order}")()
+    getattr(Emitter(body, chain), f"by_{chain.order}")()

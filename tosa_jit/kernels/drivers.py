@@ -101,6 +101,7 @@ def window(args: int, chunk: int, frame: int) -> int:
             source += (block[AT + 1 + index] * axis.stride - axis.pad) * axis.pitch
     block[SOURCE], block[TARGET] = source, frame + job.sums
     call(job.tile, job.tile_args, frame, 0)
-    block[SOURCE] = frame + job.sums
-    call(job.finish, job.finish_args, frame, 0)
+    if job.finish:
+        block[SOURCE] = frame + job.sums
+        call(job.finish, job.finish_args, frame, 0)
     return 0

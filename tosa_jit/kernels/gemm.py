@@ -2,31 +2,39 @@
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Gemm
-from tosa_jit.kernels.simd import Body, Variable
+from tosa_jit.kernels.chain import Outlet
+from tosa_jit.kernels.simd import Body, Variable, Vec
 
 
 def emit(body: Body, tile: Gemm) -> None:
     lane = tile.operand if tile.operand[0] == "f" else "i32"
-    size, vector = abi.ITEMSIZE[lane], body.isa.vector_bytes
-    lanes, step = vector // size, tile.vectors * vector
-    depth, taps, pixels, panels, batch, initial, initial_batch, pitch = body.next_words(8)
-    source, target, first = (body.frame_word(word) for word in (abi.SOURCE, abi.TARGET, abi.AT + 4))
+    size = abi.ITEMSIZE[lane]
+    lanes, word = body.isa.vector_bytes // size, size >> tile.narrow
+    width = tile.vectors * lanes
+    depth, taps, pixels, panels, batch, initial, initial_batch = body.next_words(7)
+    outlet = Outlet(body, tile.epilogue)
+    source, first = body.frame_word(abi.SOURCE), body.frame_word(abi.AT + 4)
     count = body.frame_word(abi.PLANES) * body.frame_word(abi.ROWS)
     panels += body.frame_word(abi.AT) * batch
     initial += body.frame_word(abi.AT) * initial_batch
 
-    with body.loop(body.frame_word(abi.COLS) * size, step) as column, body.loop(count, tile.rows) as pixel:
-        panel = panels + (first * size + column) * depth
-        starts = [source + body.load(pixels, (pixel + r).min(count - 1) * 4, "i32").to("i64") for r in range(tile.rows)]
-        start = [body.load(initial, first * size + column + v * vector, lane, lanes) for v in range(tile.vectors)]
+    def weights(panel: Vec, offset: Vec) -> Vec:
+        if tile.narrow:
+            return body.load(panel, offset, "i8", 2 * lanes).to("i16").view(lane)
+        return body.load(panel, offset, lane, lanes)
+
+    with body.loop(body.frame_word(abi.COLS), width) as column, body.cover(count, tile.rows) as pixel:
+        panel = panels + (first + column) * depth * word
+        starts = [source + body.load(pixels + pixel * 4, r * 4, "i32").to("i64") for r in range(tile.rows)]
+        start = [body.load(initial, (first + column + v * lanes) * size, lane, lanes) for v in range(tile.vectors)]
         sums = [[Variable(value) for value in start] for _ in starts]
         with body.loop(depth) as k:
             tap = body.load(taps, k * 4, "i32")
-            weights = [body.load(panel, k * step + v * vector, lane, lanes) for v in range(tile.vectors)]
+            factors = [weights(panel, (k * width + v * lanes) * word) for v in range(tile.vectors)]
+            for line in range(0, width * word * tile.streams, 64):
+                body.prefetch(panel + depth * (width * word), k * (width * word) + line)
             for address, row in zip(starts, sums, strict=True):
                 x = body.load(address, tap, lane).spread(lanes)
-                for total, w in zip(row, weights, strict=True):
-                    total.set(total.get().dot(x, w, tile.operand))
-        for r, row in enumerate(sums):
-            for v, total in enumerate(row):
-                body.store(target + (pixel + r) * pitch, column + v * vector, total.get())
+                for total, factor in zip(row, factors, strict=True):
+                    total.set(total.get().dot(x, factor, tile.operand))
+        outlet.take([[total.get() for total in row] for row in sums], pixel, column)

@@ -24,9 +24,12 @@ class Pointer:
             for axis, stride in enumerate([*outer, self.step]):
                 self.origin += body.frame_word(abi.AT + axis) * stride
 
-    def row(self, plane: Vec, row: Vec) -> Vec:
-        """The address of the block's first column in this row."""
-        return self.origin + plane * self.plane_step + row * self.row_step
+    def row(self, plane: Vec, row: Vec, down: int = 0) -> Vec:
+        """The address of the block's first column in row `row + down`."""
+        address = self.origin + plane * self.plane_step + row * self.row_step
+        for _ in range(down):
+            address += self.row_step
+        return address
 
     def load(self, start: Vec, column: Vec, lanes: int, index: Vec | None = None) -> Vec:
         """Read from a row. The result is a scalar if all columns are the same."""

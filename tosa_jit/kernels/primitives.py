@@ -10,10 +10,6 @@ from tosa_jit.kernels import floats, vmath
 from tosa_jit.kernels.simd import Vec
 
 
-def _multiply_high(a: Vec, b: Vec) -> Vec:
-    return ((a.to("i64") * b.to("i64")) >> 32).to("i32")
-
-
 def _divide(a: Vec, b: Vec) -> Vec:
     """Integers truncate. No CPU divides i32 lanes, but f64 holds their quotient closely enough."""
     return (a.to("f64") / b.to("f64")).to("i32") if a.lane == "i32" else a / b
@@ -29,7 +25,7 @@ PRIMITIVES: dict[str, Callable[..., Vec]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "div": _divide,
-    "mulhi": _multiply_high,
+    "mulhi": Vec.multiply_high,
     "fma": Vec.multiply_add,
     "and": operator.and_,
     "or": operator.or_,

@@ -85,6 +85,10 @@ class Vec:
     def __abs__(self) -> "Vec":
         return self.intrinsic("fabs") if self.is_float else (self < 0).select(-self, self)
 
+    def is_below(self, limit: "Vec") -> "Vec":
+        """0 <= self < limit."""
+        return self.like(self.body.ir.icmp_unsigned("<", self.value, limit.value), "i1")
+
     def is_nan(self) -> "Vec":
         return ~self.equals(self)
 
@@ -98,6 +102,18 @@ class Vec:
     def multiply_add(self, factor: Operand, term: Operand) -> "Vec":
         """self * factor + term, rounded once."""
         return self.intrinsic("fma", factor, term) if self.is_float else self * factor + term
+
+    def multiply_high(self, other: "Vec") -> "Vec":
+        """The upper half of the product of i32 lanes. x86 multiplies the even lanes, so the odd ones move there."""
+        a, b = self.unify(other)
+        if a.lanes < 4 or not a.body.isa.uses("avx2"):
+            return ((a.to("i64") * b.to("i64")) >> 32).to("i32")
+        odd = [k | 1 for k in range(a.lanes)]
+        low, high = (
+            ((x.view("i64") << 32 >> 32) * (y.view("i64") << 32 >> 32)).view("i32")
+            for x, y in ((a, b), (a.shuffle(odd), b.shuffle(odd)))
+        )
+        return low.shuffle([k + a.lanes if k % 2 else k + 1 for k in range(a.lanes)], high)
 
     def select(self, then: "Vec", otherwise: Operand) -> "Vec":
         a, b, mask = then.unify(otherwise, self)

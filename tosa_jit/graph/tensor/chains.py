@@ -18,6 +18,7 @@ _COST |= {"take": 4, "encode": 8, "decode": 3, "exp": 20, "log": 35, "sigmoid": 
 _COST |= {"sin": 35, "cos": 35, "pow": 130}
 _SUM_LANES = 16  # the order of a float reduction must not depend on the instruction set
 _MAX_GATHERED_LANES = 8
+_LIGHT = 24
 
 
 def cost(expr: Expr) -> int:
@@ -114,7 +115,15 @@ class ChainBuilder:
             lanes = best_lanes(columns, most, per_register)
         if site:
             self.words.append(self.program.site(site))
+        return self.chain(lanes, order, reducer)
+
+    def chain(self, lanes: int, order: str = "rows", reducer: str = "") -> Chain:
         return Chain(tuple(self.operations), self.axes, lanes, order, reducer)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the chain is short enough to be repeated for every register of a tile."""
+        return self._cost <= _LIGHT and self._widest <= 4 and not self._gathers
 
     def cycles(self, elements: int) -> float:
         per_register = self.program.isa.vector_bytes / self._widest

@@ -2,17 +2,18 @@
 
 import functools
 
+import numpy as np
+
 from tosa_jit.graph.tensor import maps
 from tosa_jit.graph.tensor.expr import Expr
 from tosa_jit.graph.tensor.products import per_channel
 from tosa_jit.graph.tensor.program import Note, Program
-from tosa_jit.graph.tensor.views import Buffer, View
+from tosa_jit.graph.tensor.views import NUMPY, Buffer, View
 from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Depthwise
 
 _SUMS_BYTES = 24 << 10
-_CHANNEL_BYTES = 128  # of each input pixel in a block, at least
 _LONGEST_RUN = 7
 
 
@@ -56,32 +57,35 @@ def slide(
     per_register = program.isa.vector_bytes // size
     cycles = target.size * (source.taps * 0.6 + 1) / per_register
     short = wide.taps <= _LONGEST_RUN and max(wide.stride, wide.dilation) <= 4
-    unit = min(channels, max(_CHANNEL_BYTES // size, per_register))
+    run = wide.taps if short else 1
+    tile_pixels, lanes = _choose_tile(wide.outputs, channels, per_register, program.isa.registers, run, wide.stride)
 
-    pixels = min(wide.outputs, max(_SUMS_BYTES // (unit * size), 16))
-    rows = 1 if pixels < wide.outputs else min(high.outputs, max(_SUMS_BYTES // (unit * size * pixels), 1))
-    columns = max(_SUMS_BYTES // (rows * pixels * size * unit), 1) * unit
-    missing = -(-program.chunks_wanted(cycles) // (target.shape[0] * -(-high.outputs // rows)))
-    columns = max(min(columns, channels // missing // unit * unit), unit)
-    missing = -(-missing // -(-channels // columns))
-    rows = -(-high.outputs // min(-(-high.outputs // rows) * missing, high.outputs))
-
-    run = wide.taps if short and wide.span(pixels) <= wide.taps * pixels else 1
-    tile_pixels, lanes = _choose_tile(pixels, unit, per_register, program.isa.registers, run, wide.stride)
-    splits = [maps.split(target.shape[0], 1), maps.split(1, 1), maps.split(high.outputs, rows)]
+    # Blocks are runs of whole pixels where that is possible, so that memory is read in order.
+    images = target.shape[0]
+    elements = min(_SUMS_BYTES // size, target.size // program.chunks_wanted(cycles))
+    columns = -(-channels // -(-channels * tile_pixels // elements) // lanes) * lanes if elements else lanes
+    pixels = min(wide.outputs, max(elements // (columns * tile_pixels), 1) * tile_pixels)
+    rows = max(elements // (columns * pixels), 1) if pixels == wide.outputs else 1
+    splits = [maps.split(images, 1), maps.split(1, 1), maps.split(high.outputs, rows)]
     splits += maps.split(wide.outputs, pixels, tile_pixels), maps.split(channels, columns, lanes)
+
+    width = source.view.shape[3]
+    edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.is_padded else 0
+    stage = not source.is_usable or (edge > 0 and (not short or edge > _LONGEST_RUN))
+    start = per_channel(program, initial, channels, channels)
     step = WindowStep(program, target, expr, sums)
-    layout = step.plan_input(source, splits, by_channel=True, copy=False)
-    if run > 1 and layout.pixel * wide.dilation == layout.taps[2] * wide.stride:
-        shape, pixel_bytes = (run, wide.stride, wide.dilation), layout.taps[2] // wide.dilation
-    else:
+    layout = step.plan_input(source, splits, by_channel=True, stage=stage)
+    shape, pixel_bytes = (run, wide.stride, wide.dilation), layout.taps[2] // wide.dilation
+    if not short or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
         shape, pixel_bytes = (1, 1, 1), layout.pixel
     starts = offsets((high.taps, wide.taps // shape[0]), layout.taps[1:])
-    start, pitch = per_channel(program, initial, channels, channels), maps.largest(splits[4]) * size
-    words = [len(starts), starts, layout.row, pixel_bytes, program.address(weights) if weights else 0]
-    words += channels * size, program.address(start), pitch
-    tile = Depthwise(source.lane, initial.lane, combine, tile_pixels, lanes, *shape)
-    note = Note(
-        "depthwise" if weights else "pool", program.sources, target.size * source.taps * bool(weights), 0, "f32"
+    words = [len(starts), starts, layout.row, pixel_bytes, program.address(weights) if weights else 0, channels * size]
+    words.append(program.address(start))
+    tile = Depthwise(source.lane, initial.lane, combine, tile_pixels, lanes, *shape, 0 if stage else edge)
+    if tile.edge:
+        padding = np.full(lanes, source.fill, NUMPY[source.lane])
+        words += padding, source.view.shape[2], high.stride, high.dilation, high.pad, width, wide.pad
+    macs = target.size * source.taps if weights else 0
+    step.add(
+        tile, words, lanes, lanes, cycles, Note("depthwise" if weights else "pool", program.sources, macs, 0, "f32")
     )
-    step.add(tile, words, rows * maps.largest(splits[3]), pitch, cycles, note)

@@ -17,7 +17,7 @@ from tosa_jit.kernels.isa import Isa
 
 # Rows and vectors of the tiles that fit 16 and 32 registers.
 _TILES = {
-    16: ((6, 2), (5, 2), (4, 2), (8, 1), (7, 1), (2, 4), (1, 8), (1, 2)),
+    16: ((6, 2), (5, 2), (4, 2), (4, 3), (3, 3), (8, 1), (7, 1), (2, 4), (1, 8), (1, 2)),
     32: ((6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (7, 2), (8, 1), (2, 8), (1, 8), (1, 2)),
 }
 _SUMS_BYTES = 16 << 10  # of a block, to stay in the first-level cache
@@ -50,11 +50,15 @@ def _choose(
     latency = 1 if operand == "i16" and not isa.byte_dot else 4
     options = []
     for rows, vectors in _TILES[isa.registers]:
+        if rows > height * width or (rows + 1) * vectors + 1 + (latency == 1) > isa.registers + (rows == 1) * 8:
+            continue
         step = max(rows * vectors / 2 + 0.25, (rows + vectors + 1) / 2, latency)
         panels = -(-channels // (vectors * lanes))
         tile_cycles = panels * (depth * step + rows * vectors + 12)
         for aim in {min(most, rows * tiles) for tiles in (4, 8, 16, 48)}:
             block = (min(aim // width, height), width) if aim >= width else (1, max(aim // rows, 1) * rows)
+            if block[0] * block[1] < rows:
+                continue
             blocks = -(-height // block[0]) * -(-width // block[1])
             tiles = (height // block[0]) * (width // block[1]) * -(-block[0] * block[1] // rows)
             tiles += -(-(height % block[0]) * width // rows) + height * -(-(width % block[1]) // rows)
@@ -70,12 +74,11 @@ def _choose(
     return min(options)[1:]
 
 
-def _pack(program: Program, weights: Weights, runs: int, columns: int) -> View:
+def _pack(program: Program, weights: Weights, runs: int, columns: int, group: int) -> View:
     """Lay weights out as `Gemm` reads them. Each of the `runs` is padded to whole words."""
     expr, shape = weights
     batch, channels, length = *shape[:2], math.prod(shape[2:]) // runs
-    word = f"i{8 * abi.ITEMSIZE[sum_lane(expr.lane)]}"
-    group = abi.ITEMSIZE[word] // abi.ITEMSIZE[expr.lane]
+    word = f"i{8 * group * abi.ITEMSIZE[expr.lane]}"
     words = -(-length // group)
     flat = expr.detail.expand(shape).try_reshape((batch, channels, runs * length)) if expr.op == "load" else None
     if flat and group == 1:
@@ -131,19 +134,31 @@ def multiply(
         pixel_bytes, -(-wanted // images),
     )  # fmt: skip
     panel = tile.vectors * program.isa.vector_bytes // size
-    splits = [maps.split(target.shape[0], 1), maps.split(deep.outputs, 1), maps.split(high.outputs, rows)]
-    splits += maps.split(wide.outputs, pixels), maps.split(channels, columns, min(panel, channels))
+    splits = [
+        maps.split(target.shape[0], 1),
+        maps.split(deep.outputs, 1),
+        maps.split(high.outputs, rows, -(-tile.rows // pixels)),
+    ]
+    splits += (
+        maps.split(wide.outputs, pixels, min(tile.rows, pixels)),
+        maps.split(channels, columns, min(panel, channels)),
+    )
 
     step = WindowStep(program, target, expr, sums)
-    layout = step.plan_input(source, splits, by_channel=False, copy=inputs % group > 0)
+    layout = step.plan_input(
+        source, splits, by_channel=False, stage=not source.is_usable or source.is_padded or inputs % group > 0
+    )
     joined = layout.taps[2] == inputs * operand
     run = -(-inputs * (wide.taps if joined else 1) // group)
     taps = offsets((deep.taps, high.taps, 1 if joined else wide.taps, run), (*layout.taps, size))
+    if source.lane == "i16" and high.outputs * wide.outputs <= 2 * tile.rows and weights.expr.within(-128, 127):
+        tile, weights = tile._replace(narrow=True), weights._replace(expr=weights.expr.to("i8"))
     with program.once(weights.expr.is_fixed):
-        panels = _pack(program, weights, len(taps) // run, panel)
+        panels = _pack(program, weights, len(taps) // run, panel, group)
+    tile = tile._replace(streams=splits[2].count * splits[3].count <= 2 < high.outputs * wide.outputs // tile.rows)
     start = per_channel(program, initial, channels, panels.shape[1] * panel)
-    pitch = -(-maps.largest(splits[4]) // panel) * panel * size
-    words = [len(taps), taps, offsets((rows, pixels), (layout.row, layout.pixel)), program.address(panels)]
-    words += panels.strides[0], program.address(start), start.strides[0], pitch
+    pixel_offsets = offsets((maps.largest(splits[2]), maps.largest(splits[3])), (layout.row, layout.pixel))
+    words = [len(taps), taps, pixel_offsets, program.address(panels), panels.strides[0]]
+    words += program.address(start), start.strides[0]
     note = Note("gemm", program.sources, macs, panels.buffer.size, source.lane)
-    step.add(tile, words, rows * pixels + tile.rows, pitch, cycles * images, note)
+    step.add(tile, words, panel // tile.vectors, panel, cycles * images, note)

@@ -14,7 +14,7 @@ from tosa_jit.graph.tensor.maps import largest
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, collapse
 from tosa_jit.kernels import abi
-from tosa_jit.kernels.bodies import Chain, Kernel
+from tosa_jit.kernels.bodies import Depthwise, Gemm
 
 MAX_OFFSET = 2**31 - 1  # tables hold offsets as i32
 
@@ -61,6 +61,14 @@ class Source(NamedTuple):
             slide.pad > 0 or slide.span(slide.outputs) - slide.pad > extent
             for slide, extent in zip(self.slides, self.view.shape[1:4], strict=True)
         )
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether a tile can read the tensor where it is, padding aside."""
+        view = self.view
+        spans = [slide.span(slide.outputs) for slide in self.slides]
+        reach = sum(abs(step) * count for step, count in zip(view.strides[1:], (*spans, view.shape[4]), strict=True))
+        return not self.convert and view.strides[4] == view.itemsize * (view.shape[4] > 1) and reach <= MAX_OFFSET
 
     @property
     def taps(self) -> int:
@@ -113,14 +121,12 @@ class WindowStep:
         self._stage: list[abi.Word] = [0] * 8
         self._staged_bytes = 0
 
-    def plan_input(self, source: Source, splits: Sequence[abi.Split], by_channel: bool, copy: bool) -> Layout:
-        """Stage the input if `copy` is set or it cannot be read in place."""
+    def plan_input(self, source: Source, splits: Sequence[abi.Split], by_channel: bool, stage: bool) -> Layout:
+        """Plan to stage the input, or to read it in place."""
         view, slides, size = source.view, source.slides, abi.ITEMSIZE[source.lane]
         self.source, self.splits, self.by_channel = source, splits, by_channel
         pitches = view.strides[1:4]
-        reach = sum(abs(step) * count for step, count in zip(view.strides[1:], view.shape[1:], strict=True))
-        scattered = view.strides[4] != size and view.shape[4] > 1
-        if not (copy or source.convert or source.is_padded or scattered or reach > MAX_OFFSET):
+        if not stage:
             self.axes = [
                 abi.Axis(0, pitch, slide.stride, slide.pad, 0, 0, 0, 0)
                 for slide, pitch in zip(slides, pitches, strict=True)
@@ -172,20 +178,25 @@ class WindowStep:
         fill = int(np.full(8 // size, source.fill, NUMPY[source.lane]).view(np.int64)[0])
         self._stage = [builder.finish(columns), builder.words, channels, int(joined), pixel, row, plane, fill]
 
-    def _epilogue(self, pitch: int) -> tuple[Chain, list[abi.Word], float]:
+    def add(
+        self, tile: Gemm | Depthwise, words: list[abi.Word], lanes: int, width: int, cycles: float, note: Note
+    ) -> None:
+        """Add the step. The tile's rows are `width` channels wide, in vectors of `lanes`."""
+        program, view, (_, _, down, across, channels) = self.program, self.source.view, self.splits
+        pitch = -(-largest(channels) // width) * width * self.sums.itemsize
         strides: dict[View, Sequence[int]] = {view: view.strides for view in (self.target, *self.expr.views())}
-        strides[self.sums] = 0, 0, pitch * self.splits[3].extent, pitch, self.sums.itemsize
-        builder = ChainBuilder(self.program, strides, {self.sums: abi.SOURCE}).store(self.target, self.expr)
-        by_channel = any(steps[4] and not any(steps[:4]) for steps in strides.values())
-        by_pixel = any(any(steps[:4]) and not steps[4] for steps in strides.values())
-        order = "columns" if by_channel and not by_pixel and self.target.itemsize < 4 else "rows"
-        chain = builder.finish(_smallest(self.splits[4]), order)
-        return chain, builder.words, builder.cycles(self.target.size)
-
-    def add(self, tile: Kernel, words: Sequence[abi.Word], pixels: int, pitch: int, cycles: float, note: Note) -> None:
-        """Add the step. The tile writes sums for at most `pixels` pixels, `pitch` bytes apart."""
-        program, view = self.program, self.source.view
-        finish, finish_words, finish_cycles = self._epilogue(pitch)
+        strides[self.sums] = 0, 0, pitch * across.extent, pitch, self.sums.itemsize
+        builder = ChainBuilder(program, strides, {self.sums: abi.SOURCE}).store(self.target, self.expr)
+        flat = down.size == 1 or all(steps[2] == steps[3] * across.extent for steps in strides.values())
+        whole = isinstance(tile, Depthwise) or channels.extent % width == 0
+        if flat and whole and across.extent > 1 and builder.is_light:
+            chain = builder.chain(lanes * (2 if width % (2 * lanes) == 0 else 1))
+            tile, words, finish, pitch = tile._replace(epilogue=chain), words + builder.words, None, 0
+        else:
+            by_channel = any(steps[4] and not any(steps[:4]) for steps in strides.values())
+            by_pixel = any(any(steps[:4]) and not steps[4] for steps in strides.values())
+            order = "columns" if by_channel and not by_pixel and self.target.itemsize < 4 else "rows"
+            words, finish = [*words, pitch], builder.finish(_smallest(channels), order)
         sums = abi.FRAME_BYTES + -(-self._staged_bytes // 64) * 64
         args = abi.Window(
             [word for blocks in self.splits for word in blocks],
@@ -197,14 +208,13 @@ class WindowStep:
             sums,
             tile,
             words,
-            finish,
-            finish_words,
+            finish or 0,
+            builder.words if finish else 0,
         )
         traffic = view.size * view.itemsize + self.target.size * self.target.itemsize + note.traffic
-        chunks = math.prod([blocks.count for blocks in self.splits])
-        program.add(
-            "window", args, chunks, cycles + finish_cycles, note._replace(traffic=traffic), sums + pixels * pitch
-        )
+        chunks, scratch = math.prod([blocks.count for blocks in self.splits]), largest(down) * largest(across) * pitch
+        cycles += builder.cycles(self.target.size)
+        program.add("window", args, chunks, cycles, note._replace(traffic=traffic), sums + scratch)
 
 
 def _smallest(blocks: abi.Split) -> int:
