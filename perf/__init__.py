@@ -1,0 +1,1 @@
+"""The performance suite. See perf/README.md."""
