@@ -36,7 +36,10 @@ def save(graph: GraphLike, path: str | os.PathLike[str]) -> None:
 
 
 def validate(graph: GraphLike, *, entry: str | None = None, **options: Any) -> list["Diagnostic"]:
-    """Every way in which a graph breaks the specification; none if it is valid."""
+    """Every way in which a graph breaks the specification; none if it is valid.
+
+    The options are `level` (default `"8k"`), `profiles`, `extensions`, `version` and `checks`.
+    """
     from tosa_jit.graph.validate import validate
 
     return validate(load(graph, entry=entry), **options)

@@ -5,6 +5,8 @@ COMMANDS. Only the chosen module is imported. A command lets TosaError rise; it 
 """
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -27,10 +29,17 @@ COMMANDS = {
 
 SUCCESS, FINDING, UNUSABLE = 0, 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as shells report SIGINT and SIGPIPE
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line and return its exit status."""
+    """Run a command line, by default this process's, and return its exit status."""
+    if argv is None:
+        # Imports and graphs make many objects and little garbage. Looking for it, then and at exit, slows start-up.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        if sys.argv[1:2] == ["run"]:  # it uses no BLAS, whose idle threads would spin on the cores that it needs
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
