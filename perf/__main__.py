@@ -4,7 +4,9 @@ import argparse
 import sys
 from importlib import import_module
 
-COMMANDS = ["models"]
+from tosa_jit import TosaError
+
+COMMANDS = ["models", "networks", "operators", "startup", "compare", "chart"]
 
 
 def main() -> int:
@@ -16,7 +18,10 @@ def main() -> int:
         module.add_arguments(command)
         command.set_defaults(main=module.main)
     args = parser.parse_args()
-    return int(args.main(args))
+    try:
+        return int(args.main(args))
+    except TosaError as error:
+        raise SystemExit(str(error)) from None
 
 
 if __name__ == "__main__":

@@ -190,4 +190,20 @@ def openvino(job: Job, who: Contender) -> Runner:
     return Runner(call, lambda outputs: list(outputs.values()))
 
 
-LOADERS = {load.__name__: load for load in (tosa_jit, execute, reference, iree, litert, onnxruntime, openvino)}
+def numpy(job: Job, who: Contender) -> Runner:
+    import tosa_jit
+    from perf.equivalents import equivalent
+
+    return Runner(equivalent(tosa_jit.load(job.graph), job.inputs))
+
+
+def copy(job: Job, who: Contender) -> Runner:
+    """Read and write, on one thread, as many bytes as the graph's inputs and outputs hold together."""
+    import tosa_jit
+
+    graph = tosa_jit.load(job.graph)
+    size = sum(x.size * x.dtype.numpy.itemsize for x in (*graph.inputs, *graph.outputs)) // 2
+    return Runner(partial(np.copyto, np.empty(size, np.uint8), np.ones(size, np.uint8)), lambda _: [])
+
+
+LOADERS = {f.__name__: f for f in (tosa_jit, execute, reference, iree, litert, onnxruntime, openvino, numpy, copy)}

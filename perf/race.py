@@ -135,10 +135,11 @@ def installed(engines: Sequence[str]) -> dict[str, str]:
     """The version of each engine that is there. The others are reported."""
     found = {}
     for engine in engines:
+        package = PACKAGES.get(engine, "numpy")
         try:
-            found[engine] = version(PACKAGES[engine])
+            found[engine] = version(package)
         except PackageNotFoundError:
-            print(f"{engine} is skipped: {PACKAGES[engine]} is not installed", file=sys.stderr)
+            print(f"{engine} is skipped: {package} is not installed", file=sys.stderr)
     return found
 
 

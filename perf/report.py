@@ -8,10 +8,16 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tosa_jit.cli import info
 from tosa_jit.formats.files import write_files
+from tosa_jit.ir import Graph
 from tosa_jit.kernels import isa
 
 Row = dict[str, Any]
+
+
+def count_macs(graph: Graph) -> int:
+    return sum(info.count_macs(node) or 0 for node in graph.nodes if "CONV" in node.op or node.op == "MATMUL")
 
 
 def number(value: float | None, scale: float = 1, unit: str = "") -> str:
@@ -27,6 +33,8 @@ def ratio(above: float | None, below: float | None) -> float | None:
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     """The keys are the headings. A column without any figure is left out."""
+    if not rows:
+        return
     columns = [[key, *(row[key] for row in rows)] for key in rows[0] if any(row[key] not in ("-", "") for row in rows)]
     widths = [max(map(len, column)) for column in columns]
     for first, *rest in zip(*columns, strict=True):

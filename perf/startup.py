@@ -1,0 +1,138 @@
+"""Time start-up and the cost of a call, and how speed scales with threads and with the size of the graph."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+
+import tosa_jit
+from perf import options, probes, zoo
+from perf.checks import unequal
+from perf.engines import OURS, Contender, Job
+from perf.race import ROOT, Result, Track, contenders, installed
+from perf.report import Row, finish, number, print_table, progress, ratio
+
+_LARGE_MACS = 100e6
+_BUSY = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_zoo(parser)
+    options.add_timing(parser, rounds=5, seconds=0.06)
+    parser.add_argument("--parts", nargs="+", choices=list(_PARTS), default=list(_PARTS), help="default: all")
+    parser.add_argument("--model", default="tflite_mobilenet_v2_int8", help="for cli and idle (default: %(default)s)")
+    sizes = [1000, 10_000, 100_000]
+    parser.add_argument("--sizes", nargs="+", type=options.positive(int), default=sizes, help="operators, for growth")
+
+
+def _row(name: str, value: float | None, unit: str, least: float | None = None, most: float | None = None) -> Row:
+    return {"name": name, "value": value, "unit": unit, "least": least, "most": most}
+
+
+def _python(*arguments: object, **environment: str) -> tuple[float, str]:
+    command, start = [sys.executable, *map(str, arguments)], perf_counter()
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return perf_counter() - start, done.stdout
+
+
+def _cli(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    job = next(zoo.jobs(args.zoo, [args.model]))
+    inputs = sorted(job.graph.parent.glob("input_*.npy"))
+    command = ["-m", "tosa_jit", "run", job.graph, *inputs, "--threads", args.threads]
+    cache = {"TOSA_JIT_CACHE_DIR": str(scratch / "cache")}
+    yield _row("tosa-jit run, empty cache", _python(*command, **cache)[0], " s", most=5)
+    pairs = [(_python(*command, **cache)[0], _python("-c", "import numpy")[0]) for _ in range(args.rounds)]
+    warm, numpy = map(median, zip(*pairs, strict=True))
+    yield _row("tosa-jit run, warm cache", warm, " s")
+    yield _row("tosa-jit run, warm cache, over importing numpy", warm / numpy, "x", most=3)
+
+
+def _execute(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    engines = ["execute", *installed(["reference"])]
+    with Track(args.rounds, args.seconds) as track:
+        for job in zoo.jobs(args.zoo, args.only):
+            if job.macs > _LARGE_MACS:
+                result = track.race(job, contenders(job, engines, args.threads))
+                ours, theirs = map(result.seconds().get, ["execute", "reference"])
+                yield _row(f"execute from bytes: {job.name}", ours, " s") | {"failed": result.failed()}
+                yield _row(f"execute from bytes, speed over the reference: {job.name}", ratio(theirs, ours), "x", 2)
+
+
+def _trivial(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    b, array = tosa_jit.Builder(), np.ones(4, np.float32)
+    x = b.input("x", tosa_jit.DType.FP32, array.shape)
+    tosa_jit.save(b.build(b.add(x, x)), file := scratch / "trivial.tosa")
+    job = Job("trivial", file, [array], lambda _, outputs: unequal(outputs, [2 * array]))
+    with Track(args.rounds, args.seconds) as track:
+        result = track.race(job, [Contender(OURS, args.threads)])
+    taken = ratio(result.seconds().get(OURS), 1e-6)
+    yield _row("model.run of one small ADD", taken, " us", most=3) | {"failed": result.failed()}
+
+
+def _threads(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    pair = [Contender(OURS, 1), Contender(OURS, args.threads)]
+
+    def gain(name: str, result: Result, least: float) -> Row:
+        value = ratio(*(median(result.rounds.get(who, [0])) for who in pair))
+        failed = {who.engine: reason for who, reason in result.failures.items()}
+        return _row(f"{args.threads} threads over one{name}", value, "x", least) | {"failed": failed}
+
+    with Track(args.rounds, args.seconds) as track:
+        for job in zoo.jobs(args.zoo, args.only):
+            yield gain(f": {job.name}", track.race(job, pair), 1.7 if job.macs > _LARGE_MACS else 1)
+            with subprocess.Popen([sys.executable, "-c", _BUSY]) as busy:
+                try:
+                    result = track.race(job, pair)
+                finally:
+                    busy.kill()
+            yield gain(f", beside a busy process: {job.name}", result, 1)
+
+
+def _idle(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    graph = next(zoo.jobs(args.zoo, [args.model])).graph
+    share = json.loads(_python("-m", "perf.probes", "idle", args.threads, graph)[1])
+    yield _row("share of a core when idle", 100 * share, "%", most=1)
+
+
+def _growth(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    each = []
+    for size in args.sizes:
+        tosa_jit.save(probes.chain(size), file := scratch / "chain.tosa")
+        tosa_jit.compile(probes.chain(100), threads=args.threads)  # or the probe's peak memory would be Numba's
+        found = json.loads(_python("-m", "perf.probes", "growth", args.threads, file)[1])
+        each.append({key: ratio(value, size) for key, value in found.items()})
+        yield _row(f"compile {size:,} operators: time", found["seconds"], " s")
+        yield _row(f"compile {size:,} operators: memory", ratio(found["bytes"], 2**20), " MiB")
+        for key in found if len(each) > 1 else ():
+            name = f"compile {size:,} operators: {key} for each, over the size before"
+            yield _row(name, ratio(each[-1][key], each[-2][key]), "x", most=1.5)
+
+
+_PARTS = {part.__name__[1:]: part for part in (_cli, _execute, _trivial, _threads, _idle, _growth)}
+
+
+def main(args: argparse.Namespace) -> int:
+    rows = []
+    for part in args.parts:
+        progress(part)
+        with tempfile.TemporaryDirectory() as scratch:
+            rows += _PARTS[part](args, Path(scratch))
+    print_table([_cells(row) for row in rows])
+    return finish(args, rows)
+
+
+def _cells(row: Row) -> dict[str, str]:
+    value, unit, least, most = row["value"], row["unit"], row["least"], row["most"]
+    target = f">= {least}{unit}" if least else f"<= {most}{unit}" if most else ""
+    verdict = "" if value is None or not target else "met" if (value >= least if least else value <= most) else "short"
+    return {"measure": row["name"], "value": number(value, unit=unit), "target": target, "": verdict}
