@@ -108,3 +108,21 @@ class Window(NamedTuple):
     tile_args: Word
     finish: Word  # the body that turns sums into the output; 0 if the tile does
     finish_args: Word
+
+
+class Spectral(NamedTuple):
+    """The arguments of `drivers.winograd`."""
+
+    size: int  # of an output tile
+    channels: int  # of the input
+    inward: Word
+    inward_args: Word
+    inputs: int  # byte offset of the input's spectrum in scratch memory
+    input_bytes: int  # of one frequency
+    gemm: Word
+    gemm_args: Word
+    least_tiles: int  # that `gemm` takes
+    outputs: int
+    output_bytes: int
+    outward: Word
+    outward_args: Word

@@ -70,6 +70,7 @@ class Gemm(NamedTuple):
     pixels   i32[]: where each pixel of the block lies, in bytes from the frame's source; there are at least `rows`
     panels   word[panel, depth, tile width], zero past the true depth and width
     batch    bytes between the panels of one batch entry and the next
+    ahead    bytes from a panel to the one that is used next
     initial  one sum for each column of the panels
     batch    bytes between the initial sums of one batch entry and the next
 
@@ -82,7 +83,7 @@ class Gemm(NamedTuple):
     rows: int
     vectors: int
     narrow: bool = False  # the panels hold i16 operands as i8
-    streams: bool = False  # fetch the next panel while this one is used
+    streams: bool = False  # prefetch the panel that is used next, if there are two tiles or more
     epilogue: Chain | None = None
 
 
@@ -118,6 +119,29 @@ class Depthwise(NamedTuple):
     epilogue: Chain | None = None
 
 
+# For each size of Winograd tile: the filter transform, and the factor by which it enlarges the output.
+WINOGRAD_FILTER = {
+    2: ((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)),
+    4: ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 12)),
+}
+WINOGRAD_SCALE = {2: 4, 4: 576}
+
+
+class Winograd(NamedTuple):
+    """One side of Winograd's F(`size` x `size`, 3 x 3) on a block of tiles: planes x rows of them, by channels.
+
+    The image is at the frame's source on the way in, and at its target on the way out. The other is the spectrum:
+    one matrix of tiles x channels for each of the (size + 2)^2 frequencies. `args` holds the bytes between the
+    image's rows, its pixels, the spectrum's frequencies and its tiles. On the way out there follow the address of
+    one initial value for each channel, and of a byte that is set if a float result is not finite.
+    """
+
+    inward: bool
+    size: int
+    lane: str
+    lanes: int
+
+
 class Peak(NamedTuple):
     """Does nothing but `args[0]` rounds of multiply-accumulates on `sums` registers, to measure the core's limit."""
 
@@ -132,4 +156,4 @@ class Driver(NamedTuple):
     function: str
 
 
-Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Peak | Driver
+Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Winograd | Peak | Driver

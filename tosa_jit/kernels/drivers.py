@@ -12,6 +12,7 @@ from tosa_jit.kernels.abi import (
     TARGET,
     Axis,
     Blocks,
+    Spectral,
     Split,
     Window,
 )
@@ -89,9 +90,11 @@ def window(args: int, chunk: int, frame: int) -> int:
     job, block = record(Window, args, 0), words(frame)
     _locate(job.splits, 5, chunk, frame)
     source = job.source + block[AT] * job.batch_pitch + block[AT + 4] * job.channel_pitch
+    fresh = 1
     if job.stage:
         pixels = chunk if job.channel_pitch else chunk // record(Split, job.splits, 4).count
-        if block[STAGED] != pixels:
+        fresh = int(block[STAGED] != pixels)
+        if fresh:
             block[STAGED] = pixels
             _stage(job, source, frame)
         source = frame + FRAME_BYTES
@@ -100,8 +103,29 @@ def window(args: int, chunk: int, frame: int) -> int:
             axis = record(Axis, job.axes, index)
             source += (block[AT + 1 + index] * axis.stride - axis.pad) * axis.pitch
     block[SOURCE], block[TARGET] = source, frame + job.sums
-    call(job.tile, job.tile_args, frame, 0)
+    call(job.tile, job.tile_args, frame, fresh)
     if job.finish:
         block[SOURCE] = frame + job.sums
         call(job.finish, job.finish_args, frame, 0)
+    return 0
+
+
+def winograd(args: int, frame: int, fresh: int) -> int:
+    """Stand in for a window's tile: transform staged input if it is `fresh`, multiply, and transform back."""
+    job, block, address = record(Spectral, args, 0), words(frame), frame + INNER_FRAME
+    inner = words(address)
+    down, across = -(-block[PLANES] // job.size), -(-block[ROWS] // job.size)
+    inner[AT + 4] = block[AT + 4]
+    if fresh:
+        inner[SOURCE], inner[TARGET] = block[SOURCE], frame + job.inputs
+        inner[PLANES], inner[ROWS], inner[COLS] = down, across, job.channels
+        call(job.inward, job.inward_args, address, 0)
+    inner[PLANES], inner[ROWS], inner[COLS] = 1, max(down * across, job.least_tiles), block[COLS]
+    for frequency in range((job.size + 2) * (job.size + 2)):
+        inner[SOURCE] = frame + job.inputs + frequency * job.input_bytes
+        inner[TARGET] = frame + job.outputs + frequency * job.output_bytes
+        inner[AT] = frequency
+        call(job.gemm, job.gemm_args, address, 0)
+    inner[SOURCE], inner[TARGET], inner[PLANES], inner[ROWS] = frame + job.outputs, block[TARGET], down, across
+    call(job.outward, job.outward_args, address, 0)
     return 0

@@ -11,12 +11,14 @@ def emit(body: Body, tile: Gemm) -> None:
     size = abi.ITEMSIZE[lane]
     lanes, word = body.isa.vector_bytes // size, size >> tile.narrow
     width = tile.vectors * lanes
-    depth, taps, pixels, panels, batch, initial, initial_batch = body.next_words(7)
+    depth, taps, pixels, panels, batch, ahead, initial, initial_batch = body.next_words(8)
     outlet = Outlet(body, tile.epilogue)
     source, first = body.frame_word(abi.SOURCE), body.frame_word(abi.AT + 4)
     count = body.frame_word(abi.PLANES) * body.frame_word(abi.ROWS)
     panels += body.frame_word(abi.AT) * batch
     initial += body.frame_word(abi.AT) * initial_batch
+    lines = -(-width * word // 128)  # each tile prefetches its share of the next panel, a little with each word
+    share, pace = depth * (width * word) / count, (count + (width * word * tile.rows // lines - 1)) / count
 
     def weights(panel: Vec, offset: Vec) -> Vec:
         if tile.narrow:
@@ -25,14 +27,15 @@ def emit(body: Body, tile: Gemm) -> None:
 
     with body.loop(body.frame_word(abi.COLS), width) as column, body.cover(count, tile.rows) as pixel:
         panel = panels + (first + column) * depth * word
+        fetched = panel + ahead + pixel * share
         starts = [source + body.load(pixels + pixel * 4, r * 4, "i32").to("i64") for r in range(tile.rows)]
         start = [body.load(initial, (first + column + v * lanes) * size, lane, lanes) for v in range(tile.vectors)]
         sums = [[Variable(value) for value in start] for _ in starts]
         with body.loop(depth) as k:
             tap = body.load(taps, k * 4, "i32")
             factors = [weights(panel, (k * width + v * lanes) * word) for v in range(tile.vectors)]
-            for line in range(0, width * word * tile.streams, 64):
-                body.prefetch(panel + depth * (width * word), k * (width * word) + line)
+            for line in range(lines * tile.streams):
+                body.prefetch(fetched, (k * lines + line) * pace)
             for address, row in zip(starts, sums, strict=True):
                 x = body.load(address, tap, lane).spread(lanes)
                 for total, factor in zip(row, factors, strict=True):

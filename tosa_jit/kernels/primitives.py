@@ -15,6 +15,12 @@ def _divide(a: Vec, b: Vec) -> Vec:
     return (a.to("f64") / b.to("f64")).to("i32") if a.lane == "i32" else a / b
 
 
+def _nan_where(result: Vec, operand: Vec) -> Vec:
+    """Set all bits, which makes a NaN, where `operand` is one. That is cheaper than a selection."""
+    lane = f"i{result.bits}"
+    return (result.view(lane) | -operand.is_nan().to(lane)).view(result.lane)
+
+
 def _saturate(a: Vec, lane: str) -> Vec:
     top = 1 << (int(lane[1:]) - 1)
     return a.max(-top).min(top - 1).to(lane)
@@ -38,9 +44,9 @@ PRIMITIVES: dict[str, Callable[..., Vec]] = {
     "clz": lambda a: a.intrinsic("ctlz", flags=[False]),
     "max": Vec.max,
     "min": Vec.min,
-    "max_propagate": lambda a, b: b.is_nan().select(b, b.max(a)),
+    "max_propagate": lambda a, b: _nan_where(b.max(a), b),
     "max_ignore": lambda a, b: a.is_nan().select(b, b.max(a)),
-    "min_propagate": lambda a, b: a.is_nan().select(a, a.min(b)),
+    "min_propagate": lambda a, b: _nan_where(a.min(b), a),
     "min_ignore": lambda a, b: b.is_nan().select(a, a.min(b)),
     "eq": Vec.equals,
     "gt": operator.gt,

@@ -293,6 +293,13 @@ class Body:
     def next_words(self, count: int) -> list[Vec]:
         return [self.next_word() for _ in range(count)]
 
+    def stack(self, size: int) -> Vec:
+        """The address of `size` bytes that last until the body returns."""
+        with self.ir.goto_entry_block():
+            slot = self.ir.alloca(ir.ArrayType(_BYTE, size))
+        slot.align = 64
+        return Vec(self, self.ir.ptrtoint(slot, _WORD), "i64", 1)
+
     def frame_word(self, index: int) -> Vec:
         return self.load(self.frame, 8 * index, "i64")
 

@@ -24,13 +24,14 @@ class _Precision(NamedTuple):
 _PRECISION = {
     "f32": _Precision(
         "i32", 23, 127, (0.693359375, -2.12194440e-4), (0.5, 0.166665381, 0.0416662667, 8.36723915e-3, 1.39475849e-3),
-        5, 7,
+        5, 6,
     ),
     "f64": _Precision(
-        "i64", 52, 1023, (math.log(2), 2.3190468138462996e-17), [1 / math.factorial(n) for n in range(2, 14)], 12, 12
+        "i64", 52, 1023, (math.log(2), 2.3190468138462996e-17), [1 / math.factorial(n) for n in range(2, 14)], 12, 10
     ),
 }  # fmt: skip
-_PI = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
+_HALF_PI = (math.pi / 2, 6.123233995736766e-17)
+_TWO_OVER_PI = (0.6366197723675814, -3.935735335036497e-17, -2.1442872565786008e-33, 1.6107127853188224e-49)
 
 # erf(x) / x - 1 in x^2 on [0, 1]; log2(1 - erf(x)) on [1, 4]; 2^r on [-1/2, 1/2].
 _ERF_NEAR = (0.128379129, -0.376123557, 0.112804116, -0.0267177076, 4.92478971e-3, -5.66015602e-4)
@@ -105,16 +106,35 @@ def power(x: Vec, y: Vec) -> Vec:
     return exp(y.to("f64") * log(x.to("f64"))).to(x.lane)
 
 
+def _reduce_angle(x: Vec) -> tuple[Vec, Vec]:
+    """Return n, in the low bits, and r such that x = n * pi / 2 + r.
+
+    An f32 angle is reduced in f64, which is accurate up to 2^50; the specification bounds nothing beyond 2^12. An f64
+    angle is multiplied by 2 / pi in pieces whose products are exact, which is accurate up to 2^128.
+    """
+    if x.lane == "f32":
+        whole, n = _round_product(x.to("f64"), 2 / math.pi)
+        r = whole.multiply_add(-_HALF_PI[1], whole.multiply_add(-_HALF_PI[0], x.to("f64")))
+        return n.to("i32"), r.to("f32").clip(-1, 1)
+    turns = fraction = lost = x.const(0)
+    for piece in _TWO_OVER_PI:
+        for term in (x * piece, x.multiply_add(piece, -(x * piece))):
+            whole = term.intrinsic("rint")
+            turns += whole - (whole * 0.25).intrinsic("rint") * 4
+            before, fraction = fraction, fraction + (term - whole)
+            taken = fraction - before
+            lost += (before - (fraction - taken)) + (term - whole - taken)
+            turns, fraction = turns + fraction.intrinsic("rint"), fraction - fraction.intrinsic("rint")
+    return _round_product(turns, 1)[1], (abs(x) < 0.5).select(x, (fraction + lost) * _HALF_PI[0])
+
+
 def _sine(x: Vec, quarter_turns: int) -> Vec:
-    """sin(x + quarter_turns * pi / 2), with the angle reduced in f64."""
-    wide = x.to("f64")
-    whole, n = _round_product(wide.multiply_add(1 / math.pi, quarter_turns / 2), 1)
-    turns, r = quarter_turns / 2 - whole, wide
-    for part in _PI[: x.bits // 32 + 1]:
-        r = turns.multiply_add(part, r)
-    r = (r.view("i64") ^ (n << 63)).view("f64").to(x.lane).clip(-2, 2)
-    terms = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, _PRECISION[x.lane].sine_terms)]
-    return (_polynomial(r * r, terms) * (r * r)).multiply_add(r, r).clip(-1, 1)
+    """sin(x + quarter_turns * pi / 2)."""
+    n, r = _reduce_angle(x)
+    n, square, count = n + quarter_turns, r * r, _PRECISION[x.lane].sine_terms
+    odd, even = ([(-1) ** k / math.factorial(2 * k + extra) for k in range(1, count)] for extra in (1, 0))
+    sine, cosine = (_polynomial(square, odd) * square).multiply_add(r, r), _polynomial(square, [1, *even])
+    return ((n & 1).equals(0).select(sine, cosine).view(n.lane) ^ (n >> 1 << (x.bits - 1))).view(x.lane)
 
 
 def sin(x: Vec) -> Vec:

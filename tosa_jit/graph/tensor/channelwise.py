@@ -73,8 +73,8 @@ def slide(
     edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.is_padded else 0
     stage = not source.is_usable or (edge > 0 and (not short or edge > _LONGEST_RUN))
     start = per_channel(program, initial, channels, channels)
-    step = WindowStep(program, target, expr, sums)
-    layout = step.plan_input(source, splits, by_channel=True, stage=stage)
+    step = WindowStep(program, target, expr, sums, splits)
+    layout = step.plan_input(source, by_channel=True, stage=stage)
     shape, pixel_bytes = (run, wide.stride, wide.dilation), layout.taps[2] // wide.dilation
     if not short or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
         shape, pixel_bytes = (1, 1, 1), layout.pixel
@@ -86,6 +86,6 @@ def slide(
         padding = np.full(lanes, source.fill, NUMPY[source.lane])
         words += padding, source.view.shape[2], high.stride, high.dilation, high.pad, width, wide.pad
     macs = target.size * source.taps if weights else 0
-    step.add(
+    step.add_tile(
         tile, words, lanes, lanes, cycles, Note("depthwise" if weights else "pool", program.sources, macs, 0, "f32")
     )

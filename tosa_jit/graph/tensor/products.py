@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,16 @@ def sum_lane(operand: str) -> str:
     return operand if operand[0] == "f" else "i32"
 
 
+def tiles(isa: Isa, operand: str, pixels: int) -> Iterator[tuple[int, int, float]]:
+    """Yield the rows and vectors of each tile that can serve, and its cycles for one word of depth."""
+    separate_add = operand == "i16" and not isa.byte_dot
+    for rows, vectors in _TILES[isa.registers]:
+        if rows == 1 or (rows <= pixels and (rows + 1) * vectors + 1 + separate_add <= isa.registers):
+            products, loads = rows * vectors, rows + vectors
+            issue = (2 * products + loads) / 4 if separate_add else max(products / 2, (loads + 1) / 2, 4)
+            yield rows, vectors, max(issue + 0.25, 1.7 * vectors)  # weights come from the second-level cache
+
+
 @functools.lru_cache(1024)
 def _choose(
     isa: Isa, operand: str, height: int, width: int, channels: int, depth: int, pixel_bytes: int, wanted: int
@@ -47,26 +58,22 @@ def _choose(
     weight_bytes = depth * channels * size
     refetch = weight_bytes / (24 if weight_bytes > _CACHED_WEIGHTS_BYTES else 400)
     most = max(_INPUT_BYTES // pixel_bytes, 8)
-    latency = 1 if operand == "i16" and not isa.byte_dot else 4
     options = []
-    for rows, vectors in _TILES[isa.registers]:
-        if rows > height * width or (rows + 1) * vectors + 1 + (latency == 1) > isa.registers + (rows == 1) * 8:
-            continue
-        step = max(rows * vectors / 2 + 0.25, (rows + vectors + 1) / 2, latency)
+    for rows, vectors, word_cycles in tiles(isa, operand, height * width):
         panels = -(-channels // (vectors * lanes))
-        tile_cycles = panels * (depth * step + rows * vectors + 12)
-        for aim in {min(most, rows * tiles) for tiles in (4, 8, 16, 48)}:
+        tile_cycles = panels * (depth * word_cycles + rows * vectors + 12)
+        for aim in {min(most, rows * count) for count in (4, 8, 16, 48)}:
             block = (min(aim // width, height), width) if aim >= width else (1, max(aim // rows, 1) * rows)
             if block[0] * block[1] < rows:
                 continue
             blocks = -(-height // block[0]) * -(-width // block[1])
-            tiles = (height // block[0]) * (width // block[1]) * -(-block[0] * block[1] // rows)
-            tiles += -(-(height % block[0]) * width // rows) + height * -(-(width % block[1]) // rows)
+            calls = (height // block[0]) * (width // block[1]) * -(-block[0] * block[1] // rows)
+            calls += -(-(height % block[0]) * width // rows) + height * -(-(width % block[1]) // rows)
             group = max(
                 min(_SUMS_BYTES // (block[0] * block[1] * vectors * lanes * size), panels * blocks // wanted), 1
             )
             groups = -(-panels // group)
-            cycles = tiles * tile_cycles + blocks * (refetch + groups * _BLOCK_CYCLES)
+            cycles = calls * tile_cycles + blocks * (refetch + groups * _BLOCK_CYCLES)
             idle = 0.0 if wanted == 1 else 1 / (blocks * groups)  # threads wait for the last chunk
             spilled = 0.02 * (block[0] * block[1] * vectors * lanes * size > _SUMS_BYTES)
             columns = -(-panels // groups) * vectors * lanes
@@ -74,7 +81,7 @@ def _choose(
     return min(options)[1:]
 
 
-def _pack(program: Program, weights: Weights, runs: int, columns: int, group: int) -> View:
+def pack(program: Program, weights: Weights, runs: int, columns: int, group: int) -> View:
     """Lay weights out as `Gemm` reads them. Each of the `runs` is padded to whole words."""
     expr, shape = weights
     batch, channels, length = *shape[:2], math.prod(shape[2:]) // runs
@@ -118,9 +125,19 @@ def per_channel(program: Program, values: Expr, channels: int, padded: int) -> V
 
 
 def multiply(
-    program: Program, source: Source, weights: Weights, initial: Expr, target: View, expr: Expr, sums: Buffer
+    program: Program,
+    source: Source,
+    weights: Weights,
+    initial: Expr,
+    target: View,
+    expr: Expr,
+    sums: Buffer,
+    late: bool,
 ) -> None:
-    """Add the steps that write `expr` to `target`, where `sums` stands for `initial` + source x weights."""
+    """Add the steps that write `expr` to `target`, where `sums` stands for `initial` + source x weights.
+
+    `late` leaves the packing of fixed weights to the run, for steps that will hardly ever be reached.
+    """
     batched, channels, inputs = weights.shape[0] > 1, target.shape[4], source.view.shape[4]
     source, target, expr = flatten_pixels(source, target, expr, batched)
     deep, high, wide = source.slides
@@ -144,21 +161,21 @@ def multiply(
         maps.split(channels, columns, min(panel, channels)),
     )
 
-    step = WindowStep(program, target, expr, sums)
+    step = WindowStep(program, target, expr, sums, splits)
     layout = step.plan_input(
-        source, splits, by_channel=False, stage=not source.is_usable or source.is_padded or inputs % group > 0
+        source, by_channel=False, stage=not source.is_usable or source.is_padded or inputs % group > 0
     )
     joined = layout.taps[2] == inputs * operand
     run = -(-inputs * (wide.taps if joined else 1) // group)
     taps = offsets((deep.taps, high.taps, 1 if joined else wide.taps, run), (*layout.taps, size))
     if source.lane == "i16" and high.outputs * wide.outputs <= 2 * tile.rows and weights.expr.within(-128, 127):
         tile, weights = tile._replace(narrow=True), weights._replace(expr=weights.expr.to("i8"))
-    with program.once(weights.expr.is_fixed):
-        panels = _pack(program, weights, len(taps) // run, panel, group)
+    with program.once(weights.expr.is_fixed and not late):
+        panels = pack(program, weights, len(taps) // run, panel, group)
     tile = tile._replace(streams=splits[2].count * splits[3].count <= 2 < high.outputs * wide.outputs // tile.rows)
     start = per_channel(program, initial, channels, panels.shape[1] * panel)
-    pixel_offsets = offsets((maps.largest(splits[2]), maps.largest(splits[3])), (layout.row, layout.pixel))
-    words = [len(taps), taps, pixel_offsets, program.address(panels), panels.strides[0]]
+    pixel_offsets = offsets((step.height, step.width), (layout.row, layout.pixel))
+    words = [len(taps), taps, pixel_offsets, program.address(panels), panels.strides[0], panels.strides[1]]
     words += program.address(start), start.strides[0]
     note = Note("gemm", program.sources, macs, panels.buffer.size, source.lane)
-    step.add(tile, words, panel // tile.vectors, panel, cycles * images, note)
+    step.add_tile(tile, words, panel // tile.vectors, panel, cycles * images, note)

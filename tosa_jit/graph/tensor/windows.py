@@ -14,7 +14,7 @@ from tosa_jit.graph.tensor.maps import largest
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, collapse
 from tosa_jit.kernels import abi
-from tosa_jit.kernels.bodies import Depthwise, Gemm
+from tosa_jit.kernels.bodies import Depthwise, Gemm, Kernel
 
 MAX_OFFSET = 2**31 - 1  # tables hold offsets as i32
 
@@ -113,18 +113,29 @@ def flatten_pixels(source: Source, target: View, expr: Expr, keep_batch: bool) -
 
 
 class WindowStep:
-    """Builds one step. Blocks are one row high or as wide as the output, so a block's pixels are numbered in order."""
+    """Builds one step from its blocks, whose height and width the tile may round up to a multiple of `unit`."""
 
-    def __init__(self, program: Program, target: View, expr: Expr, sums: Buffer) -> None:
-        self.program, self.target, self.expr = program, target, expr
+    def __init__(
+        self, program: Program, target: View, expr: Expr, sums: Buffer, splits: Sequence[abi.Split], unit: int = 1
+    ) -> None:
+        self.program, self.target, self.expr, self.splits = program, target, expr, splits
+        self.height, self.width = (-(-largest(blocks) // unit) * unit for blocks in splits[2:4])
         self.sums = next(view for view in expr.views() if view.buffer is sums)
         self._stage: list[abi.Word] = [0] * 8
-        self._staged_bytes = 0
+        self._scratch = abi.FRAME_BYTES
 
-    def plan_input(self, source: Source, splits: Sequence[abi.Split], by_channel: bool, stage: bool) -> Layout:
+    def reserve(self, size: int) -> int:
+        """Set scratch memory aside, and return its offset. Staged input comes first."""
+        start = self._scratch
+        self._scratch += -(-size // 64) * 64
+        if self._scratch > MAX_OFFSET:
+            raise LimitError(f"one window of {', '.join(self.program.sources)} needs more than 2 GiB")
+        return start
+
+    def plan_input(self, source: Source, by_channel: bool, stage: bool) -> Layout:
         """Plan to stage the input, or to read it in place."""
         view, slides, size = source.view, source.slides, abi.ITEMSIZE[source.lane]
-        self.source, self.splits, self.by_channel = source, splits, by_channel
+        self.source, self.by_channel = source, by_channel
         pitches = view.strides[1:4]
         if not stage:
             self.axes = [
@@ -134,7 +145,7 @@ class WindowStep:
             taps = [slide.dilation * pitch for slide, pitch in zip(slides, pitches, strict=True)]
             return Layout(taps, slides[1].stride * pitches[1], slides[2].stride * pitches[2], size)
 
-        counts = 1, largest(splits[2]), largest(splits[3])
+        counts = 1, self.height, self.width
         whole = [
             axis > 0 and slides[axis].span(count) <= slides[axis].taps * count for axis, count in enumerate(counts)
         ]
@@ -145,12 +156,10 @@ class WindowStep:
             for s, extent, pitch, span in zip(slides, view.shape[1:4], pitches, whole, strict=True)
         ]
         height, width = (slides[axis].span(counts[axis]) if whole[axis] else counts[axis] for axis in (1, 2))
-        pixel = size * (largest(splits[4]) if by_channel else view.shape[4])
+        pixel = size * (largest(self.splits[4]) if by_channel else view.shape[4])
         row, plane = pixel * width, pixel * width * height
         planes = [plane * math.prod([axis.segments for axis in self.axes[first:]]) for first in range(4)]
-        self._staged_bytes = planes[0] + 64  # padding is written, and the last word read, a little past the end
-        if self._staged_bytes > MAX_OFFSET:
-            raise LimitError(f"one window of {', '.join(self.program.sources)} needs more than 2 GiB of input")
+        self.reserve(planes[0] + 64)  # padding is written, and the last word read, a little past the end
         self._plan_staging(pixel, row, plane)
         taps = [slides[k].dilation * step if whole[k] else planes[k + 1] for k, step in enumerate((0, row, pixel))]
         steps = [slides[k].stride * step if whole[k] else step for k, step in ((1, row), (2, pixel))]
@@ -162,7 +171,7 @@ class WindowStep:
         channels, step = view.shape[4], view.strides[4]
         joined = (not self.by_channel or self.splits[4].count == 1) and width.step == width.segments == 1
         joined &= channels == 1 or width.pitch == channels * step
-        columns = _smallest(self.splits[4]) if self.by_channel else channels
+        columns = smallest(self.splits[4]) if self.by_channel else channels
         if joined:
             step = step or width.pitch
             firsts = np.arange(across.count) * across.size
@@ -178,26 +187,51 @@ class WindowStep:
         fill = int(np.full(8 // size, source.fill, NUMPY[source.lane]).view(np.int64)[0])
         self._stage = [builder.finish(columns), builder.words, channels, int(joined), pixel, row, plane, fill]
 
-    def add(
+    def pitch(self, width: int) -> int:
+        """The bytes between the sums of neighbouring pixels, for a tile that is `width` channels wide."""
+        return -(-largest(self.splits[4]) // width) * width * self.sums.itemsize
+
+    def _epilogue(self, pitch: int) -> ChainBuilder:
+        strides: dict[View, Sequence[int]] = {view: view.strides for view in (self.target, *self.expr.views())}
+        strides[self.sums] = 0, 0, pitch * self.width, pitch, self.sums.itemsize
+        return ChainBuilder(self.program, strides, {self.sums: abi.SOURCE}).store(self.target, self.expr)
+
+    def add_tile(
         self, tile: Gemm | Depthwise, words: list[abi.Word], lanes: int, width: int, cycles: float, note: Note
     ) -> None:
-        """Add the step. The tile's rows are `width` channels wide, in vectors of `lanes`."""
-        program, view, (_, _, down, across, channels) = self.program, self.source.view, self.splits
-        pitch = -(-largest(channels) // width) * width * self.sums.itemsize
-        strides: dict[View, Sequence[int]] = {view: view.strides for view in (self.target, *self.expr.views())}
-        strides[self.sums] = 0, 0, pitch * across.extent, pitch, self.sums.itemsize
-        builder = ChainBuilder(program, strides, {self.sums: abi.SOURCE}).store(self.target, self.expr)
-        flat = down.size == 1 or all(steps[2] == steps[3] * across.extent for steps in strides.values())
-        whole = isinstance(tile, Depthwise) or channels.extent % width == 0
-        if flat and whole and across.extent > 1 and builder.is_light:
-            chain = builder.chain(lanes * (2 if width % (2 * lanes) == 0 else 1))
-            tile, words, finish, pitch = tile._replace(epilogue=chain), words + builder.words, None, 0
+        """Add the step, with the epilogue inside the tile if it can be. Blocks are one row high or whole rows, and
+        the tile's rows are `width` channels wide, in vectors of `lanes`."""
+        pitch = self.pitch(width)
+        epilogue = self._epilogue(pitch)
+        flat = self.height == 1 or all(steps[2] == steps[3] * self.width for steps in epilogue.strides.values())
+        whole = isinstance(tile, Depthwise) or self.target.shape[4] % width == 0
+        if flat and whole and self.width > 1 and epilogue.is_light:
+            tile = tile._replace(epilogue=epilogue.chain(lanes * (2 if width % (2 * lanes) == 0 else 1)))
+            self._add(tile, words + epilogue.words, None, 0, cycles + epilogue.cycles(self.target.size), note)
         else:
-            by_channel = any(steps[4] and not any(steps[:4]) for steps in strides.values())
-            by_pixel = any(any(steps[:4]) and not steps[4] for steps in strides.values())
+            self._add(tile, [*words, pitch], epilogue, pitch, cycles, note)
+
+    def add(self, tile: Kernel, words: Sequence[abi.Word], pitch: int, cycles: float, note: Note) -> None:
+        """Add the step, for a tile that leaves its sums in scratch memory."""
+        self._add(tile, words, self._epilogue(pitch), pitch, cycles, note)
+
+    def _add(
+        self,
+        tile: Kernel,
+        words: Sequence[abi.Word],
+        epilogue: ChainBuilder | None,
+        pitch: int,
+        cycles: float,
+        note: Note,
+    ) -> None:
+        program, view = self.program, self.source.view
+        finish: tuple[abi.Word, abi.Word] = 0, 0
+        if epilogue:
+            by_channel = any(steps[4] and not any(steps[:4]) for steps in epilogue.strides.values())
+            by_pixel = any(any(steps[:4]) and not steps[4] for steps in epilogue.strides.values())
             order = "columns" if by_channel and not by_pixel and self.target.itemsize < 4 else "rows"
-            words, finish = [*words, pitch], builder.finish(_smallest(channels), order)
-        sums = abi.FRAME_BYTES + -(-self._staged_bytes // 64) * 64
+            finish = epilogue.finish(smallest(self.splits[4]), order), epilogue.words
+            cycles += epilogue.cycles(self.target.size)
         args = abi.Window(
             [word for blocks in self.splits for word in blocks],
             [word for axis in self.axes for word in axis],
@@ -205,17 +239,15 @@ class WindowStep:
             view.strides[0],
             (view.strides[4] or view.itemsize) if self.by_channel else 0,
             *self._stage,
-            sums,
+            self.reserve(self.height * self.width * pitch),
             tile,
             words,
-            finish or 0,
-            builder.words if finish else 0,
+            *finish,
         )
         traffic = view.size * view.itemsize + self.target.size * self.target.itemsize + note.traffic
-        chunks, scratch = math.prod([blocks.count for blocks in self.splits]), largest(down) * largest(across) * pitch
-        cycles += builder.cycles(self.target.size)
-        program.add("window", args, chunks, cycles, note._replace(traffic=traffic), sums + scratch)
+        chunks = math.prod([blocks.count for blocks in self.splits])
+        program.add("window", args, chunks, cycles, note._replace(traffic=traffic), self._scratch)
 
 
-def _smallest(blocks: abi.Split) -> int:
+def smallest(blocks: abi.Split) -> int:
     return min(blocks.size, blocks.extent - (blocks.count - 1) * blocks.size)

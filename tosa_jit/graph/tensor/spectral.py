@@ -1,0 +1,138 @@
+"""Steps of 3 x 3 convolutions by Winograd's method, which needs up to four times fewer multiplications."""
+
+import functools
+import itertools
+
+import numpy as np
+
+from tosa_jit.graph.tensor import maps, products
+from tosa_jit.graph.tensor.expr import Expr, apply, param
+from tosa_jit.graph.tensor.program import Note, Program
+from tosa_jit.graph.tensor.views import Buffer, View
+from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets, smallest
+from tosa_jit.kernels import abi
+from tosa_jit.kernels.bodies import WINOGRAD_FILTER, WINOGRAD_SCALE, Driver, Gemm, Winograd
+from tosa_jit.kernels.isa import Isa
+
+_SPECTRUM_BYTES = 192 << 10  # of a block's input, and again of its output, to stay in the second-level cache
+_LEAST_CHANNELS = 8
+
+
+def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: int, direct_rate: int) -> int:
+    """Return the size of tile that takes the least time, or 0 if the direct sum is about as fast.
+
+    The rates are multiplications a cycle.
+    """
+    deep, high, wide = source.slides
+    inputs, images = source.view.shape[4], source.view.shape[0] * deep.outputs
+    if deep.taps > 1 or min(inputs, channels) < _LEAST_CHANNELS:
+        return 0
+    if any((slide.taps, slide.stride, slide.dilation) != (3, 1, 1) for slide in (high, wide)):
+        return 0
+    fetch = inputs * channels * abi.ITEMSIZE[source.lane] / 8  # cycles to bring in one matrix of weights
+
+    def cycles(size: int) -> float:
+        if not size:
+            return 0.85 * 9 * max(high.outputs * wide.outputs * inputs * channels / direct_rate, fetch / images)
+        count = -(-high.outputs // size) * -(-wide.outputs // size)
+        each = count * (inputs * channels / rate + (inputs + 2 * channels) * 3 / rate)
+        return (size + 2) ** 2 * (max(each, fetch) + fetch / 4 + 60)
+
+    return min((0, *sizes), key=cycles)
+
+
+@functools.lru_cache(256)
+def _choose(
+    isa: Isa, operand: str, span: int, down: int, across: int, inputs: int, channels: int, wanted: int
+) -> tuple[Gemm, int, int, int, float]:
+    """Return the tile, a block's Winograd tiles down and across and its channels, and the cycles for one image."""
+    lanes, row_bytes = isa.vector_bytes // 4, inputs * abi.ITEMSIZE[operand]
+    most = max(_SPECTRUM_BYTES // (span * span * row_bytes), 16)
+    blocks = {(rows, across) for rows in range(1, min(down, most // across) + 1)}
+    blocks |= {(1, -(-across // parts)) for parts in range(-(-across // most), -(-across // most) + 3)}
+    options = []
+    for high, wide in blocks:
+        count, number = high * wide, -(-down // high) * -(-across // wide)
+        for rows, vectors, word_cycles in products.tiles(isa, operand, count + 1):
+            width = vectors * lanes
+            panels = -(-channels // width)
+            group = max(min(_SPECTRUM_BYTES // (2 * span * span * count * width * 4), panels * number // wanted), 1)
+            groups = -(-panels // group)
+            multiply = -(-count // rows) * panels * (row_bytes / 4 * word_cycles + rows * vectors + 12)
+            inward = count * row_bytes / isa.vector_bytes * 3
+            cycles = span * span * number * (multiply + row_bytes * channels / 48 + groups * 40 + inward)
+            idle = 0.0 if wanted == 1 else 1 / (number * groups)
+            tile = Gemm(operand, rows, vectors, streams=count >= 2 * rows)
+            options.append((cycles * (1 + idle), tile, high, wide, -(-panels // groups) * width, cycles))
+    return min(options)[1:]
+
+
+def _spectrum(weights: products.Weights, size: int) -> products.Weights:
+    """The filter transform, with the frequency as the batch axis. Floats are transformed in f64 and unscaled."""
+    expr, (_, channels, _, _, _, inputs) = weights
+    matrix, lane = np.array(WINOGRAD_FILTER[size]), "f64" if expr.lane[0] == "f" else expr.lane
+    total = param(0, lane)
+    for y, x in itertools.product(range(3), repeat=2):
+        factors = np.outer(matrix[:, y], matrix[:, x]).reshape(-1, 1, 1, 1, 1, 1)
+        tap = expr.map_views(lambda view, y=y, x=x: view.expand(weights.shape).cut(3, y, 1).cut(4, x, 1))  # type: ignore[misc]
+        total = apply(
+            "fma", tap.to(lane), param(factors / WINOGRAD_SCALE[size] if lane == "f64" else factors, lane), total
+        )
+    return products.Weights(total.to(expr.lane), (len(matrix) ** 2, channels, 1, 1, 1, inputs))
+
+
+def multiply(
+    program: Program,
+    size: int,
+    source: Source,
+    weights: products.Weights,
+    initial: Expr,
+    target: View,
+    expr: Expr,
+    sums: Buffer,
+    flag: View | None,
+) -> None:
+    """As `products.multiply`, for fixed weights. For floats, the byte at `flag` is set if a sum is not finite."""
+    batch, depth, height, width, channels = target.shape
+    isa, inputs, span, lane = program.isa, source.view.shape[4], size + 2, products.sum_lane(source.lane)
+    operand, macs = abi.ITEMSIZE[source.lane], target.size * 9 * inputs
+    wanted = -(-program.chunks_wanted(macs * operand / isa.vector_bytes / 4) // (batch * depth))
+    tile, down, across, columns, cycles = _choose(
+        isa, source.lane, span, -(-height // size), -(-width // size), inputs, channels, wanted
+    )
+    panel, words = tile.vectors * isa.vector_bytes // 4, -(-inputs * operand // 4)
+    splits = [maps.split(batch, 1), maps.split(depth, 1), maps.split(height, down * size)]
+    splits += maps.split(width, across * size), maps.split(channels, columns, min(panel, channels))
+    step = WindowStep(program, target, expr, sums, splits, size)
+    layout = step.plan_input(source, by_channel=False, stage=True)
+    with program.once():
+        panels = products.pack(program, _spectrum(weights, size), 1, panel, 4 // operand)
+    start = products.per_channel(program, initial, channels, channels)
+
+    count, pitch = max(down * across, tile.rows), step.pitch(panel)
+    input_bytes, output_bytes = (-(-count * row // 128) * 128 + 64 for row in (4 * words, pitch))  # spread over sets
+    zeros = np.zeros(panels.shape[1] * panel, np.int32)
+    gemm_args = [words, offsets([words], [4]), offsets([count], [4 * words]), program.address(panels)]
+    gemm_args += panels.strides[0], panels.strides[0], zeros, 0, pitch
+    outward_args = [pitch * step.width, pitch, output_bytes, pitch, program.address(start)]
+    args = abi.Spectral(
+        size,
+        inputs,
+        Winograd(True, size, source.lane, _lanes(inputs, isa.vector_bytes // operand)),
+        [layout.row, layout.pixel, input_bytes, 4 * words],
+        step.reserve(span * span * input_bytes),
+        input_bytes,
+        tile,
+        gemm_args,
+        tile.rows,
+        step.reserve(span * span * output_bytes),
+        output_bytes,
+        Winograd(False, size, lane, _lanes(smallest(splits[4]), isa.vector_bytes // 4)),
+        [*outward_args, program.address(flag) if flag else 0],
+    )
+    note = Note("winograd", program.sources, macs, panels.buffer.size, source.lane)
+    step.add(Driver("tosa_jit.kernels.drivers", "winograd"), args, pitch, cycles * batch * depth, note)
+
+
+def _lanes(channels: int, per_register: int) -> int:
+    return min(1 << channels.bit_length() - 1, 2 * per_register if channels % (2 * per_register) == 0 else per_register)
