@@ -37,7 +37,7 @@ class Builder:
         self._inputs: list[Value] = []
         self.nodes: list[Node] = []
         self._variables: dict[str, Value] = parent._variables if parent else {}
-        self._names: set[str] = parent._names if parent else set()
+        self._names: set[str] = set()
 
     def input(self, name: str, dtype: DType, shape: Sequence[int | None] | None) -> Value:
         """Add an input. A size of None is dynamic, and a shape of None is unranked."""
@@ -90,7 +90,7 @@ class Builder:
         row = _choose_row(operator, given, attrs, dtype)
         if operator.has_acc_type and attrs["acc_type"] is None:
             attrs["acc_type"] = row.types["acc_t"]
-        count = len(self.nodes)
+        count, named = len(self.nodes), []
         try:
             inputs = [self._operand(operand, item, row, attrs) for operand, item in given]
             node = Node(operator.name, inputs, [], attrs)
@@ -98,9 +98,11 @@ class Builder:
             node.outputs = self._outputs(node, operator, row, dtype, declared)
             for index, value in enumerate(node.outputs):
                 value.name = self._claim(f"{name}_{index}" if name and len(node.outputs) > 1 else name, node.op)
+                named.append(value.name)
             infer_shapes(node)
         except (InputError, InvalidGraphError):
             del self.nodes[count:]
+            self._names.difference_update(named)
             raise
         self.nodes.append(node)
         if len(operator.outputs) == 1 and not operator.outputs[0].variadic:
@@ -132,12 +134,12 @@ class Builder:
         return graph
 
     def _claim(self, name: str | None, op: str = "") -> str:
-        """Take `name`, or make one up. Names are unique across sub-graphs too, as files need."""
-        if name in self._names and self._parent is None:
+        """Take `name`, or make one up."""
+        if name in self._names:
             raise InputError(f"the graph already has a tensor named '{name}'")
-        stem, number = name or op.lower(), len(self._names)
+        number = len(self._names)
         while name is None or name in self._names:
-            name, number = f"{stem}_{number}", number + 1
+            name, number = f"{op.lower()}_{number}", number + 1
         self._names.add(name)
         return name
 

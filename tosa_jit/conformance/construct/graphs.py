@@ -164,11 +164,11 @@ def _ranked(g: Growth, x: Value, rank: int) -> Value:
     return x if x.rank == rank else g.step("RESHAPE", x, rank=rank)
 
 
-def _activated(g: Growth, op: str, x: Value, **fixed: Any) -> Value:
+def _activated(g: Growth, op: str, x: Value, clamped: int = 60, **fixed: Any) -> Value:
     y = g.step(op, x, **fixed)
     if y.dtype.is_int:
         y = g.step("RESCALE", y, x.dtype)
-    return g.step("CLAMP", y) if g.c.chance(60) else y
+    return g.step("CLAMP", y) if g.c.chance(clamped) else y
 
 
 def _pooled(g: Growth, x: Value) -> Value:
@@ -189,7 +189,7 @@ def _residual(g: Growth, x: Value) -> None:
     if g.c.chance(50):
         y = _activated(g, "CONV2D", y, same=1)
         y = _activated(g, "DEPTHWISE_CONV2D", y, same=3, channels=y.shape[-1])
-    y = _activated(g, "CONV2D", y, same=g.c.pick((1, 3)), channels=x.shape[-1])
+    y = _activated(g, "CONV2D", y, 20, same=g.c.pick((1, 3)), channels=x.shape[-1])
     if x.dtype.is_float:
         total = g.step("ADD", y, other=x)
     else:

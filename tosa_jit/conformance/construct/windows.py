@@ -13,18 +13,18 @@ from tosa_jit.spec.resize import MAX_NUMERATOR
 Arguments = dict[str, Any]
 
 
-def _axis(d: Draft, size: int, pooling: bool, usual: int | None) -> tuple[int, int, int, int, int]:
+def _axis(d: Draft, size: int, pooling: bool, usual: int | None, large: bool) -> tuple[int, int, int, int, int]:
     """Kernel, stride, dilation and padding before and after for one axis, such that the window travels exactly."""
     c = d.c
-    kernel, stride, dilation = c.pick((1, 3, 2, 3, 4, 5, 7)), c.pick((1, 1, 2, 3)), 1
+    kernel, stride, dilation = c.pick((1, 3, 2, 3, 4, 5, 7)[: None if large else 4]), c.pick((1, 1, 2, 3)), 1
     if usual:
         kernel, stride = usual, 1 if "same" in d.style.fixed else c.pick((1, 2))
-    elif d.style.oversize and c.chance(25):
+    elif large and d.style.oversize and c.chance(25):
         kernel, stride = c.pick(((c.integer(8, 24), stride), (kernel, c.integer(4, min(size + 4, 8192)))))
     if not pooling and c.chance(25):
         dilation = c.integer(1, d.style.max_dilation)
     extent = (kernel - 1) * dilation + 1
-    most = kernel - 1 if pooling else extent + 1 if usual is None else extent - 1
+    most = kernel - 1 if pooling else min(extent + 1, 6 if large else 2)
     before, after = ((extent - 1) // 2, extent // 2) if usual else (c.integer(0, most), c.integer(0, most))
     after = max(after, extent - size - before)
     over = (size + before + after - extent) % stride
@@ -40,7 +40,8 @@ def _axis(d: Draft, size: int, pooling: bool, usual: int | None) -> tuple[int, i
 def _geometry(d: Draft, x: Value, pooling: bool) -> Arguments:
     """Half the time, a square window with the padding that networks use."""
     usual = d.given("same", d.c.pick((1, 3, None, None, 5, None, 3)))
-    axes = [_axis(d, size, pooling, usual) for size in x.shape[1:-1]]
+    small = d.c.shuffled(range(x.rank - 2))[: 2 * (x.rank > 4)]  # in three dimensions, work grows fast
+    axes = [_axis(d, size, pooling, usual, axis not in small) for axis, size in enumerate(x.shape[1:-1])]
     kernel, stride, dilation, before, after = zip(*axes, strict=True)
     pad = tuple(side for pair in zip(before, after, strict=True) for side in pair)
     chosen = {"kernel": kernel, "stride": stride, "pad": pad} | ({} if pooling else {"dilation": dilation})
