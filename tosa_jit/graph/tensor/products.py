@@ -44,8 +44,12 @@ def tiles(isa: Isa, operand: str, pixels: int) -> Iterator[tuple[int, int, float
     for rows, vectors in _TILES[isa.registers]:
         if rows == 1 or (rows <= pixels and (rows + 1) * vectors + 1 + separate_add <= isa.registers):
             products, loads = rows * vectors, rows + vectors
-            issue = (2 * products + loads) / 4 if separate_add else max(products / 2, (loads + 1) / 2, 4)
-            yield rows, vectors, max(issue + 0.25, 1.7 * vectors)  # weights come from the second-level cache
+            issue = (2 * products + loads) / 4 if separate_add else max(products / 2, (loads + 1) / 2, 4.3)
+            yield (
+                rows,
+                vectors,
+                max(issue + 0.25, vectors * isa.vector_bytes / 32),
+            )  # weights come from the second-level cache
 
 
 @functools.lru_cache(1024)
