@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosa_jit.dtypes import Array
 from tosa_jit.graph.inputs import in_order
 from tosa_jit.graph.model import Model
 from tosa_jit.graph.tensor.program import Note
@@ -28,14 +29,13 @@ def profile(model: Model, inputs: Any, seconds: float = 1.0) -> list[Timing]:
     inputs = in_order(inputs, model.inputs)
     model.run(inputs)
     executor = model.executor(inputs)
-    runs, elapsed = [], []
+    runs: list[Array] = []
+    end = time.perf_counter() + seconds
     try:
-        while not runs or sum(elapsed) < seconds and len(runs) < 2000:
+        while not runs or (time.perf_counter() < end and len(runs) < 2000):
             runs.append(np.zeros(executor.plan.count, np.int64))
             executor.plan.count_ticks(runs[-1])
-            start = time.perf_counter()
             model.run(inputs)
-            elapsed.append(time.perf_counter() - start)
     finally:
         executor.plan.count_ticks(None)
     main = executor.program.main

@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     """What the scheduler runs."""
 
     steps: Word
-    count: int
+    length: int
     scratch: Word  # one frame for each thread
     scratch_bytes: int
     pool: Word  # 0 if no step is parallel
@@ -56,7 +56,7 @@ class Plan(NamedTuple):
 class Split(NamedTuple):
     """How one axis is cut into blocks. The last block takes whatever remains."""
 
-    count: int
+    blocks: int
     size: int
     extent: int
 

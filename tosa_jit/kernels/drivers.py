@@ -27,12 +27,12 @@ def _locate(splits: int, axes: int, chunk: int, frame: int) -> None:
         axis = axes - 1 - back
         split = record(Split, splits, axis)
         index = 0
-        if split.count > 1:
-            index = chunk % split.count
-            chunk //= split.count
+        if split.blocks > 1:
+            index = chunk % split.blocks
+            chunk //= split.blocks
         block[AT + axis] = index * split.size
         if back < 3:
-            block[COLS - back] = split.size if index + 1 < split.count else split.extent - index * split.size
+            block[COLS - back] = split.size if index + 1 < split.blocks else split.extent - index * split.size
 
 
 def blocks(args: int, chunk: int, frame: int) -> int:
@@ -92,7 +92,7 @@ def window(args: int, chunk: int, frame: int) -> int:
     source = job.source + block[AT] * job.batch_pitch + block[AT + 4] * job.channel_pitch
     fresh = 1
     if job.stage:
-        pixels = chunk if job.channel_pitch else chunk // record(Split, job.splits, 4).count
+        pixels = chunk if job.channel_pitch else chunk // record(Split, job.splits, 4).blocks
         fresh = int(block[STAGED] != pixels)
         if fresh:
             block[STAGED] = pixels

@@ -51,11 +51,11 @@ def emit(body: Body, side: Winograd) -> None:
         transform, count = (_inward, span) if side.inward else (_outward, side.size)
         halfway = body.stack(count * span * side.lanes * size)  # loops through memory keep code and spills small
         with body.loop(body.const(span)) as i:
-            row = [body.load(source + i * steps[0], steps[1] * j, side.lane, side.lanes) for j in range(span)]
-            for j, value in enumerate(transform(row)):
-                body.store(halfway, (i + j * span) * (side.lanes * size), value)
+            row = [body.load(source + i * steps[0], steps[1] * k, side.lane, side.lanes) for k in range(span)]
+            for k, value in enumerate(transform(row)):
+                body.store(halfway, (i + k * span) * (side.lanes * size), value)
         with body.loop(body.const(count)) as j:
-            places = ((j * span + i) * (side.lanes * size) for i in range(span))
+            places = ((j * span + k) * (side.lanes * size) for k in range(span))
             column = transform([body.load(halfway, at, side.lane, side.lanes, fixed=False) for at in places])
             if not side.inward:
                 if column[0].is_float:
@@ -63,8 +63,8 @@ def emit(body: Body, side: Winograd) -> None:
                 else:
                     column = [_unscaled(total, WINOGRAD_SCALE[side.size]) for total in column]
                 column = [total + body.load(initial, c * size, side.lane, side.lanes) for total in column]
-            for i, value in enumerate(column):
-                body.store(target + j * strides[1], strides[0] * i, value)
+            for k, value in enumerate(column):
+                body.store(target + j * strides[1], strides[0] * k, value)
     if not side.inward and side.lane[0] == "f":
         with body.rarely(~poison.get().is_nan().as_integer().equals(0)):
             body.store(flag, 0, body.const(1, "i8"))

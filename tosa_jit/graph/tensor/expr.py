@@ -347,10 +347,10 @@ def _with_constant(op: str, a: Expr, b: Expr) -> Expr | None:
             return a
         if a.op == op and a.args[1].is_constant:
             return apply(op, a.args[0], b)
-        if a.op in ("min", "max") and a.args[1].is_constant and a.args[0].op == op and a.args[0].args[1].is_constant:
-            if a.low <= value <= a.high:
-                return apply(a.op, apply(op, a.args[0], b), a.args[1])
-    elif op in ("add", "sub", "shl", "shr", "or") and value == 0 or op == "and" and a.lane == "i1" and value:
+        clamped = a.op in ("min", "max") and a.args[1].is_constant and a.low <= value <= a.high
+        if clamped and a.args[0].op == op and a.args[0].args[1].is_constant:
+            return apply(a.op, apply(op, a.args[0], b), a.args[1])
+    elif (op in ("add", "sub", "shl", "shr", "or") and value == 0) or (op == "and" and a.lane == "i1" and value):
         return a
     elif op in ("add", "sub"):
         return _absorb(a, value if op == "add" else -value)

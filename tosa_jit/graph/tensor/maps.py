@@ -22,8 +22,8 @@ def split(extent: int, size: int, least: int = 1) -> abi.Split:
     return abi.Split(extent // size + (extent % size >= least), size, extent)
 
 
-def largest(blocks: abi.Split) -> int:
-    return max(blocks.size, blocks.extent - (blocks.count - 1) * blocks.size)
+def largest(cuts: abi.Split) -> int:
+    return max(cuts.size, cuts.extent - (cuts.blocks - 1) * cuts.size)
 
 
 def realise(program: Program, expr: Expr, shape: Shape) -> View:
@@ -135,7 +135,7 @@ def _splits(sizes: Sequence[int], wanted: int, units: tuple[int, int, int]) -> l
     """Cut the outer axes first into about `wanted` blocks. The last three are cut at multiples of `units`."""
     splits = [abi.Split(size, 1, size) for size in sizes[:-3]]
     for size, unit in zip(sizes[-3:], units, strict=True):
-        count = -(-wanted // math.prod([blocks.count for blocks in splits]))
+        count = -(-wanted // math.prod([cuts.blocks for cuts in splits]))
         splits.append(split(size, -(-size // (count * unit)) * unit, min(unit, size)))
     return splits
 
@@ -149,8 +149,8 @@ def _add(
     note: Note,
     scratch: int = 0,
 ) -> None:
-    args = abi.Blocks(len(splits), [word for blocks in splits for word in blocks], body, words)
-    program.add("blocks", args, math.prod([blocks.count for blocks in splits]), cycles, note, scratch)
+    args = abi.Blocks(len(splits), [word for cuts in splits for word in cuts], body, words)
+    program.add("blocks", args, math.prod([cuts.blocks for cuts in splits]), cycles, note, scratch)
 
 
 def _join_producer(target: View, expr: Expr) -> bool:

@@ -10,7 +10,8 @@ from tosa_jit.dtypes import Array, Shape
 from tosa_jit.kernels.abi import ITEMSIZE
 
 NUMPY = {lane: np.dtype(f"{lane[0]}{size}") for lane, size in ITEMSIZE.items()}
-LIMITS = {f"i{bits}": (-(1 << bits - 1), (1 << bits - 1) - 1) for bits in (8, 16, 32, 64)} | {"i1": (0, 1)}
+LIMITS: dict[str, tuple[int, int]] = {f"i{n}": (-(1 << n - 1), (1 << n - 1) - 1) for n in (8, 16, 32, 64)}
+LIMITS["i1"] = 0, 1
 
 
 class Buffer:

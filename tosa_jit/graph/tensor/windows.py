@@ -119,9 +119,9 @@ class WindowStep:
         self, program: Program, target: View, expr: Expr, sums: Buffer, splits: Sequence[abi.Split], unit: int = 1
     ) -> None:
         self.program, self.target, self.expr, self.splits = program, target, expr, splits
-        self.height, self.width = (-(-largest(blocks) // unit) * unit for blocks in splits[2:4])
+        self.height, self.width = (-(-largest(cuts) // unit) * unit for cuts in splits[2:4])
         self.sums = next(view for view in expr.views() if view.buffer is sums)
-        self._stage: list[abi.Word] = [0] * 8
+        self._stage: tuple[abi.Word, abi.Word, int, int, int, int, int, int] = (0,) * 8
         self._scratch = abi.FRAME_BYTES
 
     def reserve(self, size: int) -> int:
@@ -169,12 +169,12 @@ class WindowStep:
         source, (_, height, width), across = self.source, self.axes, self.splits[3]
         view, size = source.view, abi.ITEMSIZE[source.lane]
         channels, step = view.shape[4], view.strides[4]
-        joined = (not self.by_channel or self.splits[4].count == 1) and width.step == width.segments == 1
+        joined = (not self.by_channel or self.splits[4].blocks == 1) and width.step == width.segments == 1
         joined &= channels == 1 or width.pitch == channels * step
         columns = smallest(self.splits[4]) if self.by_channel else channels
         if joined:
             step = step or width.pitch
-            firsts = np.arange(across.count) * across.size
+            firsts = np.arange(across.blocks) * across.size
             lasts = np.append(firsts[1:], across.extent) - 1
             inside = np.minimum(lasts * width.stride + width.reach - width.pad, width.extent)
             inside -= np.maximum(firsts * width.stride - width.pad, 0)
@@ -185,7 +185,7 @@ class WindowStep:
         builder = ChainBuilder(self.program, strides, {local: abi.SOURCE, staged: abi.TARGET})
         builder.store(staged, source.convert(element) if source.convert else element)
         fill = int(np.full(8 // size, source.fill, NUMPY[source.lane]).view(np.int64)[0])
-        self._stage = [builder.finish(columns), builder.words, channels, int(joined), pixel, row, plane, fill]
+        self._stage = builder.finish(columns), builder.words, channels, int(joined), pixel, row, plane, fill
 
     def pitch(self, width: int) -> int:
         """The bytes between the sums of neighbouring pixels, for a tile that is `width` channels wide."""
@@ -233,7 +233,7 @@ class WindowStep:
             finish = epilogue.finish(smallest(self.splits[4]), order), epilogue.words
             cycles += epilogue.cycles(self.target.size)
         args = abi.Window(
-            [word for blocks in self.splits for word in blocks],
+            [word for cuts in self.splits for word in cuts],
             [word for axis in self.axes for word in axis],
             program.address(view),
             view.strides[0],
@@ -245,9 +245,9 @@ class WindowStep:
             *finish,
         )
         traffic = view.size * view.itemsize + self.target.size * self.target.itemsize + note.traffic
-        chunks = math.prod([blocks.count for blocks in self.splits])
+        chunks = math.prod([cuts.blocks for cuts in self.splits])
         program.add("window", args, chunks, cycles, note._replace(traffic=traffic), self._scratch)
 
 
-def smallest(blocks: abi.Split) -> int:
-    return min(blocks.size, blocks.extent - (blocks.count - 1) * blocks.size)
+def smallest(cuts: abi.Split) -> int:
+    return min(cuts.size, cuts.extent - (cuts.blocks - 1) * cuts.size)

@@ -49,12 +49,10 @@ def _word_at(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, _WORD.as_pointer())
 
 
-@intrinsic
 def _words(_: Any, address: Any) -> Any:
     return types.CPointer(types.int64)(types.int64), lambda _c, builder, _s, args: _word_at(builder, args[0])
 
 
-@intrinsic
 def _record(_: Any, kind: Any, address: Any, index: Any) -> Any:
     fields = len(kind.instance_class._fields)
 
@@ -65,8 +63,8 @@ def _record(_: Any, kind: Any, address: Any, index: Any) -> Any:
     return types.NamedUniTuple(types.int64, fields, kind.instance_class)(kind, types.int64, types.int64), generate
 
 
-words: Callable[[int], Any] = _words  # the 64-bit words at an address, to index
-record: Callable[[type[_Record], int, int], _Record] = _record  # entry `index` of an array of named tuples
+words: Callable[[int], Any] = intrinsic(_words)  # the 64-bit words at an address, to index
+record: Callable[[type[_Record], int, int], _Record] = intrinsic(_record)  # entry `index` of an array of named tuples
 
 
 @_on_words(4)

@@ -11,7 +11,7 @@ from tosa_jit.kernels import abi, bodies
 from tosa_jit.kernels.isa import PORTABLE, Isa
 from tosa_jit.kernels.runtime import loader, pool
 
-_KERNELS = frozenset(bodies.Kernel.__args__)  # type: ignore[attr-defined]
+_KERNELS = frozenset(bodies.Kernel.__args__)
 
 
 class Ref(NamedTuple):

@@ -99,7 +99,7 @@ def run(address: int, index: int, threads: int) -> int:
         release(pool + 8 * RUNNING, threads)
     else:
         threads = 1  # a second caller works alone
-    while index < plan.count and cycles < _CYCLES_BETWEEN_SIGNALS and not words(plan.failed)[0]:
+    while index < plan.length and cycles < _CYCLES_BETWEEN_SIGNALS and not words(plan.failed)[0]:
         step = record(Step, plan.steps, index)
         counter, began = plan.ticks + 8 * index, clock() if plan.ticks else 0
         index, cycles = index + 1, cycles + step.cycles
@@ -130,4 +130,4 @@ def run(address: int, index: int, threads: int) -> int:
     if threads > 1:
         release(pool + 8 * RUNNING, 0)
         release(pool + 8 * TAKEN, 0)
-    return plan.count + 1 if words(plan.failed)[0] else index
+    return plan.length + 1 if words(plan.failed)[0] else index
