@@ -102,6 +102,7 @@ def test_constants_and_variables_give_back_their_data(tmp_path, op, name, dtype)
         ("float32", "nan", 1, 9, False),
         ("uint8", 127, 128, 1, True),
         ("uint8", 255, 0, 1, False),
+        ("uint8", "max", "255", 0, True),
         ("int8", 127, -128, 1, False),
         ("bool", 1, 0, 0, False),
     ],

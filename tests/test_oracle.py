@@ -61,6 +61,16 @@ def test_narrow_floats_are_rounded_once(dtype, step):
     assert oracle.numerics.narrow(values, dtype).tolist() == [1 + step, 1, 1 + 2 * step]
 
 
+@pytest.mark.parametrize("shape", [(2, 4, 16), (1, 8, 2), (1, 1, 1)])
+@pytest.mark.parametrize("constant", [False, True])
+def test_fourier_sums_are_the_direct_ones(shape, constant):
+    rng, (_, height, width) = np.random.default_rng(0), shape
+    x, weights = np.full(shape, 3.0) if constant else rng.random(shape), rng.random((height, width))
+    ay, ax = (np.outer(np.arange(n), np.arange(n)) % n for n in (height, width))
+    direct = np.einsum("nij,iyjx->nyx", x, weights[ay][:, :, ax])
+    np.testing.assert_allclose(oracle.fourier.weighted_sums(x, weights), direct, rtol=1e-13)
+
+
 def test_loops_branches_variables_and_custom():
     b = Builder()
     b.variable("total", DType.FP32, (1,), [0.5])

@@ -16,6 +16,8 @@ def angles(shape: Shape) -> Array:
 def weighted_sums(x: Array, weights: Array) -> Array:
     """`output[n, oy, ox]` is the sum of `x[n, iy, ix] * weights[iy * oy % H, ix * ox % W]`."""
     height, width = weights.shape
+    if (x == x.flat[0]).all():  # as for a global bound
+        return np.broadcast_to(_sums_of_constant(x.flat[0] * weights), x.shape).copy()
     if height > width:  # the tables below have H * H entries
         return weighted_sums(x.swapaxes(1, 2), weights.T).swapaxes(1, 2)
     iy, ix = np.arange(height), np.arange(width)
@@ -25,6 +27,13 @@ def weighted_sums(x: Array, weights: Array) -> Array:
         row_sums = x @ columns.take(ix * ox & (width - 1), axis=0)  # [n, iy, ay]; the width is a power of two
         output[:, :, ox] = row_sums[:, iy, ay].sum(-1)
     return output
+
+
+def _sums_of_constant(terms: Array) -> Array:
+    """As `i` runs over an axis of length `n`, `i * o % n` visits each multiple of `gcd(o, n)` that many times."""
+    (ys, y_of), (xs, x_of) = (np.unique(np.gcd(np.arange(n), n), return_inverse=True) for n in terms.shape)
+    sums = np.array([[y * x * terms[::y, ::x].sum() for x in xs] for y in ys])
+    return np.asarray(sums[np.ix_(y_of, x_of)])
 
 
 def _sums_of_nonzero_terms(x: Array, weights: Array) -> Array:

@@ -128,10 +128,13 @@ def _data(entry: Entry, document: Entry, shape: Shape, dtype: DType, unsigned: b
         entry.at("kind").fail(f"unknown kind '{kind}'; expected {', '.join(_DATA_KEYS)}")
     entry.allow(["kind", *_DATA_KEYS[kind]])
 
-    def signed(value: Any) -> Any:
-        if unsigned and not 0 <= number(value, dtype) < 1 << dtype.bits:
+    def signed(given: Any) -> float:
+        if unsigned and given in ("-max", "max"):
+            return -1 if given == "max" else 0
+        value = number(given, dtype)
+        if unsigned and not 0 <= value < 1 << dtype.bits:
             entry.fail(f"{value} does not fit uint{dtype.bits}")
-        return value - (1 << dtype.bits) if unsigned and number(value, dtype) > dtype.limits[1] else value
+        return value - (1 << dtype.bits) if unsigned and value > dtype.limits[1] else value
 
     if kind == "constant":
         return Constant(shape, dtype, signed(entry.at("value").value))
