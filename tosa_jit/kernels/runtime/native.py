@@ -128,7 +128,7 @@ def pause(builder: Any) -> None:
 @_on_words(0)
 def clock(builder: Any) -> Any:
     """Read a counter that runs at a steady rate."""
-    name = "llvm.readcyclecounter" if _IS_X86 else "llvm.readsteadycounter"
+    name = "llvm.readcyclecounter"  # RDTSC or CNTVCT_EL0; on both, llvm.readsteadycounter is the constant 0
     return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(_WORD, []), name), [])
 
 
