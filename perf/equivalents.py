@@ -19,7 +19,14 @@ _UFUNCS = {
     "LOGICAL_LEFT_SHIFT": np.left_shift,
     "ARITHMETIC_RIGHT_SHIFT": np.right_shift,
 }
-_REDUCTIONS = {"ALL": np.all, "ANY": np.any, "MAX": np.max, "MIN": np.min, "PRODUCT": np.prod, "SUM": np.sum}
+_REDUCTIONS: dict[str, Any] = {
+    "ALL": np.all,
+    "ANY": np.any,
+    "MAX": np.max,
+    "MIN": np.min,
+    "PRODUCT": np.prod,
+    "SUM": np.sum,
+}
 
 
 def _out(n: Node) -> np.dtype[Any]:
@@ -42,7 +49,7 @@ def _cast(n: Node, x: Array) -> Array:
     return np.rint(x).clip(*n.outputs[0].dtype.limits) if rounds else x
 
 
-def _matmul(n: Node, a: Array, b: Array, *_: Array) -> Array:
+def _matmul(n: Node, a: Array, b: Array, *_: Array) -> Any:
     """numpy is only fast in these two types."""
     kind = np.float32 if n.inputs[0].dtype.is_float else np.float64
     return a.astype(kind, copy=False) @ b.astype(kind, copy=False)

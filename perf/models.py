@@ -24,7 +24,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace, jobs: Iterable[Job], targets: Mapping[str, float], *, mean_targets: bool) -> int:
-    versions, rows = installed(args.engines), []
+    versions = installed(args.engines)
+    rows: list[Row] = []
     with Track(args.rounds, args.seconds) as track:
         for job in jobs:
             progress(job.name)

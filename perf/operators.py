@@ -18,7 +18,7 @@ from perf.race import Track, contenders, installed
 from perf.report import Row, count_macs, finish, number, print_table, progress, ratio
 from tosa_jit import oracle
 
-_PEAKS = {"fp32": "f32", "i8-i32": "int8"}
+_PEAKS = {"fp32": "f32", "i8-i32": "int8", "i8-i4-i32": "int8"}
 # Each measure is a speed relative to its yardstick. Large cases should reach these.
 _TARGETS = {"of peak": 0.8, "of fp32": 1 / 1.3, "of copy": 0.6, "vs numpy": 1, "vs reference": 10}
 
@@ -48,7 +48,8 @@ def _check(expected: Sequence[Array], engine: str, outputs: Sequence[Array]) -> 
 def main(args: argparse.Namespace) -> int:
     from tosa_jit.graph.profile import peak
 
-    versions, rows, measured_peak = installed(args.engines), [], cache(partial(peak, threads=args.threads))
+    versions, measured_peak = installed(args.engines), cache(partial(peak, threads=args.threads))
+    rows: list[Row] = []
     with Track(args.rounds, args.seconds) as track:
         for job in jobs(args.only):
             progress(job.name)
@@ -73,8 +74,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _measures(row: Row, ours: dict[str, float | None]) -> dict[str, float | None]:
-    (op, types, rest), seconds = row["name"].split(maxsplit=2), row["seconds"]
-    narrow = row["peak"] is None and row["macs"] and op != "DEPTHWISE_CONV2D" and not types.startswith("i8")
+    (op, _, rest), seconds = row["name"].split(maxsplit=2), row["seconds"]
+    narrow = row["peak"] is None and row["macs"] and op != "DEPTHWISE_CONV2D"
     yardsticks = {
         "of peak": ratio(row["macs"], row["peak"]),
         "of fp32": ours.get(f"{op} fp32 {rest}") if narrow else None,

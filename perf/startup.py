@@ -122,7 +122,7 @@ _PARTS = {part.__name__[1:]: part for part in (_cli, _execute, _trivial, _thread
 
 
 def main(args: argparse.Namespace) -> int:
-    rows = []
+    rows: list[Row] = []
     for part in args.parts:
         progress(part)
         with tempfile.TemporaryDirectory() as scratch:

@@ -32,10 +32,10 @@ def main() -> None:
     who = Contender(sys.argv[1], int(sys.argv[2]), sys.argv[3])
     if who.engine == OURS and who.variant:
         sys.path.insert(0, who.variant)
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # engines print
-    while sys.stdin.buffer.peek(1):
-        request = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        request = pickle.load(requests)
         try:
             if isinstance(request, Job):
                 runner = LOADERS[who.engine](request, who)
