@@ -1,17 +1,17 @@
 """A static graph as a linked plan with its memory, and one run of it."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
-from tosa_jit.errors import LimitError
 from tosa_jit.graph import memory
+from tosa_jit.graph.capacity import allocating, require_memory, total_memory
 from tosa_jit.graph.inputs import conform, fits, read_as_unsigned
 from tosa_jit.graph.lower import Context
+from tosa_jit.graph.lower.context import Variable
 from tosa_jit.graph.tensor import maps
 from tosa_jit.graph.tensor.expr import load
 from tosa_jit.graph.tensor.program import Steps
@@ -33,21 +33,25 @@ class _Port(NamedTuple):
     slot: int  # of its address among the pointers
 
 
-def require_memory(size: int, what: str) -> None:
-    """Refuse to go on if `size` bytes are more than the machine has."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 46
-    if size > total:
-        raise LimitError(f"{what} needs {size / 2**30:.1f} GiB, but this machine has {total / 2**30:.1f} GiB")
+def new_variable(value: Value, context: Context) -> Variable:
+    """Unwritten storage that outlives a run."""
+    require_memory(value.size * context.numpy(value).itemsize, f"variable '{value.name}'")
+    return Variable(context.shared(value), context.shared(Value(value.name, DType.BOOL, ())))
 
 
 class Executor:
     """Runs one call at a time."""
 
     def __init__(self, graph: Graph, context: Context) -> None:
+        most = total_memory() // 8  # elements that fit whatever their type
+        tensors = [(node, value) for node in graph.walk() for value in node.outputs if value.size > most]
+        for owner, value in [*((f"input '{value.name}'", value) for value in graph.inputs), *tensors]:
+            require_memory(value.size * context.numpy(value).itemsize, f"{owner}, a {value.type},")
+        with allocating(f"graph '{graph.name}'"):
+            self._build(graph, context)
+
+    def _build(self, graph: Graph, context: Context) -> None:
         program = context.program
-        for node in graph.walk():
-            for value in node.outputs:
-                require_memory(value.size * value.dtype.numpy.itemsize, f"{node}, a {value.type},")
         inputs = [allocate(context.lane(value), value.shape) for value in graph.inputs]
         taken = {view.buffer for view in inputs}
         outputs = []
@@ -79,7 +83,7 @@ class Executor:
             for part, skip in ((program.main, set(packed)), (program.setup, set(packed)))
         )
         sizes = [*map(memory.padded, packed)]
-        need = sum(sizes) + self.arena.size + setup_arena.size + sum(view.buffer.size for view in outputs)
+        need = sum(sizes) + self.arena.size + setup_arena.size + sum(buffer.size for buffer in taken)
         require_memory(need + program.main.scratch_bytes * program.threads, f"graph '{graph.name}'")
         starts = np.cumsum([0, *sizes]).tolist()
         self._held.append(self._place(dict(zip(packed, starts, strict=False)), starts[-1]))
@@ -99,7 +103,7 @@ class Executor:
         slot, array = len(self._homes) - 1, None
         self._homes[buffer] = Movable(self._pointers.ctypes.data + 8 * slot)
         if buffer.size <= _COPIED_BYTES:
-            array = aligned(buffer.size).view(dtype).reshape(value.shape)
+            array = _empty(value.shape, dtype)
             self._homes[buffer] = array.ctypes.data
         return _Port(value.name, value.shape, dtype, array, slot)
 
@@ -127,16 +131,19 @@ class Executor:
     def _failure(self) -> Exception:
         number = int(np.flatnonzero(self._status[2::2])[0])
         site, shown = self.program.sites[number], self._status[3 + 2 * number :]
-        error = site.error((shown.view(np.float64) if site.shows_float else shown)[0].item())
-        self._status[:] = 0
-        return error
+        return site.error((shown.view(np.float64) if site.shows_float else shown)[0].item())
 
     def _accept(self, given: Any, port: _Port) -> Array:
         value = self.graph.inputs[port.slot]
-        if port.array is not None and port.dtype is not None and fits(given, port.array):
-            given.fill(port.array, self.threads)
-            return port.array
-        return conform(given, value, f"input '{value.name}'", self._precise, value in self._unsigned)
+        what = f"input '{value.name}'"
+        with allocating(what):
+            if fits(given, value):
+                target = port.array
+                if target is None or target.dtype != given.dtype:
+                    target = _empty(value.shape, given.dtype)
+                given.fill(target, self.threads)
+                given = target
+            return conform(given, value, what, self._precise, value in self._unsigned)
 
     def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
         held, results = [], {}
@@ -150,18 +157,30 @@ class Executor:
             else:
                 array[...] = given
         large = {port.slot: self._allocate(port) for port in self._large_outputs} if self._large_outputs else {}
-        index = self.plan.advance()
-        if index != self.plan.count:
-            self._finish(self.plan, index)
+        try:
+            index = self.plan.advance()
+            if index != self.plan.count:
+                self._finish(self.plan, index)
+        except BaseException:
+            self._status[:] = 0  # even after Ctrl-C, no failed check is left for the next run
+            raise
         for name, _, _, array, slot in self._outputs:
             results[name] = large[slot] if array is None else array.copy()
         return results
 
     def _allocate(self, port: _Port) -> Array:
         assert port.dtype is not None
-        array = aligned(math.prod(port.shape) * port.dtype.itemsize).view(port.dtype).reshape(port.shape)
+        try:
+            array = _empty(port.shape, port.dtype)
+        except MemoryError:
+            with allocating(f"output '{port.name}'"):
+                raise
         self._pointers[port.slot] = array.ctypes.data
         return array
+
+
+def _empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return aligned(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 
 
 def _can_return(view: View, taken: set[Buffer]) -> bool:

@@ -74,6 +74,6 @@ def conform(given: Any, value: Value, what: str, precise: bool = False, unsigned
         return array.astype(wanted, copy=False)
 
 
-def fits(given: Any, like: Array) -> bool:
-    """Whether `given` is a description that can be generated straight into an array like this."""
-    return isinstance(given, Lazy) and given.shape == like.shape and given.dtype == like.dtype
+def fits(given: Any, value: Value) -> bool:
+    """Whether `given` is a description that can be generated straight into the value's buffer."""
+    return isinstance(given, Lazy) and given.shape == value.shape and given.dtype == value.dtype.numpy

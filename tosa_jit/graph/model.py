@@ -3,32 +3,38 @@
 import os
 import threading
 import weakref
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError, UnpredictableError
-from tosa_jit.graph.executor import Executor, require_memory
+from tosa_jit.graph.capacity import allocating
+from tosa_jit.graph.executor import Executor, new_variable
 from tosa_jit.graph.infer import is_static, specialise
 from tosa_jit.graph.inputs import as_array, conform, in_order
 from tosa_jit.graph.lower import Context
 from tosa_jit.graph.lower.context import Custom, Variable
 from tosa_jit.graph.tensor.program import Program
 from tosa_jit.graph.validate import check
-from tosa_jit.ir import Graph, Value
+from tosa_jit.ir import Graph
 from tosa_jit.kernels import isa
 from tosa_jit.kernels.runtime.pool import thread_count
 
-_KEPT_SPECIALISATIONS = 64
+if TYPE_CHECKING:
+    from tosa_jit.graph.trace import Tracer
+
+_Compiled = TypeVar("_Compiled")
+_KEPT_SPECIALISATIONS, _KEPT_TRACERS = 64, 4
 _models: "weakref.WeakSet[Model]" = weakref.WeakSet()
 
 
 class Model:
     """A compiled graph and the state of its variables. Calls from several threads take turns.
 
-    A graph with dynamic shapes is compiled when it runs, once for each set of input shapes.
+    A graph with dynamic shapes is compiled when it runs, once for each set of input shapes. A model pickles as its
+    graph, options and variables, and is compiled again for the CPU that loads it.
     """
 
     def __init__(
@@ -46,12 +52,13 @@ class Model:
         self._isa, self._custom = isa.current(), custom or {}
         self._lock = threading.Lock()
         self._variables: dict[str, Variable] = {}
+        self._options = {"threads": threads, "level": level, "precise": precise, "custom": custom}
         context = self._context()
-        for name, value in graph.variables.items():
-            require_memory(value.size * context.numpy(value).itemsize, f"variable '{name}'")
-            self._variables[name] = Variable(context.shared(value), context.shared(Value(name, DType.BOOL, ())))
+        with allocating(f"a variable of graph '{graph.name}'"):
+            self._variables.update((name, new_variable(value, context)) for name, value in graph.variables.items())
         self.reset_variables()
         self._specialised: dict[Hashable, Executor] = {}
+        self._tracers: dict[Hashable, Tracer] = {}
         self._executor = Executor(graph, context) if is_static(graph) else None
         _models.add(self)
 
@@ -77,16 +84,67 @@ class Model:
             repr(array.tolist()) if value.dtype is DType.SHAPE else tuple(array.shape)
             for array, value in zip(arrays, self.inputs, strict=True)
         )
-        executor = self._specialised.pop(key, None)
-        if executor is None:
+
+        def build() -> Executor:
             static = specialise(self.graph, arrays)
             if self.level != "none":
                 check(static, self.level)
-            executor = Executor(static, self._context())
-        self._specialised[key] = executor
-        if len(self._specialised) > _KEPT_SPECIALISATIONS:
-            del self._specialised[next(iter(self._specialised))]
-        return executor
+            return Executor(static, self._context())
+
+        return _recall(self._specialised, key, build, _KEPT_SPECIALISATIONS)
+
+    def trace(self, inputs: Any = (), names: Iterable[str] | str | None = None) -> dict[str, Array]:
+        """Like `run`, but the outputs are followed by the named tensors: by default, all that operators compute."""
+        from tosa_jit.graph.trace import Tracer, select
+
+        inputs = in_order(inputs, self.inputs)
+        chosen = None if names is None else (names,) if isinstance(names, str) else tuple(names)
+        with self._lock:
+            graph = self.executor(inputs).graph
+
+            def build() -> Tracer:
+                return Tracer(graph, select(graph, chosen), self._context())
+
+            return _recall(self._tracers, (graph, chosen), build, _KEPT_TRACERS).run(inputs)
+
+    def bounds(self, inputs: Any = ()) -> dict[str, Array]:
+        """The bound tensor of the specification's dot-product check, for each output that such an operator gives.
+
+        It needs `precise=True`, and leaves the variables as they are.
+        """
+        from tosa_jit.graph.bounds import operands_of, output_bounds
+        from tosa_jit.graph.trace import Tracer
+
+        if not self.precise:
+            raise InputError("bounds are computed in fp64: compile the model with precise=True")
+        inputs = in_order(inputs, self.inputs)
+        with self._lock:
+            graph, state = self.executor(inputs).graph, self._state()
+            wanted = operands_of(graph)
+            tracer = _recall(self._tracers, graph, lambda: Tracer(graph, wanted, self._context()), _KEPT_TRACERS)
+            try:
+                found = tracer.run(inputs)
+            finally:
+                self._restore(state)
+        operands = {value: found[name] for name, value in wanted.items()}
+        return output_bounds(graph, operands, lambda bounding: Executor(bounding, self._context()))
+
+    def _state(self) -> list[Array]:
+        return [part.array.copy() for variable in self._variables.values() for part in variable]
+
+    def _restore(self, state: Sequence[Array]) -> None:
+        for part, saved in zip(
+            (part for variable in self._variables.values() for part in variable), state, strict=True
+        ):
+            part.array[...] = saved
+
+    def __getstate__(self) -> tuple[Graph, Mapping[str, Any], list[Array]]:
+        with self._lock:
+            return self.graph, self._options, self._state()
+
+    def __setstate__(self, saved: tuple[Graph, Mapping[str, Any], list[Array]]) -> None:
+        Model.__init__(self, saved[0], **saved[1])
+        self._restore(saved[2])
 
     def _variable(self, name: str) -> Variable:
         if name not in self._variables:
@@ -115,6 +173,14 @@ class Model:
                 written.array[...] = initial is not None
                 if initial is not None:
                     value.array[...] = np.asarray(initial)
+
+
+def _recall(kept: dict[Hashable, _Compiled], key: Hashable, build: Callable[[], _Compiled], most: int) -> _Compiled:
+    """Find or build an entry. Only the `most` that were used last are kept."""
+    found = kept[key] = kept.pop(key, None) or build()
+    if len(kept) > most:
+        del kept[next(iter(kept))]
+    return found
 
 
 def _unlock_all() -> None:

@@ -1,0 +1,71 @@
+"""Runs of a graph that also return tensors from inside it."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tosa_jit.dtypes import Array
+from tosa_jit.errors import InputError
+from tosa_jit.graph.executor import Executor, new_variable
+from tosa_jit.graph.lower import Context
+from tosa_jit.graph.tensors import named_tensors, own_tensors
+from tosa_jit.ir import Graph, Node, Value
+
+
+def select(graph: Graph, names: Iterable[str] | None) -> dict[str, Value]:
+    """The outputs and then the named tensors. The default is all that the outermost graph's operators compute."""
+    known = named_tensors(graph)
+    if names is None:
+        computed = {value for node in graph.nodes for value in node.outputs if value.data is None}
+        names = [name for name, value in known.items() if value in computed]
+    chosen = {value.name: value for value in graph.outputs}
+    for name in names:
+        if name not in known:
+            close = ", ".join(map(repr, difflib.get_close_matches(str(name), known)))
+            raise InputError(f"the graph has no tensor {name!r}" + (f"; the closest are {close}" if close else ""))
+        chosen[name] = known[name]
+    return chosen
+
+
+class Tracer:
+    """A static graph compiled to return the `wanted` values under their keys.
+
+    A value of the outermost graph becomes an output. One of a sub-graph is written to a variable of its own, so it
+    comes as it last was, or not at all if that sub-graph did not run.
+    """
+
+    def __init__(self, graph: Graph, wanted: Mapping[str, Value], context: Context) -> None:
+        outer, self._names = set(own_tensors(graph)), list(wanted)
+        aliases = [
+            Node("IDENTITY", [value], [Value(name, value.dtype, value.shape)])
+            for name, value in wanted.items()
+            if value in outer
+        ]
+        inner = {value: name for name, value in wanted.items() if value not in outer}
+        self._probes = {name: new_variable(value, context) for value, name in inner.items()}
+        context.variables = {**context.variables, **{_probe(name): probe for name, probe in self._probes.items()}}
+        nodes = _probed(graph, inner).nodes if inner else graph.nodes
+        self._executor = Executor(
+            replace(graph, nodes=nodes + aliases, outputs=[x.outputs[0] for x in aliases]), context
+        )
+
+    def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
+        for probe in self._probes.values():
+            probe.written.array[...] = False
+        found = self._executor.run(inputs)
+        found |= {name: value.array.copy() for name, (value, written) in self._probes.items() if written.array}
+        return {name: found[name] for name in self._names if name in found}
+
+
+def _probe(name: str) -> str:
+    return f"\udc00{name}"  # no file can name a variable so, since it has no UTF-8 form
+
+
+def _probed(graph: Graph, names: Mapping[Value, str]) -> Graph:
+    nodes = [
+        replace(node, attrs={key: _probed(x, names) if isinstance(x, Graph) else x for key, x in node.attrs.items()})
+        for node in graph.nodes
+    ]
+    nodes += [Node("VARIABLE_WRITE", [x], [], {"name": _probe(names[x])}) for x in own_tensors(graph) if x in names]
+    return replace(graph, nodes=nodes)
