@@ -83,6 +83,7 @@ class Gemm(NamedTuple):
     rows: int
     vectors: int
     narrow: bool = False  # the panels hold i16 operands as i8
+    wide: bool = False  # sums start from 0 and are i64; the product of two operands is below 2^23 in size
     streams: bool = False  # prefetch the panel that is used next, if there are two tiles or more
     epilogue: Chain | None = None
 
@@ -93,11 +94,11 @@ class Depthwise(NamedTuple):
     The window is a list of runs of `run` taps, `dilation` input pixels apart; outputs are `stride` pixels apart.
     `args` holds:
 
-    runs     their number
+    runs     their number, divided by `group`
     starts   i32[runs]: where each starts, in bytes from its pixel
     row      bytes between the inputs of neighbouring output rows
     pixel    bytes between input pixels
-    weights  sum[taps, channels], if `combine` is "fma"
+    weights  sum[taps, channels] for "fma"; for "dot", a word holds the bytes for one tap of `group` runs
     channels bytes between the weights of neighbouring taps
     initial  one sum for each channel
 
@@ -109,13 +110,14 @@ class Depthwise(NamedTuple):
 
     operand: str
     sum: str
-    combine: str  # a primitive
+    combine: str  # a primitive, or "dot"
     pixels: int
     lanes: int
     run: int
     stride: int
     dilation: int
     edge: int = 0
+    group: int = 1
     epilogue: Chain | None = None
 
 
@@ -142,6 +144,18 @@ class Winograd(NamedTuple):
     lanes: int
 
 
+class Butterfly(NamedTuple):
+    """One pass of Stockham's FFT on f64: out[s, k] = sum over r of in[k, r] * twiddle[k, r] * (-i)^(4 r s / radix).
+
+    Rows are k, and columns are independent. For the source and then the target, `args` holds the base, three strides,
+    and the bytes from one r or s to the next and from real to imaginary. Then comes the address of the twiddles,
+    f64[k, radix, 2].
+    """
+
+    radix: int  # 2 or 4
+    lanes: int
+
+
 class Peak(NamedTuple):
     """Does nothing but `args[0]` rounds of multiply-accumulates on `sums` registers, to measure the core's limit."""
 
@@ -156,4 +170,4 @@ class Driver(NamedTuple):
     function: str
 
 
-Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Winograd | Peak | Driver
+Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Winograd | Butterfly | Peak | Driver

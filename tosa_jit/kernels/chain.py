@@ -151,8 +151,8 @@ class Outlet:
         self.chain = Emitter(body, chain) if chain else None
         self.pitch = None if chain else body.next_word()
 
-    def take(self, tile: Sequence[Sequence[Vec]], pixel: Vec, column: Vec) -> None:
-        """Take the sums of consecutive pixels, each a row of vectors."""
+    def take(self, tile: Sequence[Sequence[Vec]], pixel: Vec, column: Vec, add: Vec | None = None) -> None:
+        """Take the sums of consecutive pixels, each a row of vectors. Where `add` holds, add to those in memory."""
         body, lanes = self.body, tile[0][0].lanes
         if self.chain:
             group = max(self.chain.lanes // lanes, 1)
@@ -164,6 +164,8 @@ class Outlet:
             address = body.frame_word(abi.TARGET) + pixel * self.pitch + column * size
             for row in tile:
                 for v, sums in enumerate(row):
+                    if add:
+                        sums += add.select(body.load(address, v * lanes * size, sums.lane, lanes, fixed=False), 0)
                     body.store(address, v * lanes * size, sums)
                 address += self.pitch
 

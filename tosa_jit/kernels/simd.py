@@ -189,6 +189,9 @@ class Vec:
         """Add to each lane the products of the `lane` values that the same lane of `left` and `right` holds."""
         if self.is_float:
             return left.multiply_add(right, self)
+        if self.lanes > (most := self.body.isa.vector_bytes // 4):
+            pieces = zip(self.parts(most), left.parts(most), right.parts(most), strict=True)
+            return self.body.join([total.dot(a, b, lane) for total, a, b in pieces])
         isa, body = self.body.isa, self.body
         if isa.uses("avx512vnni"):
             name = "vpdpbusd" if lane == "i8" else "vpdpwssd"
@@ -197,9 +200,18 @@ class Vec:
         a, b = left.view(lane), right.view(lane)
         if isa.uses("avx2"):
             return self + self.like(body.call("llvm.x86.avx2.pmadd.wd", self.value.type, [a.value, b.value]))
-        products = a.to("i32", unsigned=lane == "i8" and isa.byte_dot == "unsigned") * b.to("i32")
-        group = a.lanes // self.lanes
-        return self + sum(products.shuffle(range(k, a.lanes, group)) for k in range(group))
+        if self.lanes <= 4 and lane == "i16":  # LLVM finds the CPU's instruction for this form
+            products = a.to("i32") * b.to("i32")
+            return self + sum(products.shuffle(range(k, a.lanes, 2)) for k in range(2))
+        total, rest = self, 32 - a.bits
+        for shift in range(0, 32, a.bits):
+            x = (
+                (left << shift).shift_right_logical(rest)
+                if a.bits == 8 and isa.byte_dot == "unsigned"
+                else left << shift >> rest
+            )
+            total += x * (right << shift >> rest)
+        return total
 
     def look_up(self, table: "Vec") -> "Vec":
         """Replace each byte, read as unsigned, by that entry of the 256-byte table at the given address."""

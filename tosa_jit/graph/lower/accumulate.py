@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tosa_jit.dtypes import Shape
+from tosa_jit.dtypes import DType, Shape
 from tosa_jit.graph.lower.context import Context
 from tosa_jit.graph.lower.elementwise import checked
 from tosa_jit.graph.tensor import maps
@@ -11,7 +11,12 @@ from tosa_jit.graph.tensor.views import LIMITS, View, dense
 from tosa_jit.graph.tensor.windows import Slide
 from tosa_jit.ir import Node, Value
 
-EXACT = {"f32": 1 << 24, "i32": LIMITS["i32"][1], "f64": 1 << 51}  # the largest sum that each lane type can hold
+EXACT = {
+    "f32": 1 << 24,
+    "i32": LIMITS["i32"][1],
+    "f64": 1 << 51,
+    "i64": LIMITS["i64"][1],
+}  # the largest sum that each lane type can hold
 _WHOLE = 1.5 * 2.0**52  # added to a whole f64, it leaves the integer in the low bits
 
 
@@ -57,6 +62,10 @@ class Sum:
         self.lane = "f64" if c.precise else "f32"  # of the sums; integer operators choose their own
         self._bias = c.view(bias[0]) if bias else None
         self.bound = self.raw_bound = 0
+        # Whether the instruction set's dot product of bytes serves, and what it needs the input to be XORed with.
+        self.is_bytewise = self.x.dtype is DType.INT8 and self.input_zp.is_constant and self.weight_zp.within(0, 0)
+        self.is_bytewise &= bool(c.program.isa.byte_dot)
+        self.flip = -128 if c.program.isa.byte_dot == "unsigned" else 0
         if not self.is_float:
             x, w = (Expr("load", c.lane(v), (), None, (c.expr(v).low, c.expr(v).high)) for v in (self.x, self.w))
             largest = terms * (w.to("i32") - self.weight_zp).magnitude
@@ -74,6 +83,9 @@ class Sum:
             return self.c.decode(x, value.dtype).to(lane)
         return x.to(lane) if zero.within(0, 0) else (x.to("i16") - zero.to("i16")).to(lane)
 
+    def weights(self, view: View, lane: str) -> Expr:
+        return self.centred(load(view), self.w, self.weight_zp, lane)
+
     def converter(self, lane: str) -> Callable[[Expr], Expr] | None:
         if lane == self.c.lane(self.x) and self.input_zp.within(0, 0):
             return None
@@ -81,6 +93,8 @@ class Sum:
 
     def _starts_with_bias(self) -> bool:
         """Whether the sums can start from the bias, with nothing left to check."""
+        if self.lane == "i64":
+            return False
         room = min(EXACT[self.lane], self.output.dtype.limits[1])
         return (
             self.is_float or max(self.bound, 2 * self.raw_bound * (self.lane == "f32")) + self.bias(1).magnitude <= room

@@ -101,9 +101,13 @@ class Context:
         """The one element of a value, for use at any rank."""
         return self.expr(value) if value.data is not None else load(self.view(value).reshape())
 
+    def constant(self, value: Value) -> Array | None:
+        """The elements of an integer or shape value, if they are known by now."""
+        return np.asarray(value.data) if value.data is not None else self.view(value).known()
+
     def ints(self, value: Value) -> Shape:
         """The elements of a shape operand."""
-        return tuple(np.asarray(self.view(value).known()).tolist())
+        return tuple(np.asarray(self.constant(value)).tolist())
 
     def decode(self, expr: Expr, dtype: DType) -> Expr:
         """From the lanes of memory to those of arithmetic."""

@@ -55,15 +55,15 @@ def _rescale(c: Context, node: Node) -> Expr:
     low, high = (0, 2 * LIMITS[lane][1] + 1) if attrs["output_unsigned"] else LIMITS[lane]
 
     channels = (*[1] * (source.rank - 1), node.inputs[1].size)[: source.rank]
-    views = [c.view(value).reshape(*channels) for value in node.inputs[1:3]]
-    m, s = (view.known() for view in views)
+    m, s = (c.constant(value) for value in node.inputs[1:3])
     offset = output_zp.detail if output_zp.is_constant else 0
-    if m is not None and s is not None and m.min() >= 0 and s.min() >= 2 and s.max() <= 62:
+    if m is not None and s is not None and all(((m >= 0) & (s >= 2) & (s <= 62)).tolist()):
+        m, s = m.reshape(channels), s.reshape(channels)
         if attrs["scale32"]:
             x = _fitting(c, x, s)
         result = scale(x, m, s, double_round, offset, floors=output_zp.is_constant and offset <= low)
     else:
-        multiplier, shift = map(load, views)
+        multiplier, shift = (load(c.view(value).reshape(*channels)) for value in node.inputs[1:3])
         c.demand(multiplier >= 0, c.site("multiplier_negative", "the multiplier"), multiplier, channels)
         c.demand(shift.between(2, 62), c.site("shift_out_of_range", "the shift"), shift, channels)
         if attrs["scale32"]:
@@ -81,7 +81,8 @@ def _rescale(c: Context, node: Node) -> Expr:
 
 def _fitting(c: Context, x: Expr, shift: Array) -> Expr:
     """Require that each value fits a signed integer of `shift` bits."""
-    least, most = (1 << min(int(end), 32) - 1 for end in (shift.min(), shift.max()))
+    shifts = shift.ravel().tolist()
+    least, most = (1 << min(end, 32) - 1 for end in (min(shifts), max(shifts)))
     if x.within(-least, least - 1):
         return x
     half = 1 << (np.minimum(shift, 32).astype(np.int64) - 1)

@@ -1,8 +1,9 @@
 """Convolutions and MATMUL."""
 
+import copy
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -27,9 +28,9 @@ class _Dense(Sum):
         super().__init__(c, node, terms)
         self.operand, self.local_bound = self.lane, node.attrs.get("local_bound", True)
         if not self.is_float:
-            bytewise = self.x.dtype is DType.INT8 and self.input_zp.is_constant and self.weight_zp.within(0, 0)
-            self.lane = "i32" if self.bound <= EXACT["i32"] else "f64"
-            self.operand = "f64" if self.lane == "f64" else "i8" if bytewise and c.program.isa.byte_dot else "i16"
+            self.lane = "i32" if self.bound <= EXACT["i32"] else "i64"
+            self.operand = "i8" if self.is_bytewise and self.lane == "i32" else "i16"
+        self.part: Callable[[Expr], Expr] = lambda weights: weights  # what to multiply by
 
     def emit(self, x: View, slides: Sequence[Slide], w: View, target: View, expr: Expr, sums: View) -> None:
         """`w` has the axes of `products.Weights`."""
@@ -40,7 +41,7 @@ class _Dense(Sum):
             self._emit_direct(x, slides, w, target, expr, sums)
 
     def _weights(self, w: View, lane: str) -> products.Weights:
-        return products.Weights(self.centred(load(w), self.w, self.weight_zp, lane), w.shape)
+        return products.Weights(self.part(self.weights(w, lane)), w.shape)
 
     def _emit_direct(
         self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View, late: bool = False
@@ -48,7 +49,7 @@ class _Dense(Sum):
         weights = self._weights(w, self.operand)
         source, shift = Source(x, slides, self.operand, self.converter(self.operand)), 0
         if self.operand == "i8":
-            flip = -128 if self.c.program.isa.byte_dot == "unsigned" else 0
+            flip = self.flip
             source = Source(x, slides, "i8", (lambda byte: byte ^ flip) if flip else None, self.input_zp.detail ^ flip)
             shift = self.input_zp.detail - flip
         initial = self.initial(*weights, shift)
@@ -58,7 +59,11 @@ class _Dense(Sum):
         """Floats may use Winograd's method unless `local_bound` is set, and choose alike on every instruction set.
         Integers may where its transforms fit 16 bits and its scaled sums 32."""
         program = self.c.program
-        if w.shape[2:5] != (1, 3, 3) or self.lane == "f64" or not self._weights(w, self.operand).expr.is_fixed:
+        if (
+            w.shape[2:5] != (1, 3, 3)
+            or self.lane not in ("f32", "i32")
+            or not self._weights(w, self.operand).expr.is_fixed
+        ):
             return 0
         if self.is_float:
             allowed = not self.local_bound and program.current is program.main
@@ -96,9 +101,9 @@ class _Dense(Sum):
             self._emit_direct(x, slides, w, target, expr, sums, late=True)
             program.land(skip)
 
-    def result(self, x: View, slides: Sequence[Slide], w: View) -> Expr:
+    def sums(self, x: View, slides: Sequence[Slide], w: View) -> Expr:
         shape = x.shape[0], *[slide.outputs for slide in slides], w.shape[1]
-        return self.finish(deferred(self.lane, shape, self.output, lambda *rest: self.emit(x, slides, w, *rest)))
+        return deferred(self.lane, shape, self.output, lambda *rest: self.emit(x, slides, w, *rest))
 
 
 @lowers("CONV2D", "CONV3D", role=Role.TILE)
@@ -106,7 +111,8 @@ def _convolution(c: Context, node: Node) -> Expr:
     x, w = image(c, node.inputs[0]), c.view(node.inputs[1])
     slides = slides_of(node, w.shape[1:-1])
     w = w.reshape(1, w.shape[0], *[slide.taps for slide in slides], w.shape[-1])
-    return _Dense(c, node, math.prod(w.shape[2:])).result(x, slides, w)
+    dense = _Dense(c, node, math.prod(w.shape[2:]))
+    return dense.finish(dense.sums(x, slides, w))
 
 
 @lowers("MATMUL", role=Role.TILE)
@@ -114,7 +120,13 @@ def _matmul(c: Context, node: Node) -> Expr:
     a, b = image(c, node.inputs[0]), c.view(node.inputs[1])
     batch, depth, columns = b.shape
     w = b.permute((0, 2, 1)).reshape(batch, columns, 1, 1, 1, depth)
-    return _Dense(c, node, depth).result(a, (Slide(1), Slide(1), Slide(a.shape[3])), w)
+    dense, slides = _Dense(c, node, depth), (Slide(1), Slide(1), Slide(a.shape[3]))
+    if dense.lane != "i64" or b.lane != "i16":
+        return dense.finish(dense.sums(a, slides, w))
+    upper = copy.copy(dense)  # i32 lanes cannot add up products of two int16, so B goes a byte at a time
+    dense.part, upper.part = (lambda weights: weights & 255), (lambda weights: weights >> 8)
+    high = maps.settled(c.program, upper.sums(a, slides, w))
+    return dense.finish((high << 8) + dense.sums(a, slides, w))
 
 
 def _phases(outputs: int, taps: int, stride: int, pad: int) -> Iterator[tuple[int, int, Slide]]:
@@ -160,28 +172,26 @@ def _transposed(c: Context, node: Node) -> Expr:
 
 @lowers("DEPTHWISE_CONV2D", role=Role.TILE)
 def _depthwise(c: Context, node: Node) -> Expr:
-    """Small integers are multiplied as f32, which is exact and has a fused multiply-add everywhere."""
+    """Without a dot product of bytes, small integers are multiplied as f32: that is exact, and one instruction."""
     program, x, w, output = c.program, image(c, node.inputs[0]), c.dense(node.inputs[1]), node.outputs[0]
     channels, multiplier = output.shape[3], w.shape[3]
     if multiplier > 1:
         x = maps.copy(program, load(x.reshape(*x.shape, 1)), (*x.shape, multiplier)).reshape(*x.shape[:4], channels)
     slides, w = trimmed(x, slides_of(node, w.shape[:2]), w.reshape(1, *w.shape[:2], channels))
     total = Sum(c, node, w.size // channels)
-    source, shift = Source(x, slides, total.lane, total.converter(total.lane)), 0
+    source, shift, combine, lane = Source(x, slides, total.lane, total.converter(total.lane)), 0, "fma", total.lane
     if not total.is_float:
-        total.lane = next((lane for lane in ("f32", "i32") if 2 * total.raw_bound <= EXACT[lane]), "f64")
+        lane = total.lane = next((lane for lane in ("f32", "i32") if 2 * total.raw_bound <= EXACT[lane]), "f64")
         source = Source(x, slides, "i16", total.converter("i16"))
-        if total.input_zp.is_constant and total.lane != "f64":
-            shift = total.input_zp.detail
-            source = Source(x, slides, x.lane, None, shift)
+        if total.input_zp.is_constant and lane != "f64":
+            source, shift = Source(x, slides, x.lane, None, total.input_zp.detail), total.input_zp.detail
+            if total.is_bytewise and channels >= 4 and w.buffer.setup:
+                total.lane, combine, lane, shift = "i32", "dot", "i8", shift - total.flip
     by_channel = w.permute((3, 0, 1, 2)).reshape(1, channels, *w.shape[:3], 1)
-    centred = total.centred(load(by_channel), total.w, total.weight_zp, "i16" if shift else total.lane)
-    initial = total.initial(centred, by_channel.shape, shift)
-    factors = total.centred(load(w), total.w, total.weight_zp, total.lane)
-    with program.once(factors.is_fixed):
-        weights = maps.copy(program, factors, w.shape)
+    initial = total.initial(total.weights(by_channel, "i16" if shift else lane), by_channel.shape, shift)
+    sweep = channelwise.Sweep(combine, initial, total.weights(w.reshape(*w.shape[1:]), lane))
 
     def emit(target: View, expr: Expr, sums: View) -> None:
-        channelwise.slide(program, source, "fma", weights, initial, target, expr, sums.buffer)
+        channelwise.slide(program, source, sweep, target, expr, sums.buffer)
 
     return total.finish(deferred(total.lane, source.result_shape(channels), output, emit))

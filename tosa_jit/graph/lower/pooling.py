@@ -28,7 +28,7 @@ def _source(c: Context, node: Node) -> Source:
 
 def _pool(c: Context, node: Node, source: Source, combine: str, initial: Expr) -> Expr:
     def emit(target: View, expr: Expr, sums: View) -> None:
-        channelwise.slide(c.program, source, combine, None, initial, target, expr, sums.buffer)
+        channelwise.slide(c.program, source, channelwise.Sweep(combine, initial), target, expr, sums.buffer)
 
     return deferred(initial.lane, source.result_shape(source.view.shape[4]), node.outputs[0], emit)
 

@@ -8,7 +8,7 @@ from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.passes.fusion import Role
 from tosa_jit.graph.tensor import maps
 from tosa_jit.graph.tensor.expr import Expr, load, param
-from tosa_jit.graph.tensor.views import LIMITS
+from tosa_jit.graph.tensor.views import LIMITS, NUMPY
 from tosa_jit.ir import Node
 
 _REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
@@ -36,13 +36,26 @@ def _reduce(c: Context, node: Node) -> Expr:
     return c.encode(load(result), node.outputs[0])
 
 
+def _rank(c: Context, node: Node) -> Expr:
+    """An integer that orders the 8- or 16-bit input as ARGMAX does."""
+    x, dtype = c.expr(node.inputs[0]), node.inputs[0].dtype
+    if dtype.is_int:
+        return x
+    least, most = LIMITS[x.lane]
+    codes = np.arange(most + 1, dtype=NUMPY[x.lane])
+    with np.errstate(invalid="ignore"):
+        last_number = int(codes[~np.isnan(codes.view(dtype.numpy))].max())
+    size, nan = x & most, param(most if node.attrs["nan_mode"] == "PROPAGATE" else least, x.lane)
+    return (size > last_number).select(nan, (x < 0).select(size.like(0) - size, size))
+
+
 @lowers("ARGMAX", role=Role.REDUCE)
 def _argmax(c: Context, node: Node) -> Expr:
     source, output, axis = node.inputs[0], node.outputs[0], node.attrs["axis"]
     shape, count = source.shape, source.shape[axis]
-    if source.dtype.is_int and count <= 1 << 16 and source.dtype.bits <= 16:
+    if c.numpy(source).itemsize <= 2 and count <= 1 << 16:
         # One pass: below the value, the key holds the index, inverted so that the first of equals wins.
-        key = (c.expr(source).to("i32") << 16) | along(0xFFFF - np.arange(count), shape, axis, "i32")
+        key = (_rank(c, node).to("i32") << 16) | along(0xFFFF - np.arange(count), shape, axis, "i32")
         best = load(maps.reduce(c.program, key, shape, axis, "max").reshape(*output.shape))
         return ((best & 0xFFFF) ^ 0xFFFF).assume(0, count - 1).to(c.lane(output))
     x = c.decode(load(c.view(source)), source.dtype)

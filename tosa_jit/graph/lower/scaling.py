@@ -1,11 +1,14 @@
 """The specification's integer scaling, (value * multiplier + rounding) >> shift, in the cheapest exact form."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 
 from tosa_jit.dtypes import Array
 from tosa_jit.graph.tensor.expr import Expr, apply, is_exact, param
 from tosa_jit.graph.tensor.views import LIMITS
 
+Numbers: TypeAlias = int | Array  # one for the tensor, or one for each channel; plain ints are far quicker
 _MOST = LIMITS["i32"][1]
 
 
@@ -19,6 +22,24 @@ def scale_wide(value: Expr, multiplier: Expr, shift: Expr, double_round: bool) -
     return total >> shift
 
 
+def _most(x: Numbers | float) -> int:
+    return int(x.max() if isinstance(x, np.ndarray) else x)
+
+
+def _where(condition: Any, then: Numbers, otherwise: Numbers) -> Any:
+    return (
+        np.where(condition, then, otherwise) if isinstance(condition, np.ndarray) else then if condition else otherwise
+    )
+
+
+def _smaller(a: Numbers, b: Numbers) -> Any:
+    return _where(a < b, a, b)
+
+
+def _bit_length(x: Numbers) -> Any:
+    return x.bit_length() if isinstance(x, int) else np.frexp(x)[1]
+
+
 def scale(
     value: Expr, multiplier: Array, shift: Array, double_round: bool, offset: int = 0, floors: bool = False
 ) -> Expr:
@@ -27,17 +48,15 @@ def scale(
     `floors` says that the caller raises every result below `offset` to it, so that negative values need not round
     as they should. The result is i32 if its range allows, else i64.
     """
-    m, s = multiplier.astype(np.int64), shift.astype(np.int64)
-    ends = [(end * m.astype(float) / 2.0**s) for end in (value.low, value.high)]
-    span = int(np.floor(ends[0].min())) - 2 + offset, int(np.ceil(ends[1].max())) + 2 + offset
+    m, s = (int(x.item()) if multiplier.size == 1 else x.astype(np.int64) for x in (multiplier, shift))
+    ratio = m / 2.0**s
+    span = offset - 2 - _most(-value.low * ratio), offset + 2 + _most(value.high * ratio)
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
-        nudge = np.where(double_round & (s > 31), 1 << 30, 0)
-        result = _in_low_half(core, left, m, s, nudge, offset, floors) or _in_high_half(
-            core, left, m, s, nudge, offset, floors
-        )
-        if result:
-            return result.assume(*span)
+        nudge = _where(double_round & (s > 31), 1 << 30, 0)
+        for form in (_in_low_half, _in_high_half):
+            if result := form(core, left, m, s, nudge, offset, floors):
+                return result.assume(*span)
     return (scale_wide(value, param(m, "i64"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
 
 
@@ -52,44 +71,39 @@ def _unshifted(value: Expr) -> tuple[Expr, int]:
     return value, 0
 
 
-def _finish(product: Expr, sign: Expr, up: Array, down: Array, right: Array, offset: int, floors: bool) -> Expr | None:
+def _finish(product: Expr, sign: Expr, up: Any, down: Any, right: Any, offset: int, floors: bool) -> Expr | None:
     """(product + (down if sign < 0 else up)) >> right, plus `offset`; None if a step could overflow."""
-    if right.max() > 30 or product.magnitude + int(up.max()) > _MOST:
+    if _most(right) > 30 or product.magnitude + _most(up) > _MOST:
         return None
-    if product.magnitude + int(np.abs(up + (offset << right)).max()) + int((up - down).max()) <= _MOST:
-        up, down, offset = up + (offset << right), down + (offset << right), 0
-    if sign.low < 0 and not floors and (up != down).any():
+    nudge, moved = _most(up - down), up + (offset << right)
+    if sign.low < 0 and nudge and not floors:
         product += (sign >> 31) & param(down - up, "i32")
+    if product.magnitude + _most(abs(moved)) <= _MOST:
+        up, offset = moved, 0
     return ((product + param(up, "i32")) >> param(right, "i32")) + param(offset, "i32")
 
 
-def _in_low_half(core: Expr, left: int, m: Array, s: Array, nudge: Array, offset: int, floors: bool) -> Expr | None:
+def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """Cancel the multiplier's trailing zeros, and multiply in 32 bits if the product then fits."""
     wide = m << left
-    zeros = np.where(wide == 0, s, np.minimum(np.log2(np.maximum(wide & -wide, 1)).astype(np.int64), s))
+    zeros = _where(wide == 0, s, _smaller(_bit_length(wide & -wide) - 1, s))
     factor, half = wide >> zeros, 1 << (s - 1)
-    if max(core.magnitude, 1) * int(factor.max()) > _MOST:
+    if max(core.magnitude, 1) * _most(factor) > _MOST:
         return None
     up, down = (half + nudge) >> zeros, (half - nudge) >> zeros
     return _finish(core * param(factor, "i32"), core, up, down, s - zeros, offset, floors)
 
 
-def _in_high_half(core: Expr, left: int, m: Array, s: Array, nudge: Array, offset: int, floors: bool) -> Expr | None:
+def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """Keep only the upper half of the product. That is exact if the rounding term has no bits in the lower half,
     which shifting the operands left brings about."""
-    half = 1 << (s - 1)
-    vanishes = (core.magnitude << left) * m.astype(float) + nudge < half * 0.999  # every result is 0
-    if vanishes.all():
+    acts = (core.magnitude << left) * m + nudge >= 1 << (s - 1)  # else every result is 0, whatever the shift
+    m, nudge, s = m * acts, nudge * acts, _where(acts, s, max(_most(s * acts), 33))
+    missing = _where(nudge > 0, 2, 33 - s)  # the rounding term's lowest bit is this far below the upper half
+    lift = _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as much as the multiplier has room for
+    extra = max(_most(missing - lift), -left)
+    drop, half = 32 - lift - extra, 1 << (s - 1)
+    if core.magnitude << (left + extra) > _MOST or _most(-drop) > 0:
         return None
-    m, s, nudge = np.where(vanishes, 0, m), np.where(vanishes, s[~vanishes].max(), s), np.where(vanishes, 0, nudge)
-    lowest = np.where(nudge > 0, 30, s - 1)  # the rounding term's lowest bit
-    lift = np.clip(32 - lowest, 0, 31 - np.frexp(m)[1])  # as much of the shift as the multiplier has room for
-    extra = max(int((32 - lowest - lift).max()), -left)
-    if core.magnitude << (left + extra) > _MOST:
-        return None
-    drop = 32 - lift - extra
-    if drop.min() < 0:
-        return None
-    half = 1 << (s - 1)
     product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
     return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)

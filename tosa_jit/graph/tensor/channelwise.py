@@ -1,20 +1,30 @@
 """Steps of depthwise convolutions and pooling: the choice of tile and blocks."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
+from tosa_jit.dtypes import Shape
 from tosa_jit.graph.tensor import maps
-from tosa_jit.graph.tensor.expr import Expr
+from tosa_jit.graph.tensor.expr import Expr, load
 from tosa_jit.graph.tensor.products import per_channel
 from tosa_jit.graph.tensor.program import Note, Program
-from tosa_jit.graph.tensor.views import NUMPY, Buffer, View
+from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate
 from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Depthwise
 
 _SUMS_BYTES = 24 << 10
 _LONGEST_RUN = 7
+
+
+class Sweep(NamedTuple):
+    """What to do with each window: `combine` its values into `initial`, with `weights` if it multiplies."""
+
+    combine: str  # as in `Depthwise`
+    initial: Expr
+    weights: Expr | None = None  # over the axes height, width and channel
 
 
 @functools.lru_cache(1024)
@@ -24,68 +34,76 @@ def _choose_tile(
     """Return the pixels and lanes that cover a row at the least cost."""
 
     def cycles(pixels: int, lanes: int) -> float:
-        vectors = max(lanes // per_register, 1)
-        loads = min(pixels * run, (pixels - 1) * stride + run) + run
-        each = max(pixels * run * vectors / 2 + loads * vectors / 4, 4 * run) + pixels * vectors / 3 + 2
-        return -(-width // pixels) * -(-channels // lanes) * each
+        vectors, positions = max(lanes // per_register, 1), min(pixels * run, (pixels - 1) * stride + run)
+        each = max(pixels * run * vectors / 2 + (positions + run) * vectors / 4, 4 * run) + pixels * vectors / 3
+        return -(-width // pixels) * -(-channels // lanes) * (each + positions / 4 + 2)
 
+    widths = [1 << k for k in range(min(channels, 8 * per_register, 64).bit_length())]
     options = [
         (pixels, lanes)
-        for lanes in (1 << k for k in range(min(channels, 8 * per_register, 64).bit_length()))
+        for lanes in widths
         for pixels in (8, 7, 5, 4, 3, 2, 1)
-        if pixels <= width and (pixels + run + 1) * max(lanes // per_register, 1) <= registers + (pixels == 1) * 8
+        if pixels <= width and lanes >= min(widths[-1], 4)
+        if (pixels + run + 1) * max(lanes // per_register, 1) <= registers + (pixels == 1) * 8
     ]
     return min(options, key=lambda option: cycles(*option))
 
 
-def slide(
-    program: Program,
-    source: Source,
-    combine: str,
-    weights: View | None,
-    initial: Expr,
-    target: View,
-    expr: Expr,
-    sums: Buffer,
-) -> None:
-    """Add the steps that write `expr` to `target`, where `sums` stands for `initial` combined with each window.
+def _blocks(target: View, elements: int, pixels: int, lanes: int) -> list[abi.Split]:
+    """Cut the output into blocks of about so many elements: whole pixels if possible, to read memory in order."""
+    batch, _, height, width, channels = target.shape
+    columns = -(-channels // -(-channels * pixels // elements) // lanes) * lanes
+    across = min(width, max(elements // (columns * pixels), 1) * pixels)
+    rows = max(elements // (columns * across), 1) if across == width else 1
+    splits = [maps.split(batch, 1), maps.split(1, 1), maps.split(height, rows)]
+    return [*splits, maps.split(width, across, pixels), maps.split(channels, columns, lanes)]
 
-    `weights` is dense, with one row for each tap.
-    """
-    _, high, wide = source.slides
-    channels, size = target.shape[4], abi.ITEMSIZE[initial.lane]
+
+def _pack(program: Program, weights: Expr, shape: Shape, tile: Depthwise) -> View:
+    """Lay weights out as the tile reads them."""
+    with program.once(weights.is_fixed):
+        plain = maps.copy(program, weights, shape).reshape(shape[0] * shape[1] // tile.run, tile.run, shape[2])
+        if tile.combine != "dot":
+            return plain
+        words = allocate("i8", (-(-plain.shape[0] // tile.group), *plain.shape[1:], 4))
+        maps.fill(program, words)
+        for byte in range(tile.group):
+            part = plain.cut(0, byte, -(-(plain.shape[0] - byte) // tile.group), tile.group)
+            maps.write(program, words.cut(0, 0, part.shape[0]).cut(3, byte, 1), load(part.reshape(*part.shape, 1)))
+        return words
+
+
+def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Expr, sums: Buffer) -> None:
+    """Add the steps that write `expr` to `target`, where `sums` stands for the results of the sweep."""
+    (_, high, wide), (_, _, height, width, channels) = source.slides, source.view.shape
+    lane, size = sweep.initial.lane, abi.ITEMSIZE[sweep.initial.lane]
     per_register = program.isa.vector_bytes // size
-    cycles = target.size * (source.taps * 0.6 + 1) / per_register
+    cycles = target.size * (source.taps + 1) / per_register
     short = wide.taps <= _LONGEST_RUN and max(wide.stride, wide.dilation) <= 4
-    run = wide.taps if short else 1
-    tile_pixels, lanes = _choose_tile(wide.outputs, channels, per_register, program.isa.registers, run, wide.stride)
+    shape = (wide.taps, wide.stride, wide.dilation) if short else (1, 1, 1)
+    pixels, lanes = _choose_tile(wide.outputs, channels, per_register, program.isa.registers, *shape[:2])
+    elements = min(_SUMS_BYTES // size, -(-target.size // program.chunks_wanted(cycles)))
+    step = WindowStep(program, target, expr, sums, _blocks(target, elements, pixels, lanes))
 
-    # Blocks are runs of whole pixels where that is possible, so that memory is read in order.
-    images = target.shape[0]
-    elements = min(_SUMS_BYTES // size, target.size // program.chunks_wanted(cycles))
-    columns = -(-channels // -(-channels * tile_pixels // elements) // lanes) * lanes if elements else lanes
-    pixels = min(wide.outputs, max(elements // (columns * tile_pixels), 1) * tile_pixels)
-    rows = max(elements // (columns * pixels), 1) if pixels == wide.outputs else 1
-    splits = [maps.split(images, 1), maps.split(1, 1), maps.split(high.outputs, rows)]
-    splits += maps.split(wide.outputs, pixels, tile_pixels), maps.split(channels, columns, lanes)
-
-    width = source.view.shape[3]
     edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.is_padded else 0
     stage = not source.is_usable or (edge > 0 and (not short or edge > _LONGEST_RUN))
-    start = per_channel(program, initial, channels, channels)
-    step = WindowStep(program, target, expr, sums, splits)
     layout = step.plan_input(source, by_channel=True, stage=stage)
-    shape, pixel_bytes = (run, wide.stride, wide.dilation), layout.taps[2] // wide.dilation
+    pixel_bytes = layout.taps[2] // wide.dilation
     if not short or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
         shape, pixel_bytes = (1, 1, 1), layout.pixel
-    starts = offsets((high.taps, wide.taps // shape[0]), layout.taps[1:])
-    words = [len(starts), starts, layout.row, pixel_bytes, program.address(weights) if weights else 0, channels * size]
-    words.append(program.address(start))
-    tile = Depthwise(source.lane, initial.lane, combine, tile_pixels, lanes, *shape, 0 if stage else edge)
+    runs = source.taps // shape[0]
+    group = -(-runs // -(-runs // 4)) if sweep.combine == "dot" else 1
+    tile = Depthwise(source.lane, lane, sweep.combine, pixels, lanes, *shape, 0 if stage else edge, group)
+    spare = -runs % group  # runs that only fill a group: the tile tests rows for padding, else they repeat the last
+    starts = offsets((high.taps + spare * bool(tile.edge), wide.taps // tile.run), layout.taps[1:])
+    starts = np.append(starts, starts[-1:].repeat(runs + spare - len(starts)))
+
+    weights = sweep.weights and _pack(program, sweep.weights, (high.taps, wide.taps, channels), tile)
+    start = per_channel(program, sweep.initial, channels, channels)
+    words = [len(starts) // group, starts, layout.row, pixel_bytes, program.address(weights) if weights else 0]
+    words += channels * size, program.address(start)
     if tile.edge:
         padding = np.full(lanes, source.fill, NUMPY[source.lane])
-        words += padding, source.view.shape[2], high.stride, high.dilation, high.pad, width, wide.pad
-    macs = target.size * source.taps if weights else 0
-    step.add_tile(
-        tile, words, lanes, lanes, cycles, Note("depthwise" if weights else "pool", program.sources, macs, 0, "f32")
-    )
+        words += padding, height, high.stride, high.dilation, high.pad, width, wide.pad
+    note = Note("depthwise", program.sources, target.size * source.taps, 0, "i8" if sweep.combine == "dot" else lane)
+    step.add_tile(tile, words, lanes, lanes, cycles, note if weights else Note("pool", program.sources))

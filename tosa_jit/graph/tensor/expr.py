@@ -86,16 +86,14 @@ class Expr:
 
     def nodes(self) -> list["Expr"]:
         """Every distinct node, operands first."""
-        seen: dict[Expr, None] = {}
+        return list(self._visit({}))
 
-        def visit(node: Expr) -> None:
-            for arg in node.args:
-                if arg not in seen:
-                    visit(arg)
-            seen[node] = None
-
-        visit(self)
-        return list(seen)
+    def _visit(self, seen: dict["Expr", None]) -> dict["Expr", None]:
+        for arg in self.args:
+            if arg not in seen:
+                arg._visit(seen)
+        seen[self] = None
+        return seen
 
     def views(self) -> Iterator[View]:
         return (node.detail for node in self.nodes() if node.op in ("load", "take"))

@@ -71,8 +71,8 @@ def write(program: Program, target: View, expr: Expr, index: Expr | None = None)
     chain = builder.finish(sizes[-1])
     cycles, traffic = builder.cycles(target.size), sum(map(_footprint, views))
     cycles = max(cycles, traffic / 32) + 4 * math.prod(sizes[:-1])
-    splits = _splits(sizes, program.chunks_wanted(cycles), (1, 1, max(chain.lanes, 64)))
-    _add(program, splits, chain, builder.words, cycles, Note("map", program.sources, traffic=traffic))
+    splits = cut_evenly(sizes, program.chunks_wanted(cycles), (1, 1, max(chain.lanes, 64)))
+    add(program, splits, chain, builder.words, cycles, Note("map", program.sources, traffic=traffic))
 
 
 def settled(program: Program, expr: Expr) -> Expr:
@@ -108,11 +108,11 @@ def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, 
     traffic = sum(map(_footprint, views))
     cycles = max(builder.cycles(math.prod(shape)), traffic / 32) + (12 if by_columns else 3) * math.prod(sizes[:-1])
     units = (1, 1, sizes[-1]) if by_columns else (1, sizes[-2], max(chain.lanes, 64))
-    splits = _splits(sizes, program.chunks_wanted(cycles), units)
+    splits = cut_evenly(sizes, program.chunks_wanted(cycles), units)
     if not by_columns:
         splits[-1] = split(sizes[-1], min(splits[-1].size, _TOTALS_BYTES // target.itemsize), chain.lanes)
     scratch = 0 if by_columns else (largest(splits[-1]) + chain.lanes) * target.itemsize
-    _add(program, splits, chain, builder.words, cycles, Note("reduce", program.sources, traffic=traffic), scratch)
+    add(program, splits, chain, builder.words, cycles, Note("reduce", program.sources, traffic=traffic), scratch)
     return target
 
 
@@ -131,7 +131,7 @@ def _space(views: Sequence[View], least: int = 3) -> tuple[list[int], list[list[
     return [1] * missing + sizes, [[0] * missing + steps for steps in strides]
 
 
-def _splits(sizes: Sequence[int], wanted: int, units: tuple[int, int, int]) -> list[abi.Split]:
+def cut_evenly(sizes: Sequence[int], wanted: int, units: tuple[int, int, int]) -> list[abi.Split]:
     """Cut the outer axes first into about `wanted` blocks. The last three are cut at multiples of `units`."""
     splits = [abi.Split(size, 1, size) for size in sizes[:-3]]
     for size, unit in zip(sizes[-3:], units, strict=True):
@@ -140,7 +140,7 @@ def _splits(sizes: Sequence[int], wanted: int, units: tuple[int, int, int]) -> l
     return splits
 
 
-def _add(
+def add(
     program: Program,
     splits: Sequence[abi.Split],
     body: Kernel,
@@ -206,5 +206,5 @@ def _transpose(program: Program, target: View, source: View) -> bool:
     splits += planes, split(sizes[-2], side * max(side // sizes[-1], 1), rows), split(sizes[-1], side, columns)
     body = Transpose(f"i{8 * size}", len(sizes), rows, columns, packed)
     words = [program.address(source), *strides[0], program.address(target), *strides[1]]
-    _add(program, splits, body, words, cycles, Note("transpose", program.sources, traffic=2 * size * target.size))
+    add(program, splits, body, words, cycles, Note("transpose", program.sources, traffic=2 * size * target.size))
     return True

@@ -176,7 +176,10 @@ def multiply(
         tile, weights = tile._replace(narrow=True), weights._replace(expr=weights.expr.to("i8"))
     with program.once(weights.expr.is_fixed and not late):
         panels = pack(program, weights, len(taps) // run, panel, group)
-    tile = tile._replace(streams=splits[2].blocks * splits[3].blocks <= 2 < high.outputs * wide.outputs // tile.rows)
+    tile = tile._replace(
+        wide=initial.lane == "i64",
+        streams=splits[2].blocks * splits[3].blocks <= 2 < high.outputs * wide.outputs // tile.rows,
+    )
     start = per_channel(program, initial, channels, panels.shape[1] * panel)
     pixel_offsets = offsets((step.height, step.width), (layout.row, layout.pixel))
     words = [len(taps), taps, pixel_offsets, program.address(panels), panels.strides[0], panels.strides[1]]
