@@ -199,9 +199,9 @@ def test_execute_takes_lazy_inputs_and_constants():
 
 
 def test_describing_imports_no_compiler_and_cached_kernels_need_no_numba():
-    np.asarray(Random((1,), "i8"))
     script = (
         "import sys, numpy; from tosa_jit.datagen import Random; data = Random((9,), 'fp16');"
         "print('llvmlite' in sys.modules); numpy.asarray(data); print('numba' in sys.modules)"
     )
+    subprocess.check_output([sys.executable, "-c", script])  # fills the cache
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]

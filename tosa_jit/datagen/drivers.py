@@ -70,6 +70,8 @@ def _store(out: Output, start: int, bits: Any) -> None:
 @inline
 def _rounded(out: Output, value: float) -> Any:
     """The bits of a value within the type's range. Adding `magic` leaves its size in units of the last place."""
+    if out.itemsize == 4:
+        return np.int64(np.float32(value).view(np.int32))
     exponent = max(_bits(abs(value)) >> 52, out.least_exponent)
     magic = (exponent + 52 - out.fraction_bits) << 52
     magnitude = _bits(abs(value) + _float(magic)) - magic + ((exponent - out.least_exponent) << out.fraction_bits)
