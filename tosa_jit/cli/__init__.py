@@ -9,18 +9,20 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from tosa_jit.errors import RuleError, TosaError
 
 COMMANDS = {
-    "run": "run a model on inputs from files or a seed",
+    "run": "run a model on inputs from files, a seed or a data set",
+    "diff": "find the first operator where another implementation goes wrong",
     "info": "show a model's version, inputs, outputs, operators and MACs",
     "validate": "report every way in which models break the specification",
     "convert": "convert between .tosa, .json and .mlir",
     "test": "run and judge test suites and case files, on tosa_jit or another executor",
     "verify": "judge result files by the specification's accuracy rules",
+    "profile": "time each fused step of a model",
     "demo": "build, run, check and time a small quantized network",
     "generate": "write a conformance suite",
     "materialize": "write the inputs and results of lazy tests",
@@ -34,14 +36,25 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's, and return its exit status."""
+    return guarded(_dispatch, argv)
+
+
+def _status_of(error: Exception) -> int:
+    return FINDING if isinstance(error, RuleError) else UNUSABLE
+
+
+def guarded(
+    command: Callable[[list[str]], int], argv: Sequence[str] | None, status_of: Callable[[Exception], int] = _status_of
+) -> int:
+    """Run a command, and turn whatever ends it into a message and an exit status."""
     if argv is None:
         # Imports and graphs make many objects and little garbage. Looking for it, then and at exit, slows start-up.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
-        if sys.argv[1:2] == ["run"]:  # it uses no BLAS, whose idle threads would spin on the cores that it needs
+        if sys.argv[1:2] == ["run"] or command is not _dispatch:  # BLAS's idle threads would spin on needed cores
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = command(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except SystemExit as stop:  # argparse has printed help or a usage error
         return int(stop.code or 0)
@@ -53,7 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("TOSA_JIT_DEBUG"):
             raise
-        return report(error)
+        report(error)
+        return status_of(error)
     return status
 
 
@@ -66,7 +80,7 @@ def report(error: Exception) -> int:
     else:
         message = f"internal fault, {type(error).__name__}: {error} (TOSA_JIT_DEBUG=1 shows where)"
     print(f"tosa-jit: error: {printable(message)}", file=sys.stderr)
-    return FINDING if isinstance(error, RuleError) else UNUSABLE
+    return _status_of(error)
 
 
 def printable(text: str) -> str:
@@ -88,6 +102,10 @@ def _dispatch(argv: list[str]) -> int:
     if not parser.parse_args(argv).version:
         parser.print_help(sys.stderr)
         return UNUSABLE
+    return print_version()
+
+
+def print_version() -> int:
     from importlib.metadata import version
 
     print(f"tosa-jit {version('tosa-jit')}")
