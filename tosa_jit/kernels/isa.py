@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
+from numpy._core import _multiarray_umath
 
 from tosa_jit.errors import InputError
 
@@ -19,22 +20,27 @@ class Isa(NamedTuple):
     byte_dot: str = ""  # how a four-byte dot product reads its left operand: "unsigned", "signed", or it has none
 
     def uses(self, feature: str) -> bool:
-        return feature in self.needs
+        """Every Arm CPU converts fp16 as F16C does."""
+        return feature in self.needs or (feature == "f16c" and "neon" in self.needs)
 
 
 _AVX2 = ("avx2", "fma", "f16c")
 AVX512 = Isa("avx512", 64, 32, (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"), "unsigned")
 AVX2 = Isa("avx2", 32, 16, _AVX2)
+NEON = Isa("neon", 16, 32, ("neon", "dotprod"), "signed")
 PORTABLE = Isa("portable", 16, 16)
 # AVX-512's tiles and layouts in portable instructions, so that any machine can test them.
 AVX512_MODEL = AVX512._replace(name="avx512-model", needs=())
 
-BEST_FIRST = (AVX512, AVX2, PORTABLE)
+BEST_FIRST = (AVX512, AVX2, NEON, PORTABLE)  # a cap allows itself and all that follow it
 
 
 @functools.cache
 def host_features() -> frozenset[str]:
-    return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    """LLVM does not report Arm's dot product, so NumPy is asked for it."""
+    found = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    is_arm64 = llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    return found.union(NEON.needs) if is_arm64 and _multiarray_umath.__cpu_features__.get("ASIMDDP") else found
 
 
 def runnable() -> list[str]:

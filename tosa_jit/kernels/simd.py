@@ -200,6 +200,14 @@ class Vec:
         a, b = left.view(lane), right.view(lane)
         if isa.uses("avx2"):
             return self + self.like(body.call("llvm.x86.avx2.pmadd.wd", self.value.type, [a.value, b.value]))
+        if isa.uses("dotprod") and lane == "i8":
+            operands = [self.value, a.value, b.value]
+            return self.like(body.call("llvm.aarch64.neon.sdot.v4i32.v16i8", self.value.type, operands))
+        if isa.uses("neon"):  # SMLAL and SMLAL2. Given a shuffle in place of TBL, LLVM doubles the registers needed
+            order = body.vector([0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15], "i8")
+            name, kind = "llvm.aarch64.neon.tbl1.v16i8", order.value.type
+            a, b = (order.like(body.call(name, kind, [x.view("i8").value, order.value])).view(lane) for x in (a, b))
+            return sum((x.to("i32") * y.to("i32") for x, y in zip(a.parts(4), b.parts(4), strict=True)), self)
         if self.lanes <= 4 and lane == "i16":  # LLVM finds the CPU's instruction for this form
             products = a.to("i32") * b.to("i32")
             return self + sum(products.shuffle(range(k, a.lanes, 2)) for k in range(2))
@@ -224,7 +232,18 @@ class Vec:
             return (index < 0).select(high, low).shuffle(range(self.lanes))
         if isa.uses("avx2") and self.lanes >= 16:
             return body.join([part._shuffle_rows(table) for part in self.parts(32)])
+        if isa.uses("neon") and self.lanes >= 8:
+            return body.join([part._look_up_quarters(table) for part in self.parts(16)])
         return body.gather(table, self.to("i32", unsigned=True), "i8")
+
+    def _look_up_quarters(self, table: "Vec") -> "Vec":
+        """TBL and TBX read 64 bytes of a table. For an index past them, TBL gives zero and TBX keeps the lane."""
+        body, found = self.body, list[Any]()
+        for start in range(0, 256, 64):
+            rows = [body.load(table, start + 16 * k, "i8", 16).value for k in range(4)]
+            name = f"llvm.aarch64.neon.{'tbx4' if found else 'tbl4'}.v{self.lanes}i8"
+            found = [body.call(name, self.value.type, [*found, *rows, (self ^ start).value])]
+        return self.like(found[0])
 
     def _shuffle_rows(self, table: "Vec") -> "Vec":
         """PSHUFB gives zero for a negative index, so a running XOR of neighbouring rows leaves the wanted one."""

@@ -17,10 +17,9 @@ _C_LIBRARY = {"sched_yield", "SwitchToThread", "memcpy", "memmove", "memset"}
 @functools.cache
 def _machine(isa: Isa) -> Any:
     """The host, less what `isa` excludes; or, for an instruction set that the host lacks, a CPU that has it."""
-    if not host_features().issuperset(isa.needs):
-        cpu, features = "", [f"+{name}" for name in isa.needs]
-    else:
-        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten().split(",")
+    cpu, features = "", [f"+{name}" for name in isa.needs]
+    if host_features().issuperset(isa.needs):
+        cpu, features = llvm.get_host_cpu_name(), [*llvm.get_host_cpu_features().flatten().split(","), *features]
         if "avx512f" in host_features() and isa.vector_bytes < 64:
             features.append("-avx512f")
     target = llvm.Target.from_triple(llvm.get_process_triple())
