@@ -48,7 +48,10 @@ def _broadcasting(name: str, inputs: list[Operand], result: str, types: Sequence
         return "the inputs are " + " and ".join(getattr(n, operand).type for operand in names)
 
     def clash(n: View) -> bool:
-        return any(len({size for size in sizes if size > 1}) > 1 for sizes in zip(*shapes(n), strict=True))
+        given = shapes(n)
+        if given.count(given[0]) == len(given):
+            return False
+        return any(len({size for size in sizes if size > 1}) > 1 for sizes in zip(*given, strict=True))
 
     rules = [
         Rule(

@@ -7,7 +7,7 @@ import numpy as np
 
 from tosa_jit.conformance.construct.case import CUSTOM_KEY
 from tosa_jit.conformance.construct.data import Domain, describe, whole
-from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.draft import MANY, Draft
 from tosa_jit.conformance.construct.steps import apply, leading
 from tosa_jit.dtypes import DType
 from tosa_jit.ir import Graph, Value
@@ -35,7 +35,7 @@ def _changed(d: Draft, values: Sequence[Value], depth: int) -> list[Value]:
     for value in values:
         alike = [other for other in values if (other.dtype, other.shape) == (value.dtype, value.shape)]
         x = d.c.pick([value, *alike])
-        for _ in range(d.c.pick((1, 0, 2)) if len(values) < 8 else 0):
+        for _ in range(d.c.pick((1, 0, 2)) if len(values) <= MANY else 0):
             steps = [
                 (operator, row)
                 for operator in map(OPERATORS.__getitem__, _KEEPING)

@@ -15,6 +15,7 @@ from tosa_jit.dtypes import DType, Shape
 from tosa_jit.graph.builder import Builder
 from tosa_jit.ir import Value
 
+MANY = 8  # a longer list of operands repeats one value, to keep the test small
 # Small sizes, then primes and the sizes about the edges of vectors and register tiles.
 _SIZES = (1, 2, 3, 4, 5, 7, 8, 1, 2, 3, 6, 9, 11, 13, 15, 16, 17, 23, 24, 31, 32, 33, 47, 48, 63, 64, 65, 97, 129, 257)
 

@@ -1,7 +1,7 @@
 """Arguments for the operators that move elements."""
 
 from tosa_jit.conformance.construct.data import Domain, describe
-from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.draft import MANY, Draft
 from tosa_jit.conformance.construct.windows import Arguments
 from tosa_jit.datagen import Fixed
 from tosa_jit.dtypes import DType
@@ -20,8 +20,8 @@ def _few_axes(d: Draft, x: Value) -> list[int]:
 def concat(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     axis, constants = d.c.integer(0, x.rank - 1), d.style.constants
     count = d.given("count", max(d.c.pick((2, 3, 1, 4)), (constants or 0) + 1))
-    parts = [x]
-    for index in range(count - 1):
+    parts = [x] * (count if count > MANY else 1)
+    for index in range(count - len(parts)):
         shape = changed(x.shape, axis, d.c.pick((x.shape[axis], d.size(x.shape[axis]))))
         parts.append(
             d.partner(x.dtype, shape)

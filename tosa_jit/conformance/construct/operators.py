@@ -7,7 +7,7 @@ from tosa_jit.conformance.construct import control
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.data import Domain, domain_of, sum_of_products, without_nan
-from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.draft import MANY, Draft
 from tosa_jit.conformance.construct.steps import apply, leading, rows_taking
 from tosa_jit.conformance.construct.style import Style
 from tosa_jit.datagen import dot_product_inputs
@@ -55,11 +55,13 @@ def fully_connected_case(c: Choices, row: Row, style: Style) -> Case:
 
 def _structured(d: Draft, operator: Operator) -> list[Value]:
     values: list[Value] = []
-    for _ in range(d.given("count", d.c.integer(1, 3))):
+    count = d.given("count", d.c.integer(1, 3))
+    for _ in range(1 if count > MANY else count):
         dtype, shape = d.c.pick(d.style.dtypes or control.CARRIED), leading_shape(d, operator, _ANY_TENSOR)
         if values and d.c.chance(50):
             dtype, shape = values[-1].dtype, values[-1].shape
         values.append(d.tensor(dtype, shape, control.small(dtype), constant=0))
+    values *= count // len(values)
     if operator.name == "CUSTOM":
         return control.custom(d, values)
     build = control.cond_if if operator.name == "COND_IF" else control.while_loop
