@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 from tosa_jit.errors import FormatError, InputError, InvalidGraphError, LimitError, TosaError, UnpredictableError
 
 if TYPE_CHECKING:
+    from tosa_jit import reference_model
     from tosa_jit.api import compile, execute, load, save, validate
     from tosa_jit.dtypes import DType
+    from tosa_jit.formats.dataset import Dataset
     from tosa_jit.graph.builder import Builder
     from tosa_jit.graph.model import Model
+    from tosa_jit.graph.samples import FailedSample
     from tosa_jit.ir import Graph
 
 __all__ = [
     "Builder",
     "DType",
+    "Dataset",
+    "FailedSample",
     "FormatError",
     "Graph",
     "InputError",
@@ -26,17 +31,27 @@ __all__ = [
     "compile",
     "execute",
     "load",
+    "reference_model",
     "save",
     "validate",
 ]
 
-_HOMES = {"Builder": "graph.builder", "DType": "dtypes", "Graph": "ir", "Model": "graph.model"}
+_HOMES = {
+    "Builder": "graph.builder",
+    "DType": "dtypes",
+    "Dataset": "formats.dataset",
+    "FailedSample": "graph.samples",
+    "Graph": "ir",
+    "Model": "graph.model",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that `tosa-jit --help` loads no numpy."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "reference_model":
+        return import_module(f"{__name__}.{name}")
     found = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
     return found
 

@@ -25,3 +25,13 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: every core that this process may use")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    inputs = "FILE.npy in the graph's order, NAME=FILE.npy, or one FILE.npz"
+    parser.add_argument("inputs", metavar="INPUT", nargs="*", default=[], help=inputs)
+    parser.add_argument("--seed", type=int, metavar="N", help="generate the inputs that are not given")
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")

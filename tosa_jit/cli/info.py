@@ -4,13 +4,13 @@ import argparse
 import json
 import math
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tosa_jit import api
 from tosa_jit.cli import SUCCESS, printable
 from tosa_jit.cli.arguments import add_json, add_model
-from tosa_jit.formats.packing import packed_size
-from tosa_jit.ir import DYNAMIC, Node, Value
+
+if TYPE_CHECKING:
+    from tosa_jit.ir import Node, Value
 
 # For each operator that multiplies and accumulates: the axes of its second operand that one element of its output
 # sums over. TRANSPOSE_CONV2D scatters, so its count is for one element of its input.
@@ -29,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from tosa_jit import api
+    from tosa_jit.formats.packing import packed_size
+
     graph = api.load(args.model, entry=args.entry)
     nodes = list(graph.walk())
     counts = [count_macs(node) for node in nodes if node.op in _TAPS]
@@ -51,7 +54,7 @@ def main(args: argparse.Namespace) -> int:
     return SUCCESS
 
 
-def count_macs(node: Node) -> int | None:
+def count_macs(node: "Node") -> int | None:
     """The multiply-accumulates of a convolution or MATMUL, or None if its shapes do not tell."""
     if len(node.inputs) < 2 or not node.outputs:
         return None
@@ -59,6 +62,6 @@ def count_macs(node: Node) -> int | None:
     return each.size * math.prod(weight.shape[_TAPS[node.op]]) if each.is_static and weight.is_static else None
 
 
-def _as_json(value: Value) -> dict[str, Any]:
-    shape = None if value.unranked else [None if size == DYNAMIC else size for size in value.shape]
+def _as_json(value: "Value") -> dict[str, Any]:
+    shape = None if value.unranked else [None if size < 0 else size for size in value.shape]
     return {"name": value.name, "dtype": str(value.dtype), "shape": shape}

@@ -3,106 +3,68 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tosa_jit import api
 from tosa_jit.cli import SUCCESS, printable
-from tosa_jit.cli.arguments import add_json, add_model, add_threads
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.cli.arguments import add_inputs, add_json, add_model, add_scheduler, add_threads
 from tosa_jit.errors import InputError
-from tosa_jit.formats.graph_files import naming
-from tosa_jit.formats.npy import read_npy, read_npz, restore, write_arrays
-from tosa_jit.ir import Graph, Value
+
+if TYPE_CHECKING:
+    from tosa_jit.dtypes import Array
 
 _SHOWN = 8  # elements of each output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    inputs = "FILE.npy in the graph's order, NAME=FILE.npy, or one FILE.npz"
-    parser.add_argument("inputs", metavar="INPUT", nargs="*", default=[], help=inputs)
-    parser.add_argument("-o", "--output-dir", metavar="DIR", type=Path, help="write each output as DIR/NAME.npy")
-    parser.add_argument("--seed", type=int, metavar="N", help="generate the inputs that are not given")
+    add_inputs(parser)
+    written = "write each output as DIR/NAME.npy, or each sample's outputs as DIR/SAMPLE.npz"
+    parser.add_argument("-o", "--output-dir", metavar="DIR", type=Path, help=written)
+    parser.add_argument("--tensor", metavar="NAME", action="append", default=[], help="also give this tensor")
+    parser.add_argument("--all-tensors", action="store_true", help="also give the result of every operator")
+    samples = "run each sample in a folder of .npy or .npz files, or along the first axis of one such file"
+    parser.add_argument("--dataset", metavar="PATH", type=Path, help=samples)
+    add_scheduler(parser)
     parser.add_argument("--precise", action="store_true", help="compute floats in fp64")
     add_threads(parser)
     add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.dataset:
+        if args.inputs or args.seed is not None or args.tensor or args.all_tensors:
+            raise InputError("--dataset cannot be combined with INPUT, --seed, --tensor or --all-tensors")
+        from tosa_jit.cli.dataset import run_dataset
+
+        return run_dataset(args)
+    if args.scheduler is not None:
+        raise InputError("--scheduler shares out the samples of a data set, so it needs --dataset")
+    from tosa_jit import api
+    from tosa_jit.cli.inputs import citing, gather_inputs
+    from tosa_jit.formats.npy import write_arrays
+    from tosa_jit.graph.tensors import named_tensors
+
     graph = api.load(args.model, entry=args.entry)
     inputs, origins = gather_inputs(graph, args.inputs, args.seed)
-    try:
-        outputs = api.execute(graph, inputs, threads=args.threads, precise=args.precise)
-    except InputError as error:
-        files = [f"'{name}' is from {origin}" for name, origin in origins.items() if f"'{name}'" in str(error)]
-        raise InputError(f"{error} ({'; '.join(files)})" if files else str(error)) from None
-    paths = write_arrays(args.output_dir, outputs) if args.output_dir else {}
+    with citing(graph, origins):
+        model = api.compile(graph, threads=args.threads, precise=args.precise)
+        if traced := args.all_tensors or args.tensor:
+            outputs = model.trace(inputs, [*(model.tensors if args.all_tensors else ()), *args.tensor])
+        else:
+            outputs = model.run(inputs)
+    paths = write_arrays(args.output_dir, outputs, named_tensors(graph) if traced else ()) if args.output_dir else {}
     if args.json:
         print(json.dumps({"outputs": [_as_json(name, array, paths.get(name)) for name, array in outputs.items()]}))
         return SUCCESS
     for name, array in outputs.items():
-        shown = " ".join(map(str, array.flat[:_SHOWN])) + (" ..." if array.size > _SHOWN else "")
-        print(printable(f"{name}: {array.dtype}{list(array.shape)} {f'-> {paths[name]}' if paths else f'= {shown}'}"))
+        print(describe(name, array, paths.get(name)))
     return SUCCESS
 
 
-def _as_json(name: str, array: Array, path: Path | None) -> dict[str, Any]:
+def describe(name: str, array: "Array", path: Path | None = None) -> str:
+    shown = " ".join(map(str, array.flat[:_SHOWN])) + (" ..." if array.size > _SHOWN else "")
+    return printable(f"{name}: {array.dtype}{list(array.shape)} {f'-> {path}' if path else f'= {shown}'}")
+
+
+def _as_json(name: str, array: "Array", path: Path | None) -> dict[str, Any]:
     return {"name": name, "dtype": str(array.dtype), "shape": array.shape, "file": path and str(path)}
-
-
-def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple[dict[str, Any], dict[str, Path]]:
-    """Every input of the graph by name, and the file of each that has one."""
-    declared = {value.name: value for value in graph.inputs}
-    listing = ", ".join(f"'{value.name}' {value.type}" for value in graph.inputs) or "none"
-    found = [item for argument in arguments for item in _read(argument, declared)]
-    names = [name for name, _, _ in found]
-    free = [name for name in declared if name not in names]
-    inputs: dict[str, Any] = {}
-    origins: dict[str, Path] = {}
-    with naming(graph.source):
-        for name, path, array in found:
-            if name is None and not free:
-                raise InputError(f"{len(found)} inputs were given, but the graph has {len(declared)}: {listing}")
-            name = free.pop(0) if name is None else name
-            if name not in declared:
-                raise InputError(f"{path} is given as '{name}', but the graph's inputs are {listing}")
-            if name in inputs:
-                raise InputError(f"input '{name}' is given twice, by {origins[name]} and by {path}")
-            inputs[name], origins[name] = restore(array, declared[name].dtype), path
-        if free and seed is None:
-            missing = ", ".join(f"'{name}' {declared[name].type}" for name in free)
-            raise InputError(
-                f"{len(found)} inputs were given, but the graph has {len(declared)}; give {missing}, or use --seed N"
-            )
-        if seed is not None:
-            if not 0 <= seed < 1 << 32:
-                raise InputError(f"--seed is {seed}, but must be from 0 to {(1 << 32) - 1}")
-            for index, value in enumerate(graph.inputs):
-                if value.name not in inputs:
-                    inputs[value.name] = _generated(value, seed << 32 | index)
-    return inputs, origins
-
-
-def _read(argument: str, declared: dict[str, Value]) -> list[tuple[str | None, Path, Array]]:
-    """The arrays of one argument, each with its name if it has one. Both names and paths may hold `=`."""
-    name = max((name for name in declared if argument.startswith(f"{name}=")), key=len, default=None)
-    if name is None and "=" in argument and not Path(argument).exists():
-        name = argument.partition("=")[0]
-    path = Path(argument if name is None else argument[len(name) + 1 :])
-    if name is not None or path.suffix.lower() != ".npz":
-        return [(name, path, read_npy(path))]
-    # np.savez names positional arrays arr_0, arr_1 and so on.
-    return [
-        (None if key == f"arr_{index}" and key not in declared else key, path, array)
-        for index, (key, array) in enumerate(read_npz(path).items())
-    ]
-
-
-def _generated(value: Value, seed: int) -> Any:
-    from tosa_jit.datagen import Random
-
-    if not value.is_static or value.dtype is DType.SHAPE:
-        raise InputError(f"input '{value.name}' is {value.type}, which a seed does not settle; give it as a file")
-    # Over their whole range, wide integers would overflow in nearly every graph.
-    bounds = DType.INT8.limits if value.dtype.is_int and value.dtype.bits > 16 else ()
-    return Random(value.shape, value.dtype, seed, *bounds)

@@ -5,16 +5,17 @@ npy has no name for the small float types: bf16 and fp8e4m3 are stored as void, 
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
-from tosa_jit.errors import FormatError
+from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import Chunks, read_file, write_files
 from tosa_jit.formats.names import UniqueNames
+from tosa_jit.ir import Value
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 _MAX_NAME_BYTES = 200
@@ -56,20 +57,55 @@ def restore(array: Array, dtype: DType | None) -> Array:
     return array.view(dtype.numpy) if dtype is DType.FP8E5M2 and array.dtype == np.uint8 else array
 
 
+def read_loosely(path: Path, value: Value, precise: bool = False) -> Array:
+    """A tensor as another tool stored it: flat, unsigned or in a wider type, so long as no element changes."""
+    array, dtype = read_npy(path, value.dtype), value.dtype.numpy
+    if value.is_static and array.size == value.size and (array.ndim < 2 or _long(array.shape) == _long(value.shape)):
+        array = array.reshape(value.shape)
+    fits = array.shape == value.shape or not value.is_static
+    if fits and (array.dtype == dtype or (precise and value.dtype.is_float and array.dtype == np.float64)):
+        return array
+    if fits and array.dtype.kind == "u" and array.itemsize == dtype.itemsize and value.dtype is not DType.BOOL:
+        return array.view(dtype)
+    if fits and array.dtype.kind in ("f" if value.dtype.is_float else "biu"):
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype)
+            if np.array_equal(cast.astype(array.dtype), array, equal_nan=True):
+                return cast
+    raise InputError(f"{path}: '{value.name}' is {value.type}, but the file holds {array.dtype}{list(array.shape)}")
+
+
+def _long(shape: Iterable[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
 def write_npy(path: Path, array: Array) -> None:
-    write_files({path: _encode(array)})
+    write_files({path: encode(array)})
 
 
-def write_arrays(folder: Path, arrays: Mapping[str, Array]) -> dict[str, Path]:
-    """Write all of the arrays or none, each as `NAME.npy` directly inside `folder`, and return their paths."""
-    stems = UniqueNames(key=str.casefold)  # some file systems ignore case
-    paths = {name: folder / f"{stems.claim(file_stem(name))}.npy" for name in arrays}
+def write_arrays(folder: Path, arrays: Mapping[str, Array], among: Iterable[str] = ()) -> dict[str, Path]:
+    """Write all of the arrays or none, each as `NAME.npy` directly inside `folder`, and return their paths.
+
+    Each gets the file that it would if all the names in `among` were written.
+    """
+    stems = file_stems([*among, *arrays])
+    paths = {name: folder / f"{stems[name]}.npy" for name in arrays}
+    make_folder(folder)
+    write_files({paths[name]: encode(array) for name, array in arrays.items()})
+    return paths
+
+
+def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FormatError(f"{folder}: cannot be made a folder: {error.strerror}") from None
-    write_files({paths[name]: _encode(array) for name, array in arrays.items()})
-    return paths
+
+
+def file_stems(names: Iterable[str]) -> dict[str, str]:
+    """A distinct `file_stem` for each name."""
+    stems = UniqueNames(key=str.casefold)  # some file systems ignore case
+    return {name: stems.claim(file_stem(name)) for name in dict.fromkeys(names)}
 
 
 def file_stem(name: str) -> str:
@@ -78,7 +114,7 @@ def file_stem(name: str) -> str:
     return stem.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
 
 
-def _encode(array: Array) -> Chunks:
+def encode(array: Array) -> Chunks:
     stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array
     file = io.BytesIO()
     np.save(file, np.asarray(stored, order="C"), allow_pickle=False)

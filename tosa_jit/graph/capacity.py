@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tosa_jit.errors import LimitError
+from tosa_jit.ir import Graph
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -26,6 +27,15 @@ def require_memory(size: int, what: str) -> None:
     if size > total_memory():
         needed = f"{size / 2**30:,.1f}" if size < 1 << 100 else "over 10^21"
         raise LimitError(f"{what} needs {needed} GiB, but this machine has {total_memory() / 2**30:.1f} GiB")
+
+
+def require_tensors(graph: Graph, precise: bool) -> None:
+    """Refuse a graph with a tensor that does not fit by itself."""
+    most = total_memory() // 8  # elements that fit whatever their type
+    large = [(node, value) for node in graph.walk() for value in node.outputs if value.size > most]
+    for owner, value in [*((f"input '{value.name}'", value) for value in graph.inputs), *large]:
+        itemsize = 8 if precise and value.dtype.is_float else value.dtype.numpy.itemsize
+        require_memory(value.size * itemsize, f"{owner}, a {value.type},")
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.graph import memory
-from tosa_jit.graph.capacity import allocating, require_memory, total_memory
+from tosa_jit.graph.capacity import allocating, require_memory, require_tensors
 from tosa_jit.graph.inputs import conform, fits, read_as_unsigned
 from tosa_jit.graph.lower import Context
 from tosa_jit.graph.lower.context import Variable
@@ -43,10 +43,7 @@ class Executor:
     """Runs one call at a time."""
 
     def __init__(self, graph: Graph, context: Context) -> None:
-        most = total_memory() // 8  # elements that fit whatever their type
-        tensors = [(node, value) for node in graph.walk() for value in node.outputs if value.size > most]
-        for owner, value in [*((f"input '{value.name}'", value) for value in graph.inputs), *tensors]:
-            require_memory(value.size * context.numpy(value).itemsize, f"{owner}, a {value.type},")
+        require_tensors(graph, context.precise)
         with allocating(f"graph '{graph.name}'"):
             self._build(graph, context)
 

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -17,12 +17,14 @@ from tosa_jit.graph.inputs import as_array, conform, in_order
 from tosa_jit.graph.lower import Context
 from tosa_jit.graph.lower.context import Custom, Variable
 from tosa_jit.graph.tensor.program import Program
+from tosa_jit.graph.tensors import computed_tensors
 from tosa_jit.graph.validate import check
-from tosa_jit.ir import Graph
+from tosa_jit.ir import Graph, Value
 from tosa_jit.kernels import isa
 from tosa_jit.kernels.runtime.pool import thread_count
 
 if TYPE_CHECKING:
+    from tosa_jit.graph.samples import Outcome
     from tosa_jit.graph.trace import Tracer
 
 _Compiled = TypeVar("_Compiled")
@@ -92,6 +94,23 @@ class Model:
             return Executor(static, self._context())
 
         return _recall(self._specialised, key, build, _KEPT_SPECIALISATIONS)
+
+    def map(
+        self, samples: Iterable[Any], *, start: int = 0, scheduler: Any = None, progress: bool = True
+    ) -> Generator["Outcome", None, None]:
+        """Yield the outputs of each sample from `start` on, in order, or a `FailedSample` for one that cannot run.
+
+        A sample is what `run` takes, or one array. `scheduler` is a Dask address or client. The progress bar
+        appears only on a terminal.
+        """
+        from tosa_jit.graph.samples import map_samples
+
+        return map_samples(self, samples, start, scheduler, progress)
+
+    @property
+    def tensors(self) -> dict[str, Value]:
+        """What `trace` gives by default: the results of the outermost graph's operators, by name and in order."""
+        return computed_tensors(self.graph)
 
     def trace(self, inputs: Any = (), names: Iterable[str] | str | None = None) -> dict[str, Array]:
         """Like `run`, but the outputs are followed by the named tensors: by default, all that operators compute."""

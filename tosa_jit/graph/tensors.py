@@ -27,3 +27,9 @@ def named_tensors(graph: Graph) -> dict[str, Value]:
         seen.update(inner)
         graphs += inner
     return found
+
+
+def computed_tensors(graph: Graph) -> dict[str, Value]:
+    """The results of the outermost graph's operators, in order. Constants are left out."""
+    names = {value: name for name, value in named_tensors(graph).items()}
+    return {names[value]: value for node in graph.nodes for value in node.outputs if value.data is None}

@@ -9,18 +9,15 @@ from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError
 from tosa_jit.graph.executor import Executor, new_variable
 from tosa_jit.graph.lower import Context
-from tosa_jit.graph.tensors import named_tensors, own_tensors
+from tosa_jit.graph.tensors import computed_tensors, named_tensors, own_tensors
 from tosa_jit.ir import Graph, Node, Value
 
 
 def select(graph: Graph, names: Iterable[str] | None) -> dict[str, Value]:
     """The outputs and then the named tensors. The default is all that the outermost graph's operators compute."""
     known = named_tensors(graph)
-    if names is None:
-        computed = {value for node in graph.nodes for value in node.outputs if value.data is None}
-        names = [name for name, value in known.items() if value in computed]
     chosen = {value.name: value for value in graph.outputs}
-    for name in names:
+    for name in computed_tensors(graph) if names is None else names:
         if name not in known:
             close = ", ".join(map(repr, difflib.get_close_matches(str(name), known)))
             raise InputError(f"the graph has no tensor {name!r}" + (f"; the closest are {close}" if close else ""))

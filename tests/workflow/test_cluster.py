@@ -1,0 +1,106 @@
+"""Data sets and suites on a real Dask scheduler and two worker processes, all on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.workflow import assert_same, doubling
+
+import tosa_jit
+from tosa_jit import Builder, DType
+from tosa_jit.cli.demo_network import network
+
+distributed = pytest.importorskip("distributed")
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+        with (self.folder / "log").open("a") as log:
+            self.processes.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
+
+    def add_worker(self):
+        self.start("worker", self.address, "--nthreads=1", "--no-nanny", f"--local-directory={self.folder}")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("dask"))
+    try:
+        file, deadline = cluster.folder / "scheduler.json", time.monotonic() + 60
+        cluster.start("scheduler", "--port=0", f"--scheduler-file={file}")
+        while not (file.exists() and file.read_text().rstrip().endswith("}")):
+            assert time.monotonic() < deadline, (cluster.folder / "log").read_text()
+            time.sleep(0.05)
+        cluster.address = json.loads(file.read_text())["address"]
+        cluster.add_worker()
+        cluster.add_worker()
+        with distributed.Client(cluster.address, set_as_default=False) as cluster.client:
+            cluster.client.wait_for_workers(2, 60)
+            yield cluster
+    finally:
+        for process in cluster.processes:
+            process.kill()
+            process.wait()
+
+
+def test_both_workers_take_part_and_each_compiles_once(cluster):
+    b = Builder()
+    x, names = b.input("x", DType.INT32, (1,)), {"operator_name": "who", "domain_name": "test"}
+    graph = b.build(b.custom([x], outputs=[(DType.INT32, (2,))], implementation_attrs=b"", name="y", **names))
+    calls = []  # each copy of the model has a list of its own
+
+    def who(inputs, attrs):
+        calls.append(time.sleep(0.002))
+        return [np.int32([os.getpid(), len(calls)])]
+
+    model = tosa_jit.compile(graph, custom={("test", "who"): who})
+    found = np.array([x["y"] for x in model.map(np.zeros((300, 1), np.int32), scheduler=cluster.client)])
+    assert set(found[:, 0]) == {process.pid for process in cluster.processes[1:]}
+    assert len(np.unique(found, axis=0)) == 300  # a second compile would count from 1 again
+
+
+def test_the_command_runs_a_data_set_and_reports_bad_samples(cli, cluster):
+    samples = np.arange(400, dtype=np.int32).reshape(-1, 4)
+    samples[37] = 2**30
+    np.save("data.npy", samples)
+    tosa_jit.save(doubling(), "m.tosa")
+    line = "run", "m.tosa", "--dataset", "data.npy", "-o"
+    said = cli(*line, "remote", "--scheduler", cluster.address, status=1)
+    assert said == cli(*line, "local", status=1) and "FAIL sample 37" in said
+    remote, local = ({x.name: x.read_bytes() for x in Path(side).iterdir()} for side in ("remote", "local"))
+    assert remote == local and len(local) == 99
+
+
+def test_the_command_runs_a_suite(cli, cluster):
+    for index in range(4):
+        folder = Path("suite", str(index))
+        folder.mkdir(parents=True)
+        tosa_jit.save(doubling(), folder / "g.tosa")
+        np.save(folder / "x.npy", np.full((1, 4), index, np.int32))
+        np.save(folder / "y.npy", np.full((1, 4), 2 * index + (index == 2), np.int32))
+        files = {"ifm_name": ["x"], "ifm_file": ["x.npy"], "ofm_name": ["y"], "ofm_file": ["y.npy"]}
+        (folder / "desc.json").write_text(json.dumps(files | {"tosa_file": "g.tosa"}))
+    said = cli("test", "suite", "--scheduler", cluster.address, status=1)
+    assert said == cli("test", "suite", status=1) and "3 passed, 1 failed" in said
+
+
+def test_results_equal_the_local_ones_when_a_worker_is_killed(cluster):
+    rng = np.random.default_rng(0)
+    model = tosa_jit.compile(network(rng))
+    samples = rng.integers(-128, 128, (1500, *model.inputs[0].shape), np.int8)
+    outputs = zip(model.map(samples, scheduler=cluster.address), model.map(samples), strict=True)
+    for index, (remote, local) in enumerate(outputs):
+        if index == 100:
+            cluster.processes[1].kill()
+        assert_same(remote, local)
+    assert len(cluster.client.nthreads()) == 1

@@ -1,0 +1,188 @@
+"""`Model.map`, `Dataset` and `tosa-jit run --dataset`."""
+
+import itertools
+import json
+import os
+import pickle
+import signal
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.workflow import doubling, finish, running_sum, start_python
+
+import tosa_jit
+from tosa_jit import Builder, Dataset, DType, FormatError, InputError, UnpredictableError
+
+SAMPLES = np.arange(48, dtype=np.int32).reshape(12, 4)
+
+
+def folder_of(save):
+    def store(path, samples):
+        path.mkdir()
+        for index, sample in enumerate(samples):
+            save(path / str(index), sample)
+        return path
+
+    return store
+
+
+def file_of(save, suffix):
+    return lambda path, samples: save(path.with_suffix(suffix), samples) or path.with_suffix(suffix)
+
+
+STORES = {
+    "npy folder": folder_of(np.save),
+    "npz folder": folder_of(lambda path, x: np.savez(path, label=3, x=x[None])),
+    "array": file_of(np.save, ".npy"),
+    "array with batch axis": file_of(lambda path, x: np.save(path, x[:, None]), ".npy"),
+    "big-endian fortran array": file_of(lambda path, x: np.save(path, np.asfortranarray(x.astype(">i4"))), ".npy"),
+    "archive": file_of(lambda path, x: np.savez_compressed(path, x=x, label=np.zeros(len(x))), ".npz"),
+    "fortran archive": file_of(lambda path, x: np.savez(path, np.asfortranarray(x)), ".npz"),
+}
+
+
+def run(cli, *arguments, status=0):
+    return json.loads(cli("run", "m.tosa", "--json", "-o", "out", "--dataset", *arguments, status=status))
+
+
+def stored():
+    return [
+        np.load(file)["y"].ravel().tolist() for file in sorted(Path("out").glob("*.npz"), key=lambda x: int(x.stem))
+    ]
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_every_layout_gives_the_same_results_in_order(cli, tmp_path, store):
+    path = STORES[store](tmp_path / "data", SAMPLES)
+    outputs = tosa_jit.compile(doubling()).map(Dataset(path))
+    assert [found["y"][0].tolist() for found in outputs] == (2 * SAMPLES).tolist()
+    tosa_jit.save(doubling(), "m.tosa")
+    assert run(cli, path)["computed"] == 12
+    assert stored() == (2 * SAMPLES).tolist()
+
+
+def test_a_bad_sample_is_reported_in_its_place():
+    x = SAMPLES[:1]
+    samples = [x, [x << 29], {"x": x}, x.astype("f4"), (x,), None]
+    outputs = list(tosa_jit.compile(doubling()).map(samples, start=1))
+    assert [found["y"].tolist() if found else found.index for found in outputs] == [
+        1,
+        [[0, 2, 4, 6]],
+        3,
+        [[0, 2, 4, 6]],
+        5,
+    ]
+    with pytest.raises(UnpredictableError):
+        outputs[0]["y"]
+    with pytest.raises(InputError, match="Dataset"):
+        tosa_jit.compile(doubling()).map("folder")
+
+
+def test_map_reads_only_as_far_as_it_has_given():
+    counter = itertools.count()
+    outputs = tosa_jit.compile(doubling()).map(np.full((1, 4), n, np.int32) for n in counter)
+    assert [found["y"][0, 0] for found in itertools.islice(outputs, 3)] == [0, 2, 4]
+    assert next(counter) == 3
+
+
+@pytest.mark.parametrize("store", ["array", "archive"])
+def test_memory_does_not_grow_with_the_data_set(tmp_path, store):
+    path, model = (
+        STORES[store](tmp_path / "data", np.ones((500, 16384), np.int32)),
+        tosa_jit.compile(doubling((16384,))),
+    )
+    tracemalloc.start()
+    try:
+        assert sum(found["y"][-1] for found in model.map(Dataset(path))) == 1000
+        assert tracemalloc.get_traced_memory()[1] < 2 << 20  # of 32 MB
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_second_run_computes_only_what_is_missing_or_stale(cli, tmp_path):
+    tosa_jit.save(doubling(), "m.tosa")
+    data = STORES["npy folder"](tmp_path / "data", SAMPLES)
+    run(cli, data)
+    (data / "3.npy").write_bytes(b"damaged")
+    np.save(data / "4.npy", SAMPLES[4] << 26)
+    report = run(cli, data, status=1)
+    assert ([x["sample"] for x in report["failures"]], report["kept"], len(stored())) == (["3", "4"], 10, 10)
+    np.save(data / "3.npy", SAMPLES[3])
+    np.save(data / "4.npy", SAMPLES[4])
+    Path("out/5.npz").write_bytes(Path("out/5.npz").read_bytes()[:-9])
+    assert run(cli, data) == {"computed": 3, "kept": 9, "failed": 0, "failures": []}
+    assert stored() == (2 * SAMPLES).tolist()
+    b = Builder()
+    tosa_jit.save(b.build(b.negate(b.input("x", DType.INT32, (4,)), name="y")), "m.tosa")
+    assert run(cli, data)["kept"] == 0
+    assert stored() == (-SAMPLES).tolist()
+    assert "own folder" in cli("run", "m.tosa", "--dataset", data, "-o", data, status=2)
+
+
+def test_a_killed_run_resumes(cli):
+    samples = np.arange(12_000, dtype=np.int32).reshape(-1, 4)
+    tosa_jit.save(doubling(), "m.tosa")
+    np.save("data.npy", samples)
+    process = start_python(
+        "from tosa_jit.cli import main; main()", "run", "m.tosa", "--dataset", "data.npy", "-o", "out"
+    )
+    while process.poll() is None and not Path("out/0010.npz").exists():
+        time.sleep(0.002)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    report = run(cli, "data.npy")
+    assert report["kept"] > 10 and report["computed"] == len(samples) - report["kept"] > 0
+    assert stored() == (2 * samples).tolist()
+
+
+def test_state_passes_from_sample_to_sample_even_on_resuming(cli):
+    tosa_jit.save(running_sum(), "m.tosa")
+    np.save("data.npy", np.ones((3, 2), "f4"))
+    run(cli, "data.npy")
+    Path("out/2.npz").unlink()
+    run(cli, "data.npy")
+    assert stored() == [[6, 7], [7, 8], [8, 9]]
+    with pytest.raises(InputError, match="variables"):
+        tosa_jit.compile("m.tosa").map([], scheduler=object())
+
+
+@pytest.mark.parametrize("content", [b"", b"text", "short", "scalar", "objects", "folder"])
+def test_an_unreadable_data_set_is_named(tmp_path, content):
+    path = tmp_path / "data.npy"
+    if content == "folder":
+        path.mkdir()
+    else:
+        np.save(path, {"scalar": 1, "objects": np.array([{}])}.get(content, SAMPLES))
+        if content not in ("scalar", "objects"):
+            path.write_bytes(path.read_bytes()[:-1] if content == "short" else content)
+    with pytest.raises(FormatError, match=r"data\.npy"):
+        Dataset(path)
+
+
+def test_a_terminal_gets_a_progress_bar():
+    reader, writer = pytest.importorskip("pty").openpty()
+    code = """
+        import sys, numpy as np, tosa_jit
+        from support.workflow import doubling
+        sys.stderr = open(sys.argv[1], "w")
+        list(tosa_jit.compile(doubling()).map(np.zeros((7, 4), np.int32)))
+    """
+    try:
+        finish(start_python(code, os.ttyname(writer), TERM="xterm"))
+        os.set_blocking(reader, False)
+        assert b"7/7" in os.read(reader, 1 << 16)
+    finally:
+        os.close(reader)
+        os.close(writer)
+
+
+def test_a_model_pickles_with_its_options_and_variables():
+    model = tosa_jit.compile(running_sum(), threads=3, precise=True)
+    model.run([np.float32([1, 1])])
+    copy = pickle.loads(pickle.dumps(model))
+    found = copy.run([np.float32([1, 1])])["y"]
+    assert (found.tolist(), found.dtype, copy.threads) == ([7, 8], np.float64, 3)
+    assert model.get_variable("total").tolist() == [6, 7]

@@ -1,0 +1,81 @@
+"""Reads the inputs that a command line names."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import InputError
+from tosa_jit.formats.graph_files import naming
+from tosa_jit.formats.npy import read_npy, read_npz, restore
+from tosa_jit.ir import Graph, Value
+
+
+@contextmanager
+def citing(graph: Graph, origins: Mapping[str, Path]) -> Iterator[None]:
+    """Name the model's file in any error, and an input's file in an error about that input."""
+    try:
+        with naming(graph.source):
+            yield
+    except InputError as error:
+        files = [f"'{name}' is from {origin}" for name, origin in origins.items() if f"'{name}'" in str(error)]
+        raise InputError(f"{error} ({'; '.join(files)})" if files else str(error)) from None
+
+
+def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple[dict[str, Any], dict[str, Path]]:
+    """Every input of the graph by name, and the file of each that has one."""
+    declared = {value.name: value for value in graph.inputs}
+    listing = ", ".join(f"'{value.name}' {value.type}" for value in graph.inputs) or "none"
+    found = [item for argument in arguments for item in _read(argument, declared)]
+    names = [name for name, _, _ in found]
+    free = [name for name in declared if name not in names]
+    inputs: dict[str, Any] = {}
+    origins: dict[str, Path] = {}
+    with naming(graph.source):
+        for name, path, array in found:
+            if name is None and not free:
+                raise InputError(f"{len(found)} inputs were given, but the graph has {len(declared)}: {listing}")
+            name = free.pop(0) if name is None else name
+            if name not in declared:
+                raise InputError(f"{path} is given as '{name}', but the graph's inputs are {listing}")
+            if name in inputs:
+                raise InputError(f"input '{name}' is given twice, by {origins[name]} and by {path}")
+            inputs[name], origins[name] = restore(array, declared[name].dtype), path
+        if free and seed is None:
+            missing = ", ".join(f"'{name}' {declared[name].type}" for name in free)
+            raise InputError(
+                f"{len(found)} inputs were given, but the graph has {len(declared)}; give {missing}, or use --seed N"
+            )
+        if seed is not None:
+            if not 0 <= seed < 1 << 32:
+                raise InputError(f"--seed is {seed}, but must be from 0 to {(1 << 32) - 1}")
+            for index, value in enumerate(graph.inputs):
+                if value.name not in inputs:
+                    inputs[value.name] = _generated(value, seed << 32 | index)
+    return inputs, origins
+
+
+def _read(argument: str, declared: dict[str, Value]) -> list[tuple[str | None, Path, Array]]:
+    """The arrays of one argument, each with its name if it has one. Both names and paths may hold `=`."""
+    name = max((name for name in declared if argument.startswith(f"{name}=")), key=len, default=None)
+    if name is None and "=" in argument and not Path(argument).exists():
+        name = argument.partition("=")[0]
+    path = Path(argument if name is None else argument[len(name) + 1 :])
+    if name is not None or path.suffix.lower() != ".npz":
+        return [(name, path, read_npy(path))]
+    # np.savez names positional arrays arr_0, arr_1 and so on.
+    return [
+        (None if key == f"arr_{index}" and key not in declared else key, path, array)
+        for index, (key, array) in enumerate(read_npz(path).items())
+    ]
+
+
+def _generated(value: Value, seed: int) -> Any:
+    from tosa_jit.datagen import Random
+
+    if not value.is_static or value.dtype is DType.SHAPE:
+        raise InputError(f"input '{value.name}' is {value.type}, which a seed does not settle; give it as a file")
+    # Over their whole range, wide integers would overflow in nearly every graph.
+    bounds = DType.INT8.limits if value.dtype.is_int and value.dtype.bits > 16 else ()
+    return Random(value.shape, value.dtype, seed, *bounds)

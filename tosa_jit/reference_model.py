@@ -1,0 +1,157 @@
+"""Stands in for `tosa_tools.tosa_reference_model`, the Python binding of Arm's reference model."""
+
+import functools
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from enum import Enum
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from tosa_jit import api
+from tosa_jit.dtypes import Array, DType
+from tosa_jit.errors import FormatError, InputError, TosaError, UnpredictableError
+from tosa_jit.graph.model import Model
+from tosa_jit.ir import Graph, Value
+
+__all__ = ["GraphStatus", "ThreadingPolicy", "install", "run"]
+
+LEVELS = {"NONE": "none", "EIGHTK": "8k"}
+_RAW_TYPES = (DType.BF16, DType.FP8E4M3, DType.FP8E5M2)  # the binding returns these as void
+_KEPT_MODELS = 8
+
+
+class _Numbered(Enum):
+    def __int__(self) -> int:
+        return int(self.value)
+
+    __index__ = __int__
+
+
+class GraphStatus(_Numbered):
+    TOSA_VALID = 0
+    TOSA_UNPREDICTABLE = 1
+    TOSA_ERROR = 2
+
+
+class ThreadingPolicy(_Numbered):
+    """Accepted and without effect: it concerns OpenMP, which tosa_jit does not use."""
+
+    AUTOMATIC = 0
+    INHERIT = 1
+
+
+def install() -> None:
+    """Make later imports of Arm's binding, under its new or its old name, give this module."""
+    for name in ("tosa_reference_model", "tosa_tools.tosa_reference_model"):
+        sys.modules[name] = sys.modules[__name__]
+    if package := sys.modules.get("tosa_tools"):
+        vars(package)["tosa_reference_model"] = sys.modules[__name__]
+
+
+def pytest_configure() -> None:
+    """`pytest -p tosa_jit.reference_model` switches a test suite without editing it."""
+    install()
+
+
+def run(
+    tosa_binary: bytes | bytearray | str,
+    inputs: Sequence[Array],
+    *,
+    inst_id: int = 0,
+    debug_filename: str | None = None,
+    is_unbuffered: bool = False,
+    debug_mode: str | None = None,
+    verbosity: str = "NONE",
+    dump_intermediates: int = 0,
+    initialize_variable_tensor_from_numpy: int = 0,
+    fp_format: str = "0.5",
+    precise_mode: int = 0,
+    bounds_mode: bool = False,
+    tosa_level: str = "NONE",
+    threading_policy: ThreadingPolicy = ThreadingPolicy.AUTOMATIC,
+) -> tuple[list[Array], GraphStatus]:
+    """Run a flatbuffer on inputs in its order, and return its outputs and status.
+
+    The reason for a status other than TOSA_VALID goes to `debug_filename` or stderr. An unreadable graph or unfit
+    inputs raise ValueError. The last few graphs stay compiled, but each call starts with fresh variables.
+    """
+    if tosa_level not in LEVELS:
+        raise ValueError("tosa_level must be NONE or EIGHTK")
+    data = tosa_binary.encode() if isinstance(tosa_binary, str) else bytes(tosa_binary)
+    outputs: list[Array] = []
+    with Path(debug_filename).open("w", encoding="utf-8") if debug_filename else nullcontext(sys.stderr) as log:
+        try:
+            model, lock = _compiled(data, LEVELS[tosa_level], bool(precise_mode))
+            if len(inputs) != len(model.inputs):
+                raise InputError(f"the graph has {len(model.inputs)} inputs, but {len(inputs)} were given")
+            arrays = [_reinterpreted(array, value) for array, value in zip(inputs, model.inputs, strict=True)]
+            if debug_mode and verbosity != "NONE":
+                log_operators(model.graph, log)
+            with lock if model.graph.variables else nullcontext():
+                model.reset_variables()
+                for name, value in model.graph.variables.items() if initialize_variable_tensor_from_numpy else ():
+                    model.set_variable(name, np.zeros(value.shape, value.dtype.numpy))  # no argument gives their files
+                bounds = model.bounds(arrays) if bounds_mode and precise_mode else {}
+                try:
+                    found = (model.trace if dump_intermediates else model.run)(arrays)
+                except UnpredictableError:  # any values will do, but callers expect one array for each output
+                    outputs = [_returned(np.zeros(np.abs(x.shape).astype(int), x.dtype.numpy)) for x in model.outputs]
+                    raise
+            if dump_intermediates:
+                log_tensors(found, fp_format, log)
+        except (FormatError, InputError) as error:
+            raise ValueError(
+                f"Invalid {'inputs' if isinstance(error, InputError) else 'TOSA graph'}: {error}"
+            ) from error
+        except TosaError as error:
+            print(error, file=log)
+            return outputs, status_of(error)
+    return [_returned((found | bounds)[value.name]) for value in model.outputs], GraphStatus.TOSA_VALID
+
+
+def status_of(error: Exception) -> GraphStatus:
+    return GraphStatus.TOSA_UNPREDICTABLE if isinstance(error, UnpredictableError) else GraphStatus.TOSA_ERROR
+
+
+@functools.lru_cache(_KEPT_MODELS)
+def _compiled(data: bytes, level: str, precise: bool) -> tuple[Model, Any]:
+    return api.compile(data, level=level, precise=precise), threading.Lock()
+
+
+def _reinterpreted(given: Array, value: Value) -> Array:
+    """The binding takes any array of the right number of bytes as the input's bits."""
+    array, dtype = np.asarray(given), value.dtype.numpy
+    fits = array.nbytes == value.size * dtype.itemsize if value.is_static else array.itemsize == dtype.itemsize
+    if not fits or array.dtype.hasobject or (array.dtype == dtype and array.shape == value.shape):
+        return array
+    flat = np.ascontiguousarray(array, None if array.dtype.isnative else array.dtype.newbyteorder()).reshape(-1)
+    bits = flat.view(np.uint8) != 0 if value.dtype is DType.BOOL else flat.view(dtype)
+    return bits.reshape(value.shape if value.is_static else array.shape)
+
+
+def _returned(array: Array) -> Array:
+    return array.view(f"V{array.itemsize}") if any(array.dtype == dtype.numpy for dtype in _RAW_TYPES) else array
+
+
+def log_operators(graph: Graph, log: TextIO) -> None:
+    for node in graph.walk():
+        print(f"{node} reads {', '.join(f'{x.name!r} {x.type}' for x in node.inputs) or 'nothing'}", file=log)
+
+
+def log_tensors(tensors: Mapping[str, Array], fp_format: str, log: TextIO) -> None:
+    """Print tensors in full, one line for each run along the last axis."""
+    pattern = f"%{fp_format}f"
+    try:
+        pattern % 0.0
+    except (TypeError, ValueError):
+        raise InputError(f"fp_format is {fp_format!r}; expected a width and precision such as 0.5") from None
+    for name, array in tensors.items():
+        print(f"Name: {name} DType={array.dtype} Rank={array.ndim} Shape={list(array.shape)}", file=log)
+        exact = array.dtype.kind in "bi"
+        rows = array.astype(np.int64 if exact else np.float64).reshape(-1, max((1, *array.shape)[-1], 1))
+        line = f"[ {'  '.join(['%d' if exact else pattern] * rows.shape[1])} ]\n"
+        log.writelines(line % tuple(row.tolist()) for row in rows)
