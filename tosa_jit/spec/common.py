@@ -4,6 +4,7 @@ from tosa_jit.dtypes import DType
 from tosa_jit.spec.declare import Attribute, Operand, Rule, rows
 from tosa_jit.spec.view import holding, scalar
 
+_INT8 = DType.INT8
 T = "in_out_t"
 FLOATS = {"FP": "fp16, fp32", "BF16": "bf16"}
 FP8S = {"FP8E4M3": "fp8e4m3", "FP8E5M2": "fp8e5m2"}
@@ -28,7 +29,7 @@ def only_int8_has(rule: str, name: str) -> Rule:
     return Rule(
         rule,
         "only int8 may have a zero point other than 0",
-        when=lambda n: (point := getattr(n, name)).dtype is not DType.INT8 and scalar(point) != 0,
+        when=lambda n: (point := getattr(n, name)).dtype is not _INT8 and scalar(point) != 0,
         found=lambda n: f"{name} is {scalar(getattr(n, name))} of type {getattr(n, name).dtype}",
         provoke=lambda n: [{name: holding(getattr(n, name), [value])} for value in (1, -3)],
         blocks=False,

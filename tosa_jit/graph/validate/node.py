@@ -133,15 +133,16 @@ def bind(node: Node, operator: Operator, problems: list[Diagnostic], static: boo
 
     n = View()
     names = n.__dict__ = {**_FIXED_SIZES, **node.attrs}
-    unbound = len(node.inputs)  # outputs take their dimensions from the shape rule
-    for operand, value in zip(operands, values, strict=True):
-        names[operand.name] = value
+    for index, operand in enumerate(operands):
+        value = names[operand.name] = values[index]
         if operand.min_rank:
-            if value.rank < operand.min_rank or value.rank > operand.max_rank:
+            rank = value.rank
+            if rank < operand.min_rank or rank > operand.max_rank:
                 problems.append(_rank_problem(node, operand, value))
                 return None
-            if unbound > 0 and operand.dims:
-                for dim, size in zip(operand.dims, value.shape, strict=True):
+            if operand.dims and index < len(node.inputs):  # outputs take their sizes from the shape rule
+                for axis, dim in enumerate(operand.dims):
+                    size = value.shape[axis]
                     known = names.setdefault(dim, size)
                     if known is UNKNOWN:
                         names[dim] = size
@@ -149,7 +150,6 @@ def bind(node: Node, operator: Operator, problems: list[Diagnostic], static: boo
                         problems.append(_dimension_problem(node, operands, dim))
                         if operand.type is DType.SHAPE:
                             return None
-        unbound -= 1
     if operator.is_variadic:
         names[operator.inputs[-1].name] = values[len(operator.inputs) - 1 : len(node.inputs)]
         if operator.outputs[0].variadic:

@@ -20,6 +20,7 @@ VARIABLE_ROWS = {row.types["var_t"]: row for row in OPERATORS["VARIABLE"].rows}
 
 # What is known of a value. The flags of a node's operands are ORed together.
 _DYNAMIC, _LARGE, _UNSOUND = 1, 2, 4
+_FP64, _SHAPE, _INT4, _INT48 = DType.FP64, DType.SHAPE, DType.INT4, DType.INT48  # looking up a member is slow
 _DATA = (np.ndarray, Lazy)
 _CONSTANTS = {name: OPERATORS[name].signatures for name in ("CONST", "CONST_SHAPE")}
 
@@ -32,6 +33,7 @@ class Walk:
 
     def __init__(self, graph: Graph, level: Level, *, stop: bool) -> None:
         self.level, self.stop, self.variables = level, stop, graph.variables
+        self.usual_rank, self.usual_size = level.MAX_RANK, (1 << (level.MAX_LOG2_SIZE - 3)) - 1  # of any element type
         self.problems: list[Diagnostic] = []
         self.rows: list[tuple[Node, Row]] = []
         self._interface(graph)
@@ -94,8 +96,8 @@ class Walk:
         foreign = value.foreign_type and not (
             value.foreign_type in UNSIGNED_TYPES and (self.stop or op in ("", "RESCALE"))
         )
-        if type(dtype) is not DType or dtype is DType.FP64 or foreign:
-            label = value.foreign_type or ("f64" if dtype is DType.FP64 else dtype)
+        if type(dtype) is not DType or dtype is _FP64 or foreign:
+            label = value.foreign_type or ("f64" if dtype is _FP64 else dtype)
             text = f"{mlir_name(op) if op else 'it'} is not profile-aligned: element type '{label}' is not legal"
             # LLVM's level checks look at operators alone, so an input is their business only once it is used.
             check = "level" if op else "types"
@@ -108,7 +110,7 @@ class Walk:
                 return self._report(subject, "shape_invalid", f"a size of '{value.name}' is no Python int of 64 bits")
             if size == DYNAMIC:
                 flags = _DYNAMIC
-            elif size < 1 and (size or dtype is not DType.SHAPE):
+            elif size < 1 and (size or dtype is not _SHAPE):
                 return self._report(
                     subject, "dimension_below_one", f"'{value.name}' is {value.type}, but every size must be at least 1"
                 )
@@ -118,9 +120,9 @@ class Walk:
             )
             self._settle()
             return _UNSOUND
-        if len(shape) > self.level.MAX_RANK or abs(math.prod(shape)) >> (self.level.MAX_LOG2_SIZE - 3):
+        if len(shape) > self.usual_rank or abs(math.prod(shape)) > self.usual_size:
             flags |= _LARGE
-        if dtype is DType.SHAPE and not value.unranked and (len(shape) != 1 or shape[0] > 2 * MAX_DIMENSIONS):
+        if dtype is _SHAPE and not value.unranked and (len(shape) != 1 or shape[0] > 2 * MAX_DIMENSIONS):
             return self._report(
                 subject,
                 "shape_invalid",
@@ -132,7 +134,7 @@ class Walk:
                 return self._report(
                     subject, "constant_data", f"'{value.name}' is {value.type}, but its data is {found}"
                 )
-            if (dtype is DType.INT4 or dtype is DType.INT48) and isinstance(data, np.ndarray):
+            if (dtype is _INT4 or dtype is _INT48) and isinstance(data, np.ndarray):
                 stored = data[tuple(slice(None if stride else 1) for stride in data.strides)]  # a splat's one element
                 if max(~int(stored.min()), int(stored.max())) > dtype.limits[1]:
                     self._report(
@@ -148,7 +150,7 @@ class Walk:
             if value in defined:
                 self._report(owner, "value_redefined", f"'{value.name}' is listed twice as an input")
             defined[value] = self._inspect(value, value)
-            if value.data is not None and (owner or value.dtype is not DType.SHAPE):
+            if value.data is not None and (owner or value.dtype is not _SHAPE):
                 self._report(value, "constant_data", "it is an input, but has constant data")
         for node in graph.nodes:
             self._node(node, defined)
@@ -187,7 +189,7 @@ class Walk:
         if node.fault:
             flags |= self._report(node, *node.fault, "types" if node.fault[0] == "types_unsupported" else "rules")
         if flags & _UNSOUND:
-            illegal = [value for value in node.inputs if value.foreign_type or value.dtype is DType.FP64]
+            illegal = [value for value in node.inputs if value.foreign_type or value.dtype is _FP64]
             if illegal and all(problem.check != "level" for problem in self.problems[before:]):
                 self._inspect(illegal[0], node, op)
             return
