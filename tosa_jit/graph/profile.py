@@ -25,7 +25,10 @@ class Timing(NamedTuple):
 
 
 def profile(model: Model, inputs: Any, seconds: float = 1.0) -> list[Timing]:
-    """Run the model for about so long, and return the median time of each step. A step in a loop counts every turn."""
+    """Run the model for about so long, and return the median time of each step that ran.
+
+    A step in a loop counts every turn.
+    """
     inputs = in_order(inputs, model.inputs)
     model.run(inputs)
     executor = model.executor(inputs)
@@ -38,15 +41,19 @@ def profile(model: Model, inputs: Any, seconds: float = 1.0) -> list[Timing]:
             model.run(inputs)
     finally:
         executor.plan.count_ticks(None)
-    main = executor.program.main
-    rows = zip(main.notes, np.median(runs, axis=0) * _tick_seconds(), main.steps, strict=True)
-    return [Timing(note, float(taken), step.threads, step.chunks) for note, taken, step in rows if step.driver]
+    main, ticks = executor.program.main, np.array(runs)
+    rows = zip(main.notes, np.maximum(np.median(ticks, axis=0), 1) * _tick_seconds(), main.steps, ticks.T, strict=True)
+    return [
+        Timing(note, float(taken), step.threads, step.chunks)
+        for note, taken, step, counts in rows
+        if step.driver and counts.any()
+    ]
 
 
 def _peak_plan(operand: str, threads: int) -> tuple[Plan, int]:
     """A plan of nothing but multiply-accumulates, and their number."""
     chosen = isa.current()
-    lane = operand if operand != "int8" else "i8" if chosen.byte_dot else "i16"
+    lane = {"int8": "i8" if chosen.byte_dot else "i16", "i32": "i16"}.get(operand, operand)
     body, chunks = Peak(lane, chosen.registers * 3 // 4), 16 * threads
     args = abi.Blocks(1, abi.Split(chunks, 1, chunks), body, [_ROUNDS])
     step = abi.Step(Driver("tosa_jit.kernels.drivers", "blocks"), args, chunks, threads, 0)
@@ -72,6 +79,6 @@ def _tick_seconds() -> float:
 
 
 def peak(operand: str, threads: int) -> float:
-    """The most exact multiply-accumulates a second that so many threads do on "int8", "i16", "f32" or "f64"."""
+    """The most exact multiply-accumulates a second that so many threads do on "int8" or on a tile's operand type."""
     plan, count = _peak_plan(operand, threads)
     return count / min(_time(plan) for _ in range(100))

@@ -103,7 +103,7 @@ class Depthwise(NamedTuple):
     initial  one sum for each channel
 
     If `edge` is set, the input has no padding of its own. Each run is then a row, and at most `edge` pixels at each
-    end of a tile lie outside. There follow the address of one vector of padding; the input's height, and the
+    end of a tile lie outside. There follow the address of one run's worth of padding; the input's height, and the
     stride, dilation and padding along it; and its width and left padding. Last come the words of the epilogue, or
     the pitch of the sums, as for `Gemm`.
     """

@@ -26,16 +26,15 @@ def emit(body: Body, tile: Depthwise) -> None:
     def inputs(y: Vec, x: Vec, c: Vec, run: Vec) -> Iterator[Vec]:
         """Yield the values of one run at each position that has users."""
         address = source + y * row_bytes + x * tile.stride * pixel_bytes + c * abi.ITEMSIZE[tile.operand]
-        address, step = address + body.load(starts, run * 4, "i32").to("i64"), pixel_bytes
+        address += body.load(starts, run * 4, "i32").to("i64")
         if tile.edge:
-            inside = ((first_y + y) * stride - top + run * dilation).is_below(height)
-            address, step = inside.select(address, padding), inside.select(step, 0)
-        for position in range(last + 1):
-            place, address = address, address + step
+            address = ((first_y + y) * stride - top + run * dilation).is_below(height).select(address, padding)
+        for position in sorted(users):
+            base = address
             if min(position, last - position) < tile.edge:
-                place = ((first_x + x) * tile.stride - left + position).is_below(width).select(place, padding)
-            if position in users:
-                yield body.load(place, 0, tile.operand, tile.lanes, fixed=False)  # or LLVM loads early, and spills
+                base = ((first_x + x) * tile.stride - left + position).is_below(width).select(address, padding)
+            # Were these loads `fixed`, LLVM would make them all at once, and spill.
+            yield body.load(base, pixel_bytes * position, tile.operand, tile.lanes, fixed=False)
 
     def operand(values: Sequence[Vec]) -> Vec:
         if tile.combine != "dot":

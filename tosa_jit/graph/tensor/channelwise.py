@@ -17,6 +17,7 @@ from tosa_jit.kernels.bodies import Depthwise
 
 _SUMS_BYTES = 24 << 10
 _LONGEST_RUN = 7
+_LONGEST_PITCH = 1 << 16  # bytes between pixels, up to which a row of padding is small
 
 
 class Sweep(NamedTuple):
@@ -81,12 +82,14 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
     cycles = target.size * (source.taps + 1) / per_register
     short = wide.taps <= _LONGEST_RUN and max(wide.stride, wide.dilation) <= 4
     shape = (wide.taps, wide.stride, wide.dilation) if short else (1, 1, 1)
-    pixels, lanes = _choose_tile(wide.outputs, channels, per_register, program.isa.registers, *shape[:2])
+    registers = program.isa.registers - 8 * (sweep.combine == "dot")  # interleaving bytes takes some
+    pixels, lanes = _choose_tile(wide.outputs, channels, per_register, registers, *shape[:2])
     elements = min(_SUMS_BYTES // size, -(-target.size // program.chunks_wanted(cycles)))
     step = WindowStep(program, target, expr, sums, _blocks(target, elements, pixels, lanes))
 
     edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.is_padded else 0
-    stage = not source.is_usable or (edge > 0 and (not short or edge > _LONGEST_RUN))
+    pitch = source.view.strides[3]
+    stage = not source.is_usable or (edge > 0 and not (short and edge <= _LONGEST_RUN and 0 <= pitch <= _LONGEST_PITCH))
     layout = step.plan_input(source, by_channel=True, stage=stage)
     pixel_bytes = layout.taps[2] // wide.dilation
     if not short or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
@@ -103,7 +106,9 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
     words = [len(starts) // group, starts, layout.row, pixel_bytes, program.address(weights) if weights else 0]
     words += channels * size, program.address(start)
     if tile.edge:
-        padding = np.full(lanes, source.fill, NUMPY[source.lane])
+        padding = np.full(
+            wide.span(pixels) * pixel_bytes // source.view.itemsize + lanes, source.fill, NUMPY[source.lane]
+        )
         words += padding, height, high.stride, high.dilation, high.pad, width, wide.pad
     note = Note("depthwise", program.sources, target.size * source.taps, 0, "i8" if sweep.combine == "dot" else lane)
     step.add_tile(tile, words, lanes, lanes, cycles, note if weights else Note("pool", program.sources))

@@ -66,7 +66,7 @@ def _choose(
     for rows, vectors, word_cycles in tiles(isa, operand, height * width):
         panels = -(-channels // (vectors * lanes))
         tile_cycles = panels * (depth * word_cycles + rows * vectors + 12)
-        for aim in {min(most, rows * count) for count in (4, 8, 16, 48)}:
+        for aim in {min(most, rows * count) for count in (2, 4, 8, 16, 48)}:
             block = (min(aim // width, height), width) if aim >= width else (1, max(aim // rows, 1) * rows)
             if block[0] * block[1] < rows:
                 continue
@@ -78,7 +78,7 @@ def _choose(
             )
             groups = -(-panels // group)
             cycles = calls * tile_cycles + blocks * (refetch + groups * _BLOCK_CYCLES)
-            idle = 0.0 if wanted == 1 else 1 / (blocks * groups)  # threads wait for the last chunk
+            idle = 0.0 if wanted == 1 else max(wanted / 16, 0.5) / (blocks * groups)  # threads wait for the last chunk
             spilled = 0.02 * (block[0] * block[1] * vectors * lanes * size > _SUMS_BYTES)
             columns = -(-panels // groups) * vectors * lanes
             options.append((cycles * (1 + idle + spilled), Gemm(operand, rows, vectors), *block, columns, cycles))

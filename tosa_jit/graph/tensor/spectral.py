@@ -61,7 +61,7 @@ def _choose(
             multiply = -(-count // rows) * panels * (row_bytes / 4 * word_cycles + rows * vectors + 12)
             inward = count * row_bytes / isa.vector_bytes * 3
             cycles = span * span * number * (multiply + row_bytes * channels / 48 + groups * 40 + inward)
-            idle = 0.0 if wanted == 1 else 1 / (number * groups)
+            idle = 0.0 if wanted == 1 else max(wanted / 16, 0.5) / (number * groups)
             tile = Gemm(operand, rows, vectors, streams=count >= 2 * rows)
             options.append((cycles * (1 + idle), tile, high, wide, -(-panels // groups) * width, cycles))
     return min(options)[1:]

@@ -16,13 +16,16 @@ def folder() -> Path | None:
     try:
         chosen = os.environ.get("TOSA_JIT_CACHE_DIR")
         root = chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tosa_jit")
-        user = os.geteuid() if hasattr(os, "geteuid") else None
-        path = Path(root, f"kernels-{user or 0}")
+        path = Path(root, f"kernels-{os.geteuid() if hasattr(os, 'geteuid') else 0}")
         path.mkdir(0o700, parents=True, exist_ok=True)
         status = path.stat()
     except (OSError, RuntimeError):
         return None
-    return path if user is None or (status.st_uid == user and not status.st_mode & 0o022) else None
+    return path if _is_private(status) else None
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
 
 
 def _digest(name: str, code: bytes) -> bytes:
@@ -31,8 +34,11 @@ def _digest(name: str, code: bytes) -> bytes:
 
 def read(name: str) -> bytes | None:
     """Return an entry's code if it is there and whole."""
+    if (path := folder()) is None:
+        return None
     try:
-        entry = (path / f"{name}.o").read_bytes() if (path := folder()) else b""
+        with (path / f"{name}.o").open("rb") as file:
+            entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     code = entry[_DIGEST_BYTES:]

@@ -59,14 +59,16 @@ def address(kernel: Kernel, isa: Isa) -> int:
 
 def _load(kernel: Kernel, isa: Isa) -> int:
     engine = _engine()
-    home = _source_digest(kernel.module.split(".")[1]) if isinstance(kernel, Driver) else b""
-    name = hashlib.sha256(_toolchain_digest() + home + repr((kernel, isa)).encode()).hexdigest()[:40]
+    package = kernel.module.split(".")[1] if isinstance(kernel, Driver) else "kernels"
+    name = hashlib.sha256(_toolchain_digest() + _source_digest(package) + repr((kernel, isa)).encode()).hexdigest()[:40]
     symbol = f"tosa_{type(kernel).__name__.lower()}_{name}"
     code = cache.read(name)
     if code is None:
         from tosa_jit.kernels.runtime import compiler
 
         code = compiler.object_code(kernel, isa, symbol)
-        cache.write(name, code)
+        # After an upgrade under a running process, the code may come from other sources than its name says.
+        if all(_source_digest(part) == _source_digest.__wrapped__(part) for part in {"kernels", package}):
+            cache.write(name, code)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     return int(engine.get_function_address(symbol))

@@ -1,0 +1,58 @@
+"""The tiles, algorithms and epilogues that real networks reach, fused and apart."""
+
+import numpy as np
+import pytest
+from support.layers import Net, layer
+from support.properties import FACTOR, assert_right, assert_same_bits, run
+
+import tosa_jit
+from tosa_jit import oracle
+from tosa_jit.conformance.construct import Seeded
+from tosa_jit.kernels import isa
+
+
+def kernels_of(case):
+    return [note.kind for note in tosa_jit.compile(case.graph).executor(case.inputs).program.main.notes]
+
+
+@pytest.mark.parametrize("seed", range(8 * (FACTOR or 1)))
+@pytest.mark.parametrize("quantized", [True, False], ids=["int8", "fp32"])
+@pytest.mark.parametrize("kind", ["gemm", "depthwise", "winograd"])
+def test_a_layer_is_right_and_fusion_changes_no_bit(kind, quantized, seed):
+    case = layer(Seeded(kind, seed), quantized, kind)
+    outputs, fused = assert_right(case), case.keeping(case.graph.outputs[-1:])
+    for name in isa.runnable():
+        assert_same_bits(run(fused, name), outputs, f"fused on {name} and apart")
+    if kind != "winograd":
+        assert kernels_of(fused) == [kind]
+
+
+def three_by_three(quantized, channels=32):
+    net = Net(Seeded("three"), quantized)
+    weights, bias = net.data(channels, 3, 3, channels), np.zeros(channels, np.int32 if quantized else np.float32)
+    return net, net.input(1, 16, 16, channels), weights, bias
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, 3e38])
+def test_winograd_keeps_a_special_value_to_its_own_window(special):
+    net, x, weights, bias = three_by_three(quantized=False)
+    case = net.case(net.b.conv2d(x, weights / 64, bias, pad=(1, 1, 1, 1)))
+    assert "winograd" in kernels_of(case)
+    case.inputs[0][0, 5, 6, 7] = special
+    (found,), (expected,) = run(case).values(), oracle.run(case.graph, case.inputs).values()
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_local_bound_rules_winograd_out():
+    net, x, weights, bias = three_by_three(quantized=False)
+    assert kernels_of(net.case(net.b.conv2d(x, weights, bias, pad=(1, 1, 1, 1), local_bound=True))) == ["gemm"]
+
+
+@pytest.mark.parametrize("weight_zp", [0, 127])
+@pytest.mark.parametrize("channels", [32, 112, 128, 512])
+def test_winograd_is_exact_at_the_extremes_of_int8(channels, weight_zp):
+    """The first output channel reaches the largest sum, which at 114 channels outgrows the larger tile."""
+    net, x, weights, bias = three_by_three(quantized=True, channels=channels)
+    weights[0], weights[1], net.inputs[0][0, :8] = -128, 127, 127
+    net.inputs[0][0, 8:] = np.where(np.indices((8, 16, channels)).sum(0) % 2, 127, -128)
+    assert_right(net.case(net.b.conv2d(x, weights, bias, np.int8([-128]), np.int8([weight_zp]), pad=(1, 1, 1, 1))))
