@@ -22,6 +22,7 @@ Prepare: TypeAlias = Callable[[int], Callable[[list[_Item]], list[_Result]]]
 
 _WAIT_SECONDS = 30
 _BATCHES_PER_THREAD = 3
+_BATCHES_BETWEEN_COUNTS = 16  # of the workers, which may come and go
 _preparing = threading.Lock()
 
 
@@ -52,11 +53,25 @@ def _connected(scheduler: Any) -> Iterator[Any]:
                 client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
         except (OSError, TypeError, ValueError) as error:
             raise InputError(f"the scheduler {scheduler!r} cannot be reached: {error}") from None
-        try:
-            client.wait_for_workers(1, _WAIT_SECONDS)
-        except TimeoutError:
-            raise InputError(f"the scheduler {scheduler!r} has had no worker for {_WAIT_SECONDS} s") from None
+        _await_worker(client, scheduler)
         yield client
+
+
+def _await_worker(client: Any, scheduler: Any) -> None:
+    try:
+        client.wait_for_workers(1, _WAIT_SECONDS)
+    except TimeoutError:
+        raise InputError(f"the scheduler {scheduler!r} has had no worker for {_WAIT_SECONDS} s") from None
+
+
+@contextlib.contextmanager
+def _talking(scheduler: Any) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"the cluster at {scheduler!r} lacks this version of tosa_jit: {error}") from None
+    except (OSError, RuntimeError, distributed.CancelledError) as error:
+        raise InputError(f"the cluster at {scheduler!r} failed: {error}") from error
 
 
 def run_batches(
@@ -76,26 +91,30 @@ def run_batches(
     def oldest() -> list[_Result]:
         batch, future = running.popleft()
         try:
-            return list(future.result())
+            with _talking(scheduler):
+                while True:
+                    with contextlib.suppress(TimeoutError):
+                        return list(future.result(_WAIT_SECONDS))
+                    _await_worker(client, scheduler)
         except distributed.KilledWorker:
             return [lost(item, "every worker that took its batch died") for item in batch]
-        except distributed.CancelledError:
-            raise InputError(f"the connection to the scheduler {scheduler!r} was lost") from None
 
     with _connected(scheduler) as client:
-        client.register_plugin(_Job(cloudpickle.dumps(prepare)), name=job)
         try:
-            window = 0
+            with _talking(scheduler):
+                client.register_plugin(_Job(cloudpickle.dumps(prepare)), name=job)
             for index, batch in enumerate(batches):
-                if index % 16 == 0:
-                    window = _BATCHES_PER_THREAD * max(sum(client.nthreads().values()), 1)
-                running.append((batch, client.submit(_run_batch, job, cloudpickle.dumps(batch), key=f"{job}-{index}")))
+                with _talking(scheduler):
+                    if index % _BATCHES_BETWEEN_COUNTS == 0:
+                        window = _BATCHES_PER_THREAD * max(sum(client.nthreads().values()), 1)
+                    future = client.submit(_run_batch, job, cloudpickle.dumps(batch), key=f"{job}-{index}")
+                running.append((batch, future))
                 while len(running) > window:
                     yield from oldest()
             while running:
                 yield from oldest()
         finally:
             if client.status == "running":
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(Exception):  # a failure to tidy up must not hide why the run ended
                     client.cancel([future for _, future in running])
                     client.unregister_worker_plugin(job)

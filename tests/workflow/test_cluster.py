@@ -104,3 +104,13 @@ def test_results_equal_the_local_ones_when_a_worker_is_killed(cluster):
             cluster.processes[1].kill()
         assert_same(remote, local)
     assert len(cluster.client.nthreads()) == 1
+
+
+def test_a_run_ends_with_an_error_once_no_worker_is_left(cluster, monkeypatch):
+    monkeypatch.setattr("tosa_jit.cluster._WAIT_SECONDS", 1)
+    outputs = tosa_jit.compile(doubling()).map(np.zeros((1000, 4), np.int32), scheduler=cluster.client)
+    assert next(outputs)
+    for worker in cluster.processes[1:]:
+        worker.kill()
+    with pytest.raises(tosa_jit.InputError, match="no worker"):
+        list(outputs)

@@ -3,13 +3,14 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tosa_jit.cli import SUCCESS
 from tosa_jit.cli.arguments import add_entry, add_split
 from tosa_jit.errors import InputError
-from tosa_jit.formats import mlir
-from tosa_jit.formats.files import read_file, to_text, write_files
-from tosa_jit.formats.graph_files import format_of, naming, parse_graph, write_graph
+
+if TYPE_CHECKING:
+    from tosa_jit.formats.mlir import Source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from tosa_jit.formats import mlir
+    from tosa_jit.formats.files import read_file, to_text, write_files
+    from tosa_jit.formats.graph_files import format_of, naming, parse_graph, write_graph
+
     with naming(args.source):
         data = read_file(args.source)
         whole_text = format_of(args.source, data) == "mlir" and args.target.suffix.lower() == ".mlir" and not args.entry
@@ -37,8 +42,10 @@ def main(args: argparse.Namespace) -> int:
     return SUCCESS
 
 
-def _reprinted(chunks: Iterator[mlir.Source]) -> Iterator[str]:
+def _reprinted(chunks: Iterator["Source"]) -> Iterator[str]:
+    from tosa_jit.formats.mlir import SPLIT_MARKER
+
     for index, chunk in enumerate(chunks):
         if index:
-            yield f"\n{mlir.SPLIT_MARKER}\n"
+            yield f"\n{SPLIT_MARKER}\n"
         yield from chunk.reprinted()

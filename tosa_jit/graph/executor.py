@@ -73,6 +73,9 @@ class Executor:
         for index, value in enumerate(graph.inputs):
             if value.dtype in (DType.INT4, DType.INT48):
                 self._inputs[index] = self._inputs[index]._replace(dtype=None)
+        # Python unpacks a plain tuple several times faster than a named one.
+        self._input_rows: list[Any] = [*map(tuple, self._inputs)]
+        self._output_rows: list[Any] = [*map(tuple, self._outputs)]
 
         packed = [b for b in program.setup.lives if b in program.main.lives and b.data is None and b not in taken]
         self.arena, setup_arena = (
@@ -144,10 +147,10 @@ class Executor:
 
     def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
         held, results = [], {}
-        for port, given in zip(self._inputs, inputs, strict=False):
-            _, shape, dtype, array, slot = port
+        for _, shape, dtype, array, slot in self._input_rows:
+            given = inputs[slot]
             if type(given) is not np.ndarray or given.dtype is not dtype or given.shape != shape:
-                given = self._accept(given, port)
+                given = self._accept(given, self._inputs[slot])
             if array is None:
                 held.append(np.ascontiguousarray(given))
                 self._pointers[slot] = held[-1].ctypes.data
@@ -161,7 +164,7 @@ class Executor:
         except BaseException:
             self._status[:] = 0  # even after Ctrl-C, no failed check is left for the next run
             raise
-        for name, _, _, array, slot in self._outputs:
+        for name, _, _, array, slot in self._output_rows:
             results[name] = large[slot] if array is None else array.copy()
         return results
 
