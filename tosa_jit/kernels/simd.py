@@ -103,15 +103,15 @@ class Vec:
         """self * factor + term, rounded once."""
         return self.intrinsic("fma", factor, term) if self.is_float else self * factor + term
 
-    def multiply_high(self, other: "Vec") -> "Vec":
-        """The upper half of the product of i32 lanes. x86 multiplies the even lanes, so the odd ones move there."""
-        a, b = self.unify(other)
+    def multiply_high(self, other: "Vec", term: "Vec | None" = None) -> "Vec":
+        """The upper half of the product of i32 lanes, after `term`, read as unsigned, is added to the lower."""
+        a, b, c = self.unify(other, term or 0)
         if a.lanes < 4 or not a.body.isa.uses("avx2"):
-            return ((a.to("i64") * b.to("i64")) >> 32).to("i32")
-        odd = [k | 1 for k in range(a.lanes)]
+            return ((a.to("i64") * b.to("i64") + c.to("i64", unsigned=True)) >> 32).to("i32")
+        odd = [k | 1 for k in range(a.lanes)]  # x86 multiplies the even lanes, so the odd ones move there
         low, high = (
-            ((x.view("i64") << 32 >> 32) * (y.view("i64") << 32 >> 32)).view("i32")
-            for x, y in ((a, b), (a.shuffle(odd), b.shuffle(odd)))
+            ((x.view("i64") << 32 >> 32) * (y.view("i64") << 32 >> 32) + (z.view("i64") & 0xFFFFFFFF)).view("i32")
+            for x, y, z in ((a, b, c), (a.shuffle(odd), b.shuffle(odd), c.shuffle(odd)))
         )
         return low.shuffle([k + a.lanes if k % 2 else k + 1 for k in range(a.lanes)], high)
 

@@ -54,7 +54,7 @@ def scale(
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
         nudge = _where(double_round & (s > 31), 1 << 30, 0)
-        for form in (_in_low_half, _in_high_half):
+        for form in (_in_low_half, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
     return (scale_wide(value, param(m, "i64"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
@@ -107,3 +107,14 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
         return None
     product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
     return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)
+
+
+def _with_carry(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
+    """For a value too large to shift: add the nudge of double rounding to the lower half, and keep the carry."""
+    if _most(-s) > -33 or _most(-nudge) == 0:
+        return None
+    value = core << param(left, "i32")
+    low = value.like(1 << 30) if floors else (value & -(1 << 31)) | (1 << 30)  # -2^30 is 2^32 less than 3 * 2^30
+    most, half = (value.magnitude * _most(m) >> 32) + 1, 1 << (s - 33)
+    product = Expr("mulhi", "i32", (value, param(m, "i32"), low), None, (-most, most))
+    return _finish(product, core, half, half - 1, s - 32, offset, floors)

@@ -21,11 +21,6 @@ _MAX_GATHERED_LANES = 8
 _LIGHT = 24
 
 
-def cost(expr: Expr) -> int:
-    """About how many instructions one register of results takes."""
-    return 1 + sum(_COST.get(node.op, 1) for node in expr.nodes())
-
-
 def _bits(value: float, lane: str) -> int:
     if lane[0] != "f":
         return int(value)
@@ -50,11 +45,11 @@ class ChainBuilder:
         self._positions: dict[Expr, int] = {}
         self._shared: dict[Any, int] = {}
         self._varies: list[bool] = []  # whether each operation differs between columns
-        self._widest, self._cost, self._gathers = 1, 0, False
+        self._widest, self._cost, self._gathers, self._cold = 1, 0, False, False
 
     def _append(self, operation: Operation, words: Sequence[abi.Word] = (), varies: bool = False) -> int:
         varies = varies or any(self._varies[operand] for operand in operation[2])
-        if varies:
+        if varies and not self._cold:
             self._widest = max(self._widest, abi.ITEMSIZE.get(operation[1], 1))
             self._cost += _COST.get(operation[0], 1)
         self.operations.append(operation)
@@ -80,22 +75,23 @@ class ChainBuilder:
         return self._shared[view]
 
     def _add(self, expr: Expr) -> int:
-        positions = self._positions
-        for node in expr.nodes():
-            if node in positions:
-                continue
-            op, operands = node.op, tuple([positions[arg] for arg in node.args])
-            if op == "param":
-                position = self._append((op, node.lane, (), None), [_bits(node.detail, node.lane)])
-            elif op == "check":
-                position = self._append((op, node.lane, operands, None), [self.program.site(node.detail)])
-            elif op in ("load", "take", "look_up"):
-                self._gathers |= op == "take" and self._varies[operands[0]]
-                position = self._pure((op, node.lane, (self._pointer(node.detail), *operands), None))
-            else:
-                position = self._pure((op, node.lane, operands, node.detail))
-            positions[node] = position
-        return positions[expr]
+        if expr in self._positions:
+            return self._positions[expr]
+        op, lane = expr.op, expr.lane
+        operands = tuple(map(self._add, expr.args[: 2 if op == "check" else None]))
+        if op == "param":
+            position = self._append((op, lane, (), None), [_bits(expr.detail, lane)])
+        elif op == "check":
+            cold, self._cold = self._cold, True  # what only a failure shows costs nothing
+            shown, self._cold = self._add(expr.args[2]), cold
+            position = self._append((op, lane, (*operands, shown), None), [self.program.site(expr.detail)])
+        elif op in ("load", "take", "look_up"):
+            self._gathers |= op == "take" and self._varies[operands[0]]
+            position = self._pure((op, lane, (self._pointer(expr.detail), *operands), None))
+        else:
+            position = self._pure((op, lane, operands, expr.detail))
+        self._positions[expr] = position
+        return position
 
     def store(self, target: View, expr: Expr, index: Expr | None = None) -> "ChainBuilder":
         operands = [self._add(expr)] + ([self._add(index)] if index else [])

@@ -43,7 +43,7 @@ def _choose_tile(
     options = [
         (pixels, lanes)
         for lanes in widths
-        for pixels in (8, 7, 5, 4, 3, 2, 1)
+        for pixels in range(8, 0, -1)
         if pixels <= width and lanes >= min(widths[-1], 4)
         if (pixels + run + 1) * max(lanes // per_register, 1) <= registers + (pixels == 1) * 8
     ]

@@ -13,6 +13,7 @@ from tosa_jit.kernels.bodies import Kernel, Transpose
 
 _TRANSPOSED_BLOCK_BYTES = 256  # of each row and column of a block, so that both stay in the first-level cache
 _TOTALS_BYTES = 8192
+_SHORT_ROW = 64  # elements
 _WORTH_TRANSPOSING = 128  # elements
 
 
@@ -67,6 +68,9 @@ def write(program: Program, target: View, expr: Expr, index: Expr | None = None)
     views = list(dict.fromkeys([target, *expr.views(), *(index.views() if index else ())]))
     order = range(len(target.shape)) if index else _memory_order(target)
     sizes, strides = _space([view.expand(target.shape).permute(order) for view in views])
+    if sizes[-1] < _SHORT_ROW and _only_loads(expr, index) and (joined := _join_rows(program, views, sizes, strides)):
+        write(program, joined[target], expr.map_views(joined.__getitem__))
+        return
     builder = ChainBuilder(program, dict(zip(views, strides, strict=True)), {}).store(target, expr, index)
     chain = builder.finish(sizes[-1])
     cycles, traffic = builder.cycles(target.size), sum(map(_footprint, views))
@@ -151,6 +155,35 @@ def add(
 ) -> None:
     args = abi.Blocks(len(splits), [word for cuts in splits for word in cuts], body, words)
     program.add("blocks", args, math.prod([cuts.blocks for cuts in splits]), cycles, note, scratch)
+
+
+def _only_loads(expr: Expr, index: Expr | None) -> bool:
+    return index is None and expr.op != "load" and all(node.op != "take" for node in expr.nodes())
+
+
+def _join_rows(
+    program: Program, views: Sequence[View], sizes: Sequence[int], strides: Sequence[Sequence[int]]
+) -> dict[View, View] | None:
+    """Lengthen rows that are short only because some operands repeat in each, by repeating those in memory."""
+    *outer, rows, columns = sizes
+    if columns % program.isa.vector_bytes == 0 or rows * columns < 16 * _SHORT_ROW:
+        return None
+    repeats = [bool(steps[-1]) and not any(steps[:-1]) for steps in strides]
+    if not all(repeat or steps[-2] == steps[-1] * columns for repeat, steps in zip(repeats, strides, strict=True)):
+        return None
+    times = max(count for count in range(1, 8 * _SHORT_ROW // columns) if rows % count == 0)
+    if times * columns < _SHORT_ROW:
+        return None
+    shape, joined = (*outer, rows // times, times * columns), {}
+    for view, repeat, steps in zip(views, repeats, strides, strict=True):
+        joined[view] = view.moved(shape, (*steps[:-2], steps[-2] * times, steps[-1]))
+        if repeat:
+            with program.once(view.buffer.setup):
+                row = copy(
+                    program, Expr("load", view.lane, (), view.moved((times, columns), (0, steps[-1]))), (times, columns)
+                )
+            joined[view] = row.reshape(times * columns).expand(shape)
+    return joined
 
 
 def _join_producer(target: View, expr: Expr) -> bool:

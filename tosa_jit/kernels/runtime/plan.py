@@ -1,6 +1,7 @@
 """Links steps into the tables that the scheduler reads, and runs them."""
 
 import array
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from tosa_jit.kernels import abi, bodies
 from tosa_jit.kernels.isa import PORTABLE, Isa
 from tosa_jit.kernels.runtime import loader, pool
 
+_ZERO = ctypes.c_int64(0)
 _KERNELS = frozenset(bodies.Kernel.__args__)
 
 
@@ -65,7 +67,8 @@ class Plan:
         self._ticks = start // 8 + abi.Plan._fields.index("ticks")
         base = self._words.buffer_info()[0]
         np.frombuffer(self._words, np.int64)[self._inner] += base
-        self._address, self._run = base + start, pool.scheduler("run")
+        self._address, self._threads = ctypes.c_int64(base + start), ctypes.c_int64(self.threads)
+        self._run = pool.scheduler("run")
         del self._place, self._inner
 
     def _table(self, words: Sequence[abi.Word]) -> int:
@@ -102,7 +105,7 @@ class Plan:
         """Run from step `index` and return what `scheduler.run` does."""
         if self.threads > pool.POOL.awake:
             pool.POOL.wake(self.threads)
-        return self._run(self._address, index, self.threads)
+        return self._run(self._address, ctypes.c_int64(index) if index else _ZERO, self._threads)
 
 
 def parallel(driver: bodies.Driver, args: Sequence[abi.Word], chunks: int, threads: int | None = None) -> None:

@@ -1,10 +1,10 @@
 """The process's worker threads. They spin in native code while there is work about, and then sleep."""
 
-import ctypes
 import functools
 import os
 import threading
 from collections.abc import Callable
+from ctypes import CFUNCTYPE, c_int64
 
 import numpy as np
 
@@ -36,10 +36,14 @@ def thread_count(threads: int | None) -> int:
 
 
 @functools.cache
-def scheduler(function: str) -> Callable[[int, int, int], int]:
-    """Return a function of `scheduler`. A call of it releases the GIL."""
-    entry = loader.address(Driver("tosa_jit.kernels.runtime.scheduler", function), isa.PORTABLE)
-    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(entry)
+def scheduler(function: str) -> Callable[[c_int64, c_int64, c_int64], int]:
+    """Return a function of `scheduler`. A call of it releases the GIL.
+
+    It declares no argument types, which would double the cost of a call.
+    """
+    call = CFUNCTYPE(c_int64)(loader.address(Driver("tosa_jit.kernels.runtime.scheduler", function), isa.PORTABLE))
+    call.argtypes = None  # type: ignore[assignment]
+    return call
 
 
 class _Pool:
@@ -74,9 +78,9 @@ class _Pool:
                 self._bells[thread - 1].release()
             self.awake = min(self._asleep, default=len(self._bells) + 1)
 
-    def _serve(self, work: Callable[[int, int, int], int], thread: int, bell: threading.Semaphore) -> None:
+    def _serve(self, work: Callable[..., int], thread: int, bell: threading.Semaphore) -> None:
         while True:
-            work(self.address, thread, 0)
+            work(c_int64(self.address), c_int64(thread), c_int64(0))
             with self._lock:
                 if self._memory.view(np.int64)[abi.RUNNING] > thread:
                     continue  # a run began while this thread waited for the GIL
