@@ -149,7 +149,7 @@ def emulating(cpu):
     run = loader.address(Driver("tosa_jit.kernels.runtime.scheduler", "run"), isa.PORTABLE)
 
     def advance(self, index=0):
-        return guest().call(run, self._address, index, 1)
+        return guest().call(run, self._address.value, index, 1)
 
     pool.scheduler("run")
     with compiling_for(cpu), mock.patch.object(plan.Plan, "advance", advance):
