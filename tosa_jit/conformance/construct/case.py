@@ -58,6 +58,10 @@ class Case:
     def __repr__(self) -> str:
         return "\n".join(["Case:", *_lines(self.graph, self.inputs, "  ")])
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would otherwise print every field of every value."""
+        printer.text(repr(self))
+
 
 def _data(data: Any) -> str:
     if isinstance(data, Lazy):
