@@ -71,6 +71,26 @@ def test_views_cost_nothing():
     assert kernels_of(b, b.reshape(b.conv2d(back, WEIGHTS, BIAS), [9, 4])) == ["gemm"]
 
 
+def test_transposes_around_convolutions_cancel():
+    """As exporters that keep channels first write them."""
+    b, x = start()
+
+    def convolve(x, weights):
+        return b.transpose(b.conv2d(x, weights, BIAS), perms=(0, 3, 1, 2))
+
+    first, second = (b.mul(convolve(x, WEIGHTS * k), X[:, :4, :1, :1]) for k in (0.5, 0.25))
+    joined = b.concat([b.tanh(b.add(first, second)), second], axis=1)
+    last = convolve(b.transpose(joined, perms=(0, 2, 3, 1)), WEIGHTS)
+    assert kernels_of(b, b.reduce_max(last, axis=3)) == ["gemm", "gemm", "map", "gemm", "reduce"]
+
+
+def test_short_rows_are_joined():
+    image = np.random.default_rng(0).normal(size=(1, 40, 30, 3)).astype(np.float32)
+    b, x = start(image)
+    (step,) = program_of(b, b.mul(b.sub(x, image[:, :1, :1]), image[:, 1:2, :1]), image).main.steps
+    assert step.args.body.lanes >= 8
+
+
 def test_ranges_prove_checks_away():
     small = np.arange(-128, 128, dtype=np.int8).reshape(16, 16)
     b, x = start(small)

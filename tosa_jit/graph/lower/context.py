@@ -21,15 +21,15 @@ Lowering: TypeAlias = Callable[["Context", Node], Expr | Sequence[Expr]]
 Custom: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequence[Array]]]
 _Lowering = TypeVar("_Lowering", bound=Lowering)
 
-LOWERINGS: dict[str, tuple[Lowering, Callable[[Node], Role]]] = {}
+LOWERINGS: dict[str, tuple[Lowering, Role]] = {}
 _LONGEST_CHAIN = 200  # operations; longer ones gain nothing and compile slowly
 
 
-def lowers(*ops: str, role: Role | Callable[[Node], Role] = Role.OTHER) -> Callable[[_Lowering], _Lowering]:
+def lowers(*ops: str, role: Role = Role.OTHER) -> Callable[[_Lowering], _Lowering]:
     """Register a function that returns the expression of each output, in the lane type that memory holds it in."""
 
     def register(function: _Lowering) -> _Lowering:
-        LOWERINGS.update(dict.fromkeys(ops, (function, (lambda _: role) if isinstance(role, Role) else role)))
+        LOWERINGS.update(dict.fromkeys(ops, (function, role)))
         return function
 
     return register
@@ -172,7 +172,7 @@ class Context:
         return [self.view(value) for value in outputs]
 
     def _walk(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> None:
-        stored = stored_values(nodes, outputs, lambda node: LOWERINGS[node.op][1](node))
+        stored = stored_values(nodes, outputs, [LOWERINGS[node.op][1] for node in nodes])
         for node in nodes:
             self._node = node
             names = [name for value in node.inputs for name in self._names.get(value, ())]

@@ -13,18 +13,9 @@ def _reshape(c: Context, node: Node) -> Expr:
     return c.reshaped(node.inputs[0], node.outputs[0].shape)
 
 
-def _transpose_role(node: Node) -> Role:
-    """Work passes through a transpose only if rows stay rows."""
-    shape = node.inputs[0].shape
-    axes = [axis for axis in node.attrs["perms"] if shape[axis] > 1]
-    return Role.MOVE if axes[-1:] == sorted(axes)[-1:] else Role.OTHER
-
-
-@lowers("TRANSPOSE", role=_transpose_role)
+@lowers("TRANSPOSE", role=Role.MOVE)
 def _transpose(c: Context, node: Node) -> Expr:
-    x = node.inputs[0]
-    expr = c.expr(x) if _transpose_role(node) is Role.MOVE else load(c.view(x))
-    return expr.map_views(lambda view: view.expand(x.shape).permute(node.attrs["perms"]))
+    return c.expr(node.inputs[0]).map_views(lambda view: view.expand(node.inputs[0].shape).permute(node.attrs["perms"]))
 
 
 @lowers("SLICE")
@@ -52,7 +43,8 @@ def _tile(c: Context, node: Node) -> Expr:
 @lowers("CONCAT")
 def _concat(c: Context, node: Node) -> Expr:
     output, axis, start = node.outputs[0], node.attrs["axis"], 0
-    target, parts = allocate(c.lane(output), output.shape), [c.expr(value) for value in node.inputs]
+    parts, largest = [c.expr(value) for value in node.inputs], max(node.inputs, key=lambda value: value.size)
+    target = allocate(c.lane(output), output.shape, maps.natural_order(c.expr(largest), largest.shape))
     for value, part in zip(node.inputs, parts, strict=True):
         maps.write(c.program, target.cut(axis, start, value.shape[axis]), part)
         start += value.shape[axis]
@@ -63,7 +55,7 @@ def _concat(c: Context, node: Node) -> Expr:
 @lowers("PAD")
 def _pad(c: Context, node: Node) -> Expr:
     x, output, filler = node.inputs[0], node.outputs[0], c.scalar(node.inputs[2])
-    inside = target = allocate(c.lane(output), output.shape)
+    inside = target = allocate(c.lane(output), output.shape, maps.natural_order(c.expr(x), x.shape))
     for axis, before in enumerate(c.ints(node.inputs[1])[::2]):
         end = before + x.shape[axis]
         for start, count in ((0, before), (end, output.shape[axis] - end)):

@@ -1,7 +1,7 @@
 """Decides which values go to memory. Every other value is computed inside the step that reads it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -35,8 +35,7 @@ def _is_cheap(node: Node, role: Role) -> bool:
     return widens or role is Role.MOVE
 
 
-def stored_values(nodes: Sequence[Node], outputs: Sequence[Value], role_of: Callable[[Node], Role]) -> set[Value]:
-    roles = [role_of(node) for node in nodes]
+def stored_values(nodes: Sequence[Node], outputs: Sequence[Value], roles: Sequence[Role]) -> set[Value]:
     stored = set(outputs)
     reader: dict[Value, object] = {}  # the step that reads each value
     for node, role in zip(reversed(nodes), reversed(roles), strict=True):
@@ -50,6 +49,8 @@ def stored_values(nodes: Sequence[Node], outputs: Sequence[Value], role_of: Call
             if value.data is None:
                 if role is Role.LANEWISE and value.shape != node.outputs[0].shape:
                     stored.add(value)  # else each of its elements would be computed many times
+                if role in (Role.TILE, Role.OTHER):
+                    step = object()  # it takes each operand in a step of its own
                 reader[value] = step if reader.get(value, step) is step else _MANY
     _cut_epilogues(nodes, roles, stored)
     return stored

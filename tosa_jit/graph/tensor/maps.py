@@ -27,17 +27,29 @@ def largest(cuts: abi.Split) -> int:
     return max(cuts.size, cuts.extent - (cuts.blocks - 1) * cuts.size)
 
 
+def natural_order(expr: Expr, shape: Shape) -> list[int]:
+    """The order of axes in which to keep an expression's values: that of its main operand if that has been
+    transposed, so that the transposes around lane-wise work cancel."""
+    whole = [view for view in expr.views() if _footprint(view) == math.prod(shape) * view.itemsize]
+    whole = [view.expand(shape) for view in whole if not view.buffer.setup]
+    main = max(whole, key=lambda view: (isinstance(view.buffer, Deferred), view.itemsize), default=None)
+    last = max([axis for axis, size in enumerate(shape) if size > 1], default=None)
+    if main and last is not None and main.strides[last] != main.itemsize and main.itemsize in main.strides:
+        return _memory_order(main)
+    return list(range(len(shape)))
+
+
 def realise(program: Program, expr: Expr, shape: Shape) -> View:
     """A view of the expression's values, computed now unless they are in memory already."""
     if expr.op == "load" and not expr.deferred:
         view: View = expr.detail.expand(shape)
         return view
-    return copy(program, expr, shape)
+    return copy(program, expr, shape, natural_order(expr, shape))
 
 
-def copy(program: Program, expr: Expr, shape: Shape) -> View:
-    """The expression's values in a new, dense buffer."""
-    target = allocate(expr.lane, shape)
+def copy(program: Program, expr: Expr, shape: Shape, order: Sequence[int] = ()) -> View:
+    """The expression's values in a new buffer, dense in the given order of axes."""
+    target = allocate(expr.lane, shape, order)
     write(program, target, expr)
     target.buffer.limits = expr.low, expr.high
     return target
@@ -54,19 +66,19 @@ def fill(program: Program, target: View, value: float = 0) -> None:
 def write(program: Program, target: View, expr: Expr, index: Expr | None = None) -> None:
     """Add the steps that store `expr` in `target`, each element `index` elements further on if that is given."""
     target.buffer.setup = program.current is program.setup
-    if expr.deferred and index is None and _join_producer(target, expr):
-        return
+    if expr.deferred and index is None:
+        order = natural_order(expr, target.shape)
+        if _dense_axis(allocate(target.lane, target.shape, order), target):
+            expr = load(copy(program, expr, target.shape, order))
+        elif _join_producer(target, expr):
+            return
     expr = settled(program, expr)
     if index is None and target.size >= _WORTH_TRANSPOSING:
         if expr.op == "load" and _transpose(program, target, expr.detail.expand(target.shape)):
             return
-        loaded = [node.detail for node in expr.nodes() if node.op == "load"]
-        crossing = {view: None for view in loaded if _dense_axis(view.expand(target.shape), target)}
-        if crossing:
-            copies = {view: _rearranged(program, view, target) for view in crossing}
-            expr = expr.map_views(lambda view: copies.get(view, view))
+        expr = _aligned_with(program, target, expr)
     views = list(dict.fromkeys([target, *expr.views(), *(index.views() if index else ())]))
-    order = range(len(target.shape)) if index else _memory_order(target)
+    order = list(range(len(target.shape))) if index else _memory_order(target)
     sizes, strides = _space([view.expand(target.shape).permute(order) for view in views])
     if sizes[-1] < _SHORT_ROW and _only_loads(expr, index) and (joined := _join_rows(program, views, sizes, strides)):
         write(program, joined[target], expr.map_views(joined.__getitem__))
@@ -95,14 +107,22 @@ def settled(program: Program, expr: Expr) -> Expr:
 
 
 def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, site: Site | None = None) -> View:
-    """Reduce one axis to size 1. The order of the terms depends on the shape alone; products keep theirs."""
+    """Reduce one axis to size 1. The order of a float sum depends on the shape alone, and products keep theirs."""
     expr = settled(program, expr)
-    target = allocate(expr.lane, (*shape[:axis], 1, *shape[axis + 1 :]))
+    order = natural_order(expr, shape)
+
+    def is_innermost(axes: Sequence[int]) -> bool:
+        return all(shape[other] == 1 for other in axes[axes.index(axis) + 1 :])
+
+    if expr.lane[0] == "f" and is_innermost(order) != is_innermost(sorted(order)):
+        order.sort()
+        expr = _aligned_with(program, allocate(expr.lane, shape), expr)
+    target = allocate(expr.lane, (*shape[:axis], 1, *shape[axis + 1 :]), order)
     target.buffer.setup = program.current is program.setup
     views = list(dict.fromkeys([target, *expr.views()]))
     spread = [view.expand(shape) for view in views]
-    sizes, strides = _space([view.cut(axis, 0, 1) for view in spread], 2)
-    by_columns = math.prod(shape[axis + 1 :]) == 1 and reducer != "mul" and shape[axis] >= 4
+    sizes, strides = _space([view.cut(axis, 0, 1).permute(order) for view in spread], 2)
+    by_columns = is_innermost(order) and reducer != "mul" and shape[axis] >= 4
     place = len(sizes) - (not by_columns)
     sizes.insert(place, shape[axis])
     for steps, view in zip(strides, spread, strict=True):
@@ -211,14 +231,15 @@ def _dense_axis(source: View, target: View) -> bool:
     return abs(across) > source.itemsize and source.shape[source.strides.index(source.itemsize)] >= 4
 
 
-def _rearranged(program: Program, view: View, target: View) -> View:
-    """Copy an operand into the target's order of axes so that it is not read an element at a time."""
-    spread = view.expand(target.shape)
-    if _footprint(spread) != spread.size * view.itemsize:
-        return view
-    order = _memory_order(target)
-    moved = spread.permute(order)
-    return copy(program, load(moved), moved.shape).permute([order.index(axis) for axis in range(len(order))])
+def _aligned_with(program: Program, model: View, expr: Expr) -> Expr:
+    """Copy into the model's order of axes each whole operand that would be read an element at a time."""
+    copies = {}
+    for view in dict.fromkeys(node.detail for node in expr.nodes() if node.op == "load"):
+        spread = view.expand(model.shape)
+        if _dense_axis(spread, model) and _footprint(spread) == spread.size * view.itemsize:
+            with program.once(view.buffer.setup):
+                copies[view] = copy(program, load(spread), model.shape, _memory_order(model))
+    return expr.map_views(lambda view: copies.get(view, view)) if copies else expr
 
 
 def _transpose(program: Program, target: View, source: View) -> bool:

@@ -105,8 +105,12 @@ def dense(buffer: Any, lane: str, shape: Shape) -> View:
     return View(buffer, lane, shape, dense_strides(shape, ITEMSIZE[lane]))
 
 
-def allocate(lane: str, shape: Shape) -> View:
-    return dense(Buffer(math.prod(shape) * ITEMSIZE[lane]), lane, shape)
+def allocate(lane: str, shape: Shape, order: Sequence[int] = ()) -> View:
+    """A view of a new buffer. `order` lists its axes from the outermost in memory, if they are not in order."""
+    buffer = Buffer(math.prod(shape) * ITEMSIZE[lane])
+    if not order:
+        return dense(buffer, lane, shape)
+    return dense(buffer, lane, tuple([shape[axis] for axis in order])).permute([*map(order.index, range(len(order)))])
 
 
 def constant(array: Array, lane: str) -> View:
