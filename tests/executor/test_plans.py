@@ -81,7 +81,7 @@ def test_transposes_around_convolutions_cancel():
     first, second = (b.mul(convolve(x, WEIGHTS * k), X[:, :4, :1, :1]) for k in (0.5, 0.25))
     joined = b.concat([b.tanh(b.add(first, second)), second], axis=1)
     last = convolve(b.transpose(joined, perms=(0, 2, 3, 1)), WEIGHTS)
-    assert kernels_of(b, b.reduce_max(last, axis=3)) == ["gemm", "gemm", "map", "gemm", "reduce"]
+    assert kernels_of(b, b.reduce_max(last, axis=2)) == ["gemm", "gemm", "map", "gemm", "reduce", "map"]
 
 
 def test_short_rows_are_joined():
@@ -148,3 +148,10 @@ def test_profile_names_the_operators_of_each_step(tmp_path, capsys):
     assert [(event["ts"], event["dur"]) for event in events] == [(0, first["us"]), (first["us"], second["us"])]
     assert cli.main(command) == 0
     assert "CONV2D 'c', TANH 't'" in capsys.readouterr().out
+
+
+def test_a_huge_input_stays_out_of_the_frequencies_where_its_cosine_is_zero():
+    x = np.float32([0, 0, 0, 3e13, 1e-4, 0, 0, 0]).reshape(1, 8, 1)
+    b, given = start(x)
+    real, _ = tosa_jit.execute(b.build(b.rfft2d(given, local_bound=True)), [x]).values()
+    assert real[0, 2, 0] == x[0, 4, 0]
