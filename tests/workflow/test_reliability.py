@@ -18,6 +18,7 @@ from tosa_jit import Builder, DType, LimitError, oracle
 from tosa_jit.cli import COMMANDS
 from tosa_jit.cli.demo_network import network
 from tosa_jit.datagen import Lazy
+from tosa_jit.graph.capacity import total_memory
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits and /proc")
 
@@ -36,13 +37,13 @@ def huge(part, size):
     if part == "variable":
         b.variable("v", DType.INT8, (size, size))
     if part == "outputs":  # each fits, but not all of them
-        return b.build([b.tile(x, [1 << 15, (1 << 15) + k]) for k in range(size >> 10)])
+        return b.build([b.tile(x, [1 << 15, (total_memory() >> 16) - k]) for k in range(3)])
     return b.build(b.tile(x, [size, size]) if part == "output" else b.reduce_max(x, axis=0))
 
 
 @pytest.mark.parametrize("part", ["input", "output", "variable", "outputs"])
 def test_a_graph_too_large_for_the_machine_is_refused_before_allocating(part):
-    graph = huge(part, 1 << (22 if part == "outputs" else 24))
+    graph = huge(part, 1 << 24)
     tosa_jit.compile(doubling())
     tracemalloc.start()
     try:

@@ -54,17 +54,21 @@ class FailedSample:
 Outcome: TypeAlias = dict[str, Array] | FailedSample
 
 
+def _lacks_batch_axis(rank: int, value: Value) -> bool:
+    return rank + 1 == len(value.shape) and value.shape[0] in (1, DYNAMIC)
+
+
 def with_batch_axis(array: Array, value: Value) -> Array:
     """A sample may leave out an input's leading axis of size 1."""
-    return array[None] if array.ndim + 1 == len(value.shape) and value.shape[0] in (1, DYNAMIC) else array
+    return array[None] if _lacks_batch_axis(array.ndim, value) else array
 
 
 def _inputs(sample: Any, declared: Sequence[Value]) -> Any:
+    if isinstance(sample, np.ndarray | np.generic) and len(declared) == 1:
+        return [with_batch_axis(np.asarray(sample), declared[0])]
     if isinstance(sample, Sample):
         return sample.load(declared)
-    if isinstance(sample, Mapping | Sequence) or len(declared) != 1:
-        return sample
-    return [with_batch_axis(sample, declared[0]) if isinstance(sample, np.ndarray | np.generic) else sample]  # type: ignore[arg-type]
+    return sample if len(declared) != 1 or isinstance(sample, Mapping | Sequence) else [sample]
 
 
 def _name(sample: Any, index: int) -> str:
@@ -81,24 +85,23 @@ def map_samples(
         raise InputError(f"start is {start!r}; expected the number of samples to skip")
     if scheduler is not None and model.graph.variables:
         raise InputError("a graph with variables carries state from sample to sample, so it cannot use a scheduler")
+    if isinstance(samples, np.ndarray) and not samples.ndim:
+        raise InputError("an array of samples needs a leading sample axis")
+    stacked = isinstance(samples, np.ndarray) and len(model.inputs) == 1 and not samples.dtype.hasobject
+    if isinstance(samples, np.ndarray) and stacked and _lacks_batch_axis(samples.ndim - 1, model.inputs[0]):
+        samples = samples[:, None]
     numbered = enumerate(itertools.islice(samples, start, None) if start else samples, start)
-    outcomes = _here(model, numbered) if scheduler is None else _on_cluster(model, numbered, scheduler)
+    outcomes = _here(model, numbered, stacked) if scheduler is None else _on_cluster(model, numbered, scheduler)
     if progress and on_terminal():
         return _shown(outcomes, max(operator.length_hint(samples) - start, 0) or None)
     return outcomes
 
 
-def _here(model: "Model", numbered: Iterable[tuple[int, Any]]) -> Generator[Outcome, None, None]:
+def _here(model: "Model", numbered: Iterable[tuple[int, Any]], stacked: bool) -> Generator[Outcome, None, None]:
     run, declared = model.run, model.inputs
-    shape = declared[0].shape if len(declared) == 1 else None
     for index, sample in numbered:
         try:
-            if type(sample) is list:
-                yield run(sample)
-            else:
-                yield run(
-                    [sample] if type(sample) is np.ndarray and sample.shape == shape else _inputs(sample, declared)
-                )
+            yield run([sample] if stacked else sample if type(sample) is list else _inputs(sample, declared))
         except TosaError as error:
             yield FailedSample(index, _name(sample, index), error)
 
