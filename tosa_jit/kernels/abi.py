@@ -24,7 +24,7 @@ JUMP, JUMP_UNLESS, RETURN = range(3)
 
 # Words of the pool's shared memory. Each group has a cache line, and its neighbour, to itself.
 LINE_WORDS = 16
-TAKEN, JOB, DONE, RUNNING, SLOTS = (LINE_WORDS * line for line in range(5))
+TAKEN, AWAITED, DONE, RUNNING, SLOTS = (LINE_WORDS * line for line in range(5))
 
 Word = Any  # an int, or whatever the linker turns into an address
 

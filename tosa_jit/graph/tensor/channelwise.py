@@ -50,12 +50,15 @@ def _choose_tile(
     return min(options, key=lambda option: cycles(*option))
 
 
-def _blocks(target: View, elements: int, pixels: int, lanes: int) -> list[abi.Split]:
-    """Cut the output into blocks of about so many elements: whole pixels if possible, to read memory in order."""
+def _blocks(target: View, chunks: int, size: int, pixels: int, lanes: int) -> list[abi.Split]:
+    """Cut the output into at least so many blocks: of whole pixels if possible, to read memory in order."""
     batch, _, height, width, channels = target.shape
+    elements = min(_SUMS_BYTES // size, -(-target.size // chunks))
     columns = -(-channels // -(-channels * pixels // elements) // lanes) * lanes
     across = min(width, max(elements // (columns * pixels), 1) * pixels)
     rows = max(elements // (columns * across), 1) if across == width else 1
+    if across == width and elements < _SUMS_BYTES // size:
+        rows = -(-height // -(-chunks // batch))
     splits = [maps.split(batch, 1), maps.split(1, 1), maps.split(height, rows)]
     return [*splits, maps.split(width, across, pixels), maps.split(channels, columns, lanes)]
 
@@ -84,8 +87,7 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
     shape = (wide.taps, wide.stride, wide.dilation) if short else (1, 1, 1)
     registers = program.isa.registers - 8 * (sweep.combine == "dot")  # interleaving bytes takes some
     pixels, lanes = _choose_tile(wide.outputs, channels, per_register, registers, *shape[:2])
-    elements = min(_SUMS_BYTES // size, -(-target.size // program.chunks_wanted(cycles)))
-    step = WindowStep(program, target, expr, sums, _blocks(target, elements, pixels, lanes))
+    step = WindowStep(program, target, expr, sums, _blocks(target, program.chunks_wanted(cycles), size, pixels, lanes))
 
     edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.is_padded else 0
     pitch = source.view.strides[3]

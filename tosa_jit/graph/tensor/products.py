@@ -52,36 +52,58 @@ def tiles(isa: Isa, operand: str, pixels: int) -> Iterator[tuple[int, int, float
             )  # weights come from the second-level cache
 
 
+def spread(cycles: float, chunks: int, shares: int, threads: int, moved: int) -> float:
+    """Weigh a step's cycles by how well so many equal chunks keep the threads busy.
+
+    If the image has too few `shares` to give each thread its own pixels, `moved` bytes travel between cores.
+    """
+    if threads == 1:
+        return cycles
+    waiting = -chunks % threads / chunks + min(cycles / 1e6, 1) * threads / 2 / chunks  # noise needs spare chunks
+    return cycles * (1 + waiting) + (moved / 4 if shares % threads and shares < 4 * threads else 0)
+
+
+def _shapes(height: int, width: int, rows: int, aims: set[int]) -> set[tuple[int, int]]:
+    """Blocks of about so many pixels: whole rows, or whole tiles of one row."""
+    shapes = set()
+    for aim in aims:
+        if aim >= width:
+            shapes.add((-(-height // -(-height // (aim // width))), width))
+        else:
+            shapes.add((1, min(-(-width // (-(-width // aim) * rows)) * rows, width)))
+    return {shape for shape in shapes if shape[0] * shape[1] >= rows}
+
+
 @functools.lru_cache(1024)
 def _choose(
-    isa: Isa, operand: str, height: int, width: int, channels: int, depth: int, pixel_bytes: int, wanted: int
+    isa: Isa, operand: str, height: int, width: int, channels: int, depth: int, pixel_bytes: int, threads: int
 ) -> tuple[Gemm, int, int, int, float]:
     """Return the tile, the rows, pixels and channels of a block, and the cycles that one image takes."""
-    size = abi.ITEMSIZE[sum_lane(operand)]
-    lanes = isa.vector_bytes // size
-    weight_bytes = depth * channels * size
+    size, pixels = abi.ITEMSIZE[sum_lane(operand)], height * width
+    lanes, weight_bytes = isa.vector_bytes // size, depth * channels * size
     refetch = weight_bytes / (24 if weight_bytes > _CACHED_WEIGHTS_BYTES else 400)
-    most = max(_INPUT_BYTES // pixel_bytes, 8)
+    most, moved = max(_INPUT_BYTES // pixel_bytes, 8), pixels * (pixel_bytes + channels * abi.ITEMSIZE[operand])
+    shares = [-(-height // n) * width if height >= n else -(-pixels // n) for n in (threads, 2 * threads, 4 * threads)]
+    candidates = sorted(
+        (-(-channels // (vectors * lanes)) * (depth * cycles + rows * vectors + 12) / rows, rows, vectors)
+        for rows, vectors, cycles in tiles(isa, operand, pixels)
+    )
     options = []
-    for rows, vectors, word_cycles in tiles(isa, operand, height * width):
+    for pixel_cycles, rows, vectors in candidates[:4]:
         panels = -(-channels // (vectors * lanes))
-        tile_cycles = panels * (depth * word_cycles + rows * vectors + 12)
-        for aim in {min(most, rows * count) for count in (2, 4, 8, 16, 48)}:
-            block = (min(aim // width, height), width) if aim >= width else (1, max(aim // rows, 1) * rows)
-            if block[0] * block[1] < rows:
-                continue
-            blocks = -(-height // block[0]) * -(-width // block[1])
-            calls = (height // block[0]) * (width // block[1]) * -(-block[0] * block[1] // rows)
-            calls += -(-(height % block[0]) * width // rows) + height * -(-(width % block[1]) // rows)
-            group = max(
-                min(_SUMS_BYTES // (block[0] * block[1] * vectors * lanes * size), panels * blocks // wanted), 1
-            )
-            groups = -(-panels // group)
-            cycles = calls * tile_cycles + blocks * (refetch + groups * _BLOCK_CYCLES)
-            idle = 0.0 if wanted == 1 else max(wanted / 16, 0.5) / (blocks * groups)  # threads wait for the last chunk
-            spilled = 0.02 * (block[0] * block[1] * vectors * lanes * size > _SUMS_BYTES)
-            columns = -(-panels // groups) * vectors * lanes
-            options.append((cycles * (1 + idle + spilled), Gemm(operand, rows, vectors), *block, columns, cycles))
+        for high, wide in _shapes(
+            height, width, rows, {min(aim, most, 48 * rows) for aim in (8 * rows, 16 * rows, most, *shares)}
+        ):
+            blocks = -(-height // high) * -(-width // wide)
+            calls = (height // high) * (width // wide) * -(-high * wide // rows)
+            calls += -(-(height % high) * width // rows) + height * -(-(width % wide) // rows)
+            least = -(-panels // max(_SUMS_BYTES // (high * wide * vectors * lanes * size), 1))
+            for wanted in {least, max(least, -(-threads // blocks)), max(least, -(-8 * threads // blocks))}:
+                group = -(-panels // wanted)
+                chunks = blocks * -(-panels // group)
+                cycles = calls * rows * pixel_cycles + blocks * refetch + chunks * _BLOCK_CYCLES
+                score = spread(cycles, chunks, blocks, threads, moved)
+                options.append((score, Gemm(operand, rows, vectors), high, wide, group * vectors * lanes, cycles))
     return min(options)[1:]
 
 
@@ -148,11 +170,11 @@ def multiply(
     operand, size = abi.ITEMSIZE[source.lane], abi.ITEMSIZE[sum_lane(source.lane)]
     group, images = size // operand, target.shape[0] * deep.outputs
     macs = target.size * source.taps * inputs
-    wanted = program.chunks_wanted(macs * operand / program.isa.vector_bytes / 2 + target.size / 4)
+    threads = program.sharers(macs * operand / program.isa.vector_bytes / 2 + target.size / 4)
     pixel_bytes = inputs * operand * deep.taps * min(high.stride, high.taps) * min(wide.stride, wide.taps)
     tile, rows, pixels, columns, cycles = _choose(
         program.isa, source.lane, high.outputs, wide.outputs, channels, -(-source.taps * inputs // group),
-        pixel_bytes, -(-wanted // images),
+        pixel_bytes, -(-threads // images) if images % threads else 1,
     )  # fmt: skip
     panel = tile.vectors * program.isa.vector_bytes // size
     splits = [

@@ -11,8 +11,8 @@ from tosa_jit.kernels.bodies import Driver
 from tosa_jit.kernels.isa import Isa
 from tosa_jit.kernels.runtime.plan import Ref
 
-_CYCLES_PER_THREAD = 2500  # handing a step to a thread costs about this much
-_CYCLES_PER_CHUNK = 1500
+_CYCLES_PER_THREAD = 3000  # handing a step to a thread costs about this much
+_CYCLES_PER_CHUNK = 10_000  # a stolen chunk drags its data between cores, so small steps get one for each thread
 _CHUNKS_PER_THREAD = 8
 
 
@@ -72,7 +72,9 @@ class Program:
 
     def chunks_wanted(self, cycles: float) -> int:
         sharers = self.sharers(cycles)
-        return 1 if sharers == 1 else min(sharers * _CHUNKS_PER_THREAD, int(cycles) // _CYCLES_PER_CHUNK)
+        return (
+            1 if sharers == 1 else sharers * min(-(-int(cycles) // (sharers * _CYCLES_PER_CHUNK)), _CHUNKS_PER_THREAD)
+        )
 
     def add(self, driver: str, args: Sequence[abi.Word], chunks: int, cycles: float, note: Note, scratch: int) -> None:
         kernel = Driver("tosa_jit.kernels.drivers", driver)

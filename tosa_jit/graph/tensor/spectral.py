@@ -43,7 +43,7 @@ def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: int, 
 
 @functools.lru_cache(256)
 def _choose(
-    isa: Isa, operand: str, span: int, down: int, across: int, inputs: int, channels: int, wanted: int
+    isa: Isa, operand: str, span: int, down: int, across: int, inputs: int, channels: int, threads: int
 ) -> tuple[Gemm, int, int, int, float]:
     """Return the tile, a block's Winograd tiles down and across and its channels, and the cycles for one image."""
     lanes, row_bytes = isa.vector_bytes // 4, inputs * abi.ITEMSIZE[operand]
@@ -53,17 +53,19 @@ def _choose(
     options = []
     for high, wide in blocks:
         count, number = high * wide, -(-down // high) * -(-across // wide)
+        inward = count * row_bytes / isa.vector_bytes * 3
         for rows, vectors, word_cycles in products.tiles(isa, operand, count + 1):
-            width = vectors * lanes
+            width, tile = vectors * lanes, Gemm(operand, rows, vectors, streams=count >= 2 * rows)
             panels = -(-channels // width)
-            group = max(min(_SPECTRUM_BYTES // (2 * span * span * count * width * 4), panels * number // wanted), 1)
-            groups = -(-panels // group)
             multiply = -(-count // rows) * panels * (row_bytes / 4 * word_cycles + rows * vectors + 12)
-            inward = count * row_bytes / isa.vector_bytes * 3
-            cycles = span * span * number * (multiply + row_bytes * channels / 48 + groups * 40 + inward)
-            idle = 0.0 if wanted == 1 else max(wanted / 16, 0.5) / (number * groups)
-            tile = Gemm(operand, rows, vectors, streams=count >= 2 * rows)
-            options.append((cycles * (1 + idle), tile, high, wide, -(-panels // groups) * width, cycles))
+            least = -(-panels // max(_SPECTRUM_BYTES // (2 * span * span * count * width * 4), 1))
+            for wanted in {least, max(least, -(-threads // number)), max(least, -(-8 * threads // number))}:
+                group = -(-panels // wanted)
+                groups = -(-panels // group)
+                repeats = min(groups, -(-threads // number))  # threads that each transform the same input
+                cycles = span * span * number * (multiply + row_bytes * channels / 48 + groups * 40 + inward * repeats)
+                score = products.spread(cycles, number * groups, number, threads, 16 * down * across * row_bytes)
+                options.append((score, tile, high, wide, group * width, cycles))
     return min(options)[1:]
 
 
@@ -96,9 +98,9 @@ def multiply(
     batch, depth, height, width, channels = target.shape
     isa, inputs, span, lane = program.isa, source.view.shape[4], size + 2, products.sum_lane(source.lane)
     operand, macs = abi.ITEMSIZE[source.lane], target.size * 9 * inputs
-    wanted = -(-program.chunks_wanted(macs * operand / isa.vector_bytes / 4) // (batch * depth))
+    threads = -(-program.sharers(macs * operand / isa.vector_bytes / 4) // (batch * depth))
     tile, down, across, columns, cycles = _choose(
-        isa, source.lane, span, -(-height // size), -(-width // size), inputs, channels, wanted
+        isa, source.lane, span, -(-height // size), -(-width // size), inputs, channels, threads
     )
     panel, words = tile.vectors * isa.vector_bytes // 4, -(-inputs * operand // 4)
     splits = [maps.split(batch, 1), maps.split(depth, 1), maps.split(height, down * size)]

@@ -11,7 +11,7 @@ from tosa_jit.kernels.isa import Isa, host_features
 from tosa_jit.kernels.simd import Body
 
 # All that object code may need from outside. Every process has them.
-_C_LIBRARY = {"sched_yield", "SwitchToThread", "memcpy", "memmove", "memset"}
+_C_LIBRARY = {"sched_yield", "usleep", "Sleep", "SwitchToThread", "memcpy", "memmove", "memset"}
 
 
 @functools.cache

@@ -136,3 +136,9 @@ def clock(builder: Any) -> Any:
 def give_way(builder: Any) -> None:
     """Let another thread have this core."""
     _call_named(builder, "SwitchToThread" if platform.system() == "Windows" else "sched_yield")
+
+
+@_on_words(0)
+def nap(builder: Any) -> None:
+    """Leave the core idle for the shortest time that the system offers."""
+    _call_named(builder, "Sleep" if platform.system() == "Windows" else "usleep", _INDEX(1))

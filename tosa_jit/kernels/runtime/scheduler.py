@@ -2,11 +2,13 @@
 
 The caller alone walks the steps. For a parallel step it gives each thread a slot with a contiguous range of chunks,
 so that a thread meets the same rows in step after step. A thread takes its own chunks from the front and then steals
-others' from the back: one that is late or asleep delays nobody. A worker reads the job only after it has claimed a
-chunk, and the job cannot change before that chunk is done.
+others' from the back: one that is late or asleep delays nobody.
+
+A slot is one cache line with all that a thread needs, since each line that moves between cores costs as much as a
+small chunk. A thread reads the job only after it has claimed a chunk, and the job cannot change until it reports.
 """
 
-from tosa_jit.kernels.abi import DONE, JOB, JUMP, LINE_WORDS, RETURN, RUNNING, SLOTS, STAGED, TAKEN, Plan, Step
+from tosa_jit.kernels.abi import AWAITED, DONE, JUMP, LINE_WORDS, RETURN, RUNNING, SLOTS, STAGED, TAKEN, Plan, Step
 from tosa_jit.kernels.runtime.native import (
     acquire,
     call,
@@ -14,6 +16,7 @@ from tosa_jit.kernels.runtime.native import (
     fetch_add,
     give_way,
     inline,
+    nap,
     pause,
     read_byte,
     record,
@@ -24,9 +27,10 @@ from tosa_jit.kernels.runtime.native import (
 
 _CYCLES_BETWEEN_SIGNALS = 1 << 27
 _SPINS_BEFORE_YIELD = 1 << 8
+_SPINS_BEFORE_NAP = 1 << 11
 _SPINS_BEFORE_SLEEP = 1 << 14
-_DRIVER, _ARGS, _SCRATCH, _SCRATCH_BYTES, _THREADS = range(JOB, JOB + 5)
-_NEXT = 1 << 32  # a slot holds the next chunk in its upper half and the end of its range in the lower
+_DRIVER, _ARGS, _SCRATCH, _SCRATCH_BYTES, _THREADS = range(1, 6)  # the words of a slot after its range
+_NEXT = 1 << 32  # a range has the next chunk in its upper half and the end in its lower
 
 
 @inline
@@ -35,33 +39,30 @@ def _slot(pool: int, thread: int) -> int:
 
 
 @inline
-def _claim(slot: int, own: bool) -> int:
-    """Take a chunk from a slot, or return -1."""
+def _drain(slot: int, thread: int, own: bool) -> int:
+    """Run chunks of a slot until it has none, and return how many."""
+    job, done = words(slot), 0
     while True:
         held = acquire(slot)
         first, end = held >> 32, held & (_NEXT - 1)
         if first >= end:
-            return -1
+            return done
         if replace(slot, held, held + _NEXT if own else held - 1):
-            return first if own else end - 1
+            frame = job[_SCRATCH] + thread * job[_SCRATCH_BYTES]
+            if not done:
+                words(frame)[STAGED] = -1
+            call(job[_DRIVER], job[_ARGS], first if own else end - 1, frame)
+            done += 1
 
 
 @inline
 def _share(pool: int, thread: int) -> int:
-    """Run this thread's chunks and then others', and return how many. It joins only a job that gives it a chunk."""
-    chunk, done = _claim(_slot(pool, thread), True), 0
-    if chunk < 0 and thread:
-        return 0
-    job = words(pool)
-    frame, threads, turn = job[_SCRATCH] + thread * job[_SCRATCH_BYTES], job[_THREADS], 0
-    words(frame)[STAGED] = -1
-    while turn < threads:
-        if chunk < 0:
-            turn += 1
-        else:
-            call(job[_DRIVER], job[_ARGS], chunk, frame)
-            done += 1
-        chunk = _claim(_slot(pool, thread + turn - (threads if thread + turn >= threads else 0)), turn == 0)
+    """Run this thread's chunks and then others', and return how many. A worker steals only from a job that gave it one."""
+    done = _drain(_slot(pool, thread), thread, True)
+    if done or not thread:
+        threads = words(_slot(pool, thread))[_THREADS]
+        for turn in range(thread + 1, thread + threads):
+            done += _drain(_slot(pool, turn - threads if turn >= threads else turn), thread, False)
     return done
 
 
@@ -82,6 +83,25 @@ def work(pool: int, thread: int, _unused: int) -> int:
             fetch_add(pool + 8 * DONE, done)
         spins = 0 if done else _spin(spins)
     return 0
+
+
+@inline
+def _run_shared(plan: Plan, step: Step, threads: int) -> None:
+    pool, began = plan.pool, clock()
+    for thread in range(threads - 1, -1, -1):
+        job = words(_slot(pool, thread))
+        job[_DRIVER], job[_ARGS], job[_THREADS] = step.driver, step.args, threads
+        job[_SCRATCH], job[_SCRATCH_BYTES] = plan.scratch, plan.scratch_bytes
+        first, end = -(-thread * step.chunks // threads), -(-(thread + 1) * step.chunks // threads)
+        release(_slot(pool, thread), first * _NEXT + end)
+    own = _share(pool, 0)
+    words(pool)[AWAITED] += step.chunks - own
+    spins, finished = 0, clock()
+    while acquire(pool + 8 * DONE) < words(pool)[AWAITED]:
+        spins = _spin(spins)
+        # After twice the time of a chunk, its worker has probably lost its core. An idle one lets the system move it.
+        if spins > _SPINS_BEFORE_NAP and (clock() - finished) * own > 2 * (finished - began):
+            nap()
 
 
 def run(address: int, index: int, threads: int) -> int:
@@ -115,16 +135,7 @@ def run(address: int, index: int, threads: int) -> int:
             for chunk in range(step.chunks):
                 call(step.driver, step.args, chunk, plan.scratch)
         else:
-            job = words(pool)
-            job[_DRIVER], job[_ARGS], job[_THREADS] = step.driver, step.args, sharers
-            job[_SCRATCH], job[_SCRATCH_BYTES] = plan.scratch, plan.scratch_bytes
-            release(pool + 8 * DONE, 0)
-            for thread in range(sharers):
-                first, end = thread * step.chunks // sharers, (thread + 1) * step.chunks // sharers
-                release(_slot(pool, thread), first * _NEXT + end)
-            others, spins = step.chunks - _share(pool, 0), 0
-            while acquire(pool + 8 * DONE) < others:
-                spins = _spin(spins)
+            _run_shared(plan, step, sharers)
         if plan.ticks:
             words(counter)[0] += clock() - began
     if threads > 1:
