@@ -23,7 +23,7 @@ def scale_wide(value: Expr, multiplier: Expr, shift: Expr, double_round: bool) -
 
 
 def _most(x: Numbers | float) -> int:
-    return int(x.max() if isinstance(x, np.ndarray) else x)
+    return int(x.item(x.argmax()) if isinstance(x, np.ndarray) else x)
 
 
 def _where(condition: Any, then: Numbers, otherwise: Numbers) -> Any:
@@ -86,6 +86,8 @@ def _finish(product: Expr, sign: Expr, up: Any, down: Any, right: Any, offset: i
 def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """Cancel the multiplier's trailing zeros, and multiply in 32 bits if the product then fits."""
     wide = m << left
+    if isinstance(m, np.ndarray) and core.magnitude > 1 << 16:
+        return None  # hardly any multipliers of whole channels have so many zeros
     zeros = _where(wide == 0, s, _smaller(_bit_length(wide & -wide) - 1, s))
     factor, half = wide >> zeros, 1 << (s - 1)
     if max(core.magnitude, 1) * _most(factor) > _MOST:

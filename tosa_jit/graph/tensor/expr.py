@@ -44,21 +44,18 @@ class Deferred(Buffer):
 class Expr:
     """`op` is a primitive or one of `bodies.Chain`'s; "load" and "take" have a view as their detail."""
 
-    __slots__ = ("args", "checked", "deferred", "detail", "high", "lane", "low", "op", "weight")
+    __slots__ = ("args", "checked", "deferred", "detail", "high", "is_constant", "lane", "low", "op", "weight")
 
     def __init__(self, op: str, lane: str, args: tuple["Expr", ...], detail: Any = None, span: Range | None = None):
         self.op, self.lane, self.args, self.detail = op, lane, args, detail
         self.low, self.high = span or LIMITS.get(lane, (0, 1))
         self.checked, self.deferred = op == "check", False
+        self.is_constant = op in ("param", "literal")
         self.weight = 1  # at least the number of nodes
         for arg in args:
             self.checked |= arg.checked
             self.deferred |= arg.deferred
             self.weight += arg.weight
-
-    @property
-    def is_constant(self) -> bool:
-        return self.op in ("param", "literal")
 
     @property
     def magnitude(self) -> int:
@@ -243,8 +240,16 @@ def param(value: Any, lane: str) -> Expr:
     if not isinstance(value, np.ndarray):
         return _number("param", value, lane)
     array = value.astype(NUMPY[lane])
-    same = array.size == 1 or (lane[0] == "i" and (array == array.flat[0]).all())
-    return _number("param", array.flat[0], lane) if same else load(constant(array, lane))
+    if lane[0] == "f":
+        return load(constant(array, lane))
+    span = _span(array)
+    return (
+        _number("param", span[0], lane) if span[0] == span[1] else Expr("load", lane, (), constant(array, lane), span)
+    )
+
+
+def _span(array: Array) -> Range:
+    return int(array.item(array.argmin())), int(array.item(array.argmax()))  # twice as quick as min and max
 
 
 def load(view: View) -> Expr:
@@ -253,7 +258,7 @@ def load(view: View) -> Expr:
         if not any(view.strides) and (value := data.flat[0].item()) == value:  # a NaN keeps its bits in memory
             return _number("param", value, view.lane)
         if view.lane[0] == "i" and view.size <= _SCANNED and view.itemsize > 1:
-            span = int(data.min()), int(data.max())
+            span = _span(data)
     expr = Expr("load", view.lane, (), view, span)
     expr.deferred = isinstance(buffer, Deferred)
     return expr

@@ -1,5 +1,6 @@
 """Buffers, whose addresses are decided later, and strided views of them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -68,16 +69,8 @@ class View(NamedTuple):
         """The same elements in the same order, if strides can express that."""
         if shape == self.shape:
             return self
-        sizes, (steps,) = collapse(self.shape, [self.strides])
-        strides, remaining, step = [], 1, 0
-        for size in reversed(shape):
-            if size > 1 and remaining == 1:
-                remaining, step = sizes.pop(), steps.pop()
-            if remaining % size:
-                return None
-            strides.append(step if size > 1 else 0)
-            remaining, step = remaining // size, step * size
-        return self.moved(shape, tuple(strides[::-1]))
+        strides = _reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else View(self.buffer, self.lane, shape, strides, self.offset)
 
     def reshape(self, *shape: int) -> "View":
         """Reshape where that is sure to work: a dense view, or axes that are only split."""
@@ -93,6 +86,21 @@ class View(NamedTuple):
         return np.ndarray(self.shape, NUMPY[self.lane], data, self.offset, self.strides)
 
 
+@functools.lru_cache(4096)
+def _reshaped_strides(old: Shape, old_strides: Shape, new: Shape) -> Shape | None:
+    sizes, (steps,) = collapse(old, [old_strides])
+    strides, remaining, step = [], 1, 0
+    for size in reversed(new):
+        if size > 1 and remaining == 1:
+            remaining, step = sizes.pop(), steps.pop()
+        if remaining % size:
+            return None
+        strides.append(step if size > 1 else 0)
+        remaining, step = remaining // size, step * size
+    return tuple(strides[::-1])
+
+
+@functools.lru_cache(4096)
 def dense_strides(shape: Shape, itemsize: int) -> Shape:
     strides = []
     for size in reversed(shape):
@@ -115,7 +123,9 @@ def allocate(lane: str, shape: Shape, order: Sequence[int] = ()) -> View:
 
 def constant(array: Array, lane: str) -> View:
     """A view of an array's own memory, read as `lane`. A splat stays one element."""
-    if array.size > 1 and not any(step for step, size in zip(array.strides, array.shape, strict=True) if size > 1):
+    if not array.flags.c_contiguous and not any(
+        step for step, size in zip(array.strides, array.shape, strict=True) if size > 1
+    ):
         return constant(np.asarray(array.flat[0]), lane).expand(array.shape)
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     return dense(Buffer(data.size, data), lane, array.shape)
