@@ -120,9 +120,11 @@ def _fourier(node: Node, data: Sequence[Array], compile: Compile) -> list[Array]
     else:
         outputs = [total((images[0], table)) for table in (cos, sin)]
     executor, steps = compile(b.build(outputs)), np.arange(width)[None]
-    runs = [
-        list(executor.run([*data, *tables, (steps * column % width).astype(np.int32)]).values())
-        for column in range(width if turned else kept)
-    ]
-    parts = (np.concatenate(part, axis=2) for part in zip(*runs, strict=True))
+    # Under a global bound all inputs are equal, and so are the columns that meet the same set of weights.
+    wanted = [x if node.attrs["local_bound"] else math.gcd(x, width) for x in range(width if turned else kept)]
+    runs = {
+        column: list(executor.run([*data, *tables, (steps * column % width).astype(np.int32)]).values())
+        for column in set(wanted)
+    }
+    parts = (np.concatenate(part, axis=2) for part in zip(*(runs[column] for column in wanted), strict=True))
     return [(part.swapaxes(1, 2) if turned else part)[..., :kept] for part in parts]
