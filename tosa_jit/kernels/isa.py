@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from tosa_jit.errors import InputError
 
