@@ -18,7 +18,7 @@ _SPECTRUM_BYTES = 192 << 10  # of a block's input, and again of its output, to s
 _LEAST_CHANNELS = 8
 
 
-def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: int, direct_rate: int) -> int:
+def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: float, direct_rate: float) -> int:
     """Return the size of tile that takes the least time, or 0 if the direct sum is about as fast.
 
     The rates are multiplications a cycle.
