@@ -56,3 +56,25 @@ def test_winograd_is_exact_at_the_extremes_of_int8(channels, weight_zp):
     weights[0], weights[1], net.inputs[0][0, :8] = -128, 127, 127
     net.inputs[0][0, 8:] = np.where(np.indices((8, 16, channels)).sum(0) % 2, 127, -128)
     assert_right(net.case(net.b.conv2d(x, weights, bias, np.int8([-128]), np.int8([weight_zp]), pad=(1, 1, 1, 1))))
+
+
+@pytest.mark.parametrize("seed", range(8 * (FACTOR or 1)))
+@pytest.mark.parametrize("quantized", [True, False], ids=["int8", "fp32"])
+def test_windows_over_few_channels(quantized, seed):
+    choices = Seeded("few", seed)
+    net, kernel = Net(choices, quantized), (choices.integer(1, 5), choices.integer(2, 5))
+    x = net.input(choices.integer(1, 2), choices.integer(6, 12), choices.integer(24, 50), choices.integer(1, 7))
+    sums = net.convolve(x, 0, kernel, 1, choices.pick([1, 2]), depthwise=True)
+    window = {"kernel": kernel, "stride": (1, 1), "pad": (kernel[0] - 1, 0, 1, 1)}
+    pools = net.b.max_pool2d(x, **window), net.b.avg_pool2d(x, net.zero_point(), net.zero_point(), **window)
+    assert assert_right(net.case(sums, net.activate(sums), *pools)) is not None
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 37), (37, 1), (1, 1)])
+@pytest.mark.parametrize("transposed", [True, False])
+def test_a_product_with_a_vector_reads_the_matrix_in_place(rows, columns, transposed):
+    net = Net(Seeded("vector"), quantized=False)
+    a, b = net.input(3, rows, 70), net.input(*((3, columns, 70) if transposed else (3, 70, columns)))
+    case = net.case(net.b.matmul(a, net.b.transpose(b, perms=(0, 2, 1)) if transposed else b))
+    assert assert_right(case) is not None
+    assert kernels_of(case) == ["reduce"]

@@ -115,12 +115,27 @@ def _convolution(c: Context, node: Node) -> Expr:
     return dense.finish(dense.sums(x, slides, w))
 
 
+def _vector_product(total: Sum, a: View, b: View) -> Expr:
+    """A product that uses each element of a matrix once, and so is not worth packing: multiply and reduce in place.
+
+    The operands have depth as their last axis. The graph, not the layout that fusion left, chooses the order of terms.
+    """
+    b = b.reshape(b.shape[0], 1, *b.shape[1:])
+    order = (0, 1, 2, 3) if b.shape[2] == 1 or total.w in total.c.transposed else (0, 1, 3, 2)
+    terms = total.centred(load(a.permute(order)), total.x, total.input_zp, total.lane)
+    terms *= total.weights(b.permute(order), total.lane)
+    shape = tuple([max(a.shape[axis], b.shape[axis]) for axis in order])
+    return load(maps.reduce(total.c.program, terms, shape, order.index(3), "add").reshape(*total.output.shape))
+
+
 @lowers("MATMUL", role=Role.TILE)
 def _matmul(c: Context, node: Node) -> Expr:
     a, b = image(c, node.inputs[0]), c.view(node.inputs[1])
     batch, depth, columns = b.shape
     w = b.permute((0, 2, 1)).reshape(batch, columns, 1, 1, 1, depth)
     dense, slides = _Dense(c, node, depth), (Slide(1), Slide(1), Slide(a.shape[3]))
+    if dense.is_float and (columns == 1 or (a.shape[3] == 1 and not b.buffer.setup)):
+        return dense.finish(_vector_product(dense, a.reshape(a.shape[0], a.shape[3], 1, depth), b.permute((0, 2, 1))))
     if dense.lane != "i64" or b.lane != "i16":
         return dense.finish(dense.sums(a, slides, w))
     upper = copy.copy(dense)  # i32 lanes cannot add up products of two int16, so B goes a byte at a time

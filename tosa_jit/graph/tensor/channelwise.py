@@ -11,12 +11,14 @@ from tosa_jit.graph.tensor.expr import Expr, load
 from tosa_jit.graph.tensor.products import per_channel
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate
-from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets
+from tosa_jit.graph.tensor.windows import Slide, Source, WindowStep, offsets
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Depthwise
 
 _SUMS_BYTES = 24 << 10
 _LONGEST_RUN = 7
+_FEW_CHANNELS = 8
+_MOST_TAPS = 256  # whose weights are repeated along a row
 _LONGEST_PITCH = 1 << 16  # bytes between pixels, up to which a row of padding is small
 
 
@@ -77,9 +79,43 @@ def _pack(program: Program, weights: Expr, shape: Shape, tile: Depthwise) -> Vie
         return words
 
 
+def _slide_whole_rows(program: Program, source: Source, sweep: Sweep, target: View, expr: Expr, sums: Buffer) -> None:
+    """With too few channels to fill a vector, take each padded row as the channels of one pixel."""
+    (_, high, wide), view, channels = source.slides, source.view, target.shape[4]
+    inside = padded = allocate(
+        source.lane, (*view.shape[:2], high.span(high.outputs), wide.span(wide.outputs), channels)
+    )
+    maps.fill(program, padded, source.fill)
+    for axis, pad in ((2, high.pad), (3, wide.pad)):
+        count = min(view.shape[axis] + pad, padded.shape[axis]) - max(pad, 0)
+        view, inside = view.cut(axis, max(-pad, 0), count), inside.cut(axis, max(pad, 0), count)
+    if min(inside.shape) > 0:
+        maps.write(program, inside, source.convert(load(view)) if source.convert else load(view))
+
+    def repeated(values: Expr, *taps: int) -> Expr:
+        if values.is_constant:
+            return values
+        moved = values.map_views(lambda v: v.expand((1, 1, *taps, channels)).reshape(*taps, 1, channels))
+        with program.once(values.is_fixed):
+            return load(maps.copy(program, moved, (*taps, wide.outputs, channels)).reshape(*taps, row))
+
+    row, size = wide.outputs * channels, padded.itemsize
+    rows = padded.moved((*padded.shape[:3], wide.span(1), row), (*padded.strides[:3], channels * size, size))
+    slides = Slide(1), high._replace(pad=0), Slide(1, wide.taps, 1, wide.dilation)
+    results, raw = (allocate(sweep.initial.lane, (*target.shape[:3], 1, row)) for _ in range(2))
+    weights = sweep.weights and repeated(sweep.weights, high.taps, wide.taps)
+    sweep = Sweep(sweep.combine, repeated(sweep.initial, 1, 1), weights)
+    slide(program, Source(rows, slides, source.lane), sweep, results, load(raw), raw.buffer)
+    maps.write(program, target, expr.map_views(lambda v: results.reshape(*target.shape) if v.buffer is sums else v))
+
+
 def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Expr, sums: Buffer) -> None:
     """Add the steps that write `expr` to `target`, where `sums` stands for the results of the sweep."""
     (_, high, wide), (_, _, height, width, channels) = source.slides, source.view.shape
+    is_compact = high.span(high.outputs) * wide.span(wide.outputs) <= 4 * height * width and source.taps <= _MOST_TAPS
+    if channels < _FEW_CHANNELS <= wide.outputs // 2 and wide.stride == 1 and is_compact:
+        _slide_whole_rows(program, source, sweep, target, expr, sums)
+        return
     lane, size = sweep.initial.lane, abi.ITEMSIZE[sweep.initial.lane]
     per_register = program.isa.vector_bytes // size
     cycles = target.size * (source.taps + 1) / per_register
