@@ -56,6 +56,7 @@ class Context:
         self._exprs: dict[Value, Expr] = {}
         self._names: dict[Value, tuple[str, ...]] = {}  # the operators in each expression that has not been stored
         self._node = Node("", [], [])
+        self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
 
     def numpy(self, value: Value) -> np.dtype[Any]:
         return np.dtype(np.float64) if self.precise and value.dtype.is_float else value.dtype.numpy
@@ -177,7 +178,10 @@ class Context:
             self._node = node
             names = [name for value in node.inputs for name in self._names.get(value, ())]
             self.program.sources = sources = tuple(dict.fromkeys([*names[-64:], str(node)]))
-            results = LOWERINGS[node.op][0](self, node)
+            function, role = LOWERINGS[node.op]
+            if node.op == "TRANSPOSE" or (role in (Role.MOVE, Role.LANEWISE) and node.inputs[0] in self.transposed):
+                self.transposed.add(node.outputs[0])
+            results = function(self, node)
             for value, expr in zip(node.outputs, [results] if isinstance(results, Expr) else results, strict=True):
                 self._exprs[value] = expr
                 if expr.op != "load" or expr.deferred:

@@ -60,7 +60,9 @@ def _argmax(c: Context, node: Node) -> Expr:
         return ((best & 0xFFFF) ^ 0xFFFF).assume(0, count - 1).to(c.lane(output))
     x = c.decode(load(c.view(source)), source.dtype)
     best = load(maps.reduce(c.program, x, shape, axis, extreme("max", node, x.lane)))
-    found = x.equals(best) | ~(x.equals(x) | best.equals(best)) if source.dtype.is_float else x.equals(best)
+    found = x.equals(best)
+    if source.dtype.is_float:  # the first NaN wins; or, where they are ignored, wins only if there is nothing else
+        found |= ~x.equals(x) if node.attrs["nan_mode"] == "PROPAGATE" else ~best.equals(best)
     index = found.select(along(np.arange(count), shape, axis, "i32"), param(count - 1, "i32"))
     first = maps.reduce(c.program, index, shape, axis, "min")
     first.buffer.limits = 0, count - 1
