@@ -4,15 +4,13 @@ import argparse
 import itertools
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tosa_jit import api
 from tosa_jit.cli import SUCCESS, printable
 from tosa_jit.cli.arguments import add_json, add_model, add_threads
-from tosa_jit.cli.inputs import gather_inputs
-from tosa_jit.formats.files import write_files
-from tosa_jit.formats.graph_files import naming
-from tosa_jit.graph.profile import Timing, peak, profile
+
+if TYPE_CHECKING:
+    from tosa_jit.graph.profile import Timing
 
 _NAMED = 3  # operators on each line
 
@@ -28,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from tosa_jit import api
+    from tosa_jit.cli.inputs import gather_inputs
+    from tosa_jit.formats.files import write_files
+    from tosa_jit.formats.graph_files import naming
+    from tosa_jit.graph.profile import peak, profile
+
     graph = api.load(args.model, entry=args.entry)
     inputs, _ = gather_inputs(graph, args.inputs, args.seed)
     with naming(graph.source):
@@ -59,7 +63,7 @@ def main(args: argparse.Namespace) -> int:
     return SUCCESS
 
 
-def _describe(timing: Timing, peaks: dict[str, float]) -> dict[str, Any]:
+def _describe(timing: "Timing", peaks: dict[str, float]) -> dict[str, Any]:
     note, seconds = timing.note, timing.seconds
     return {
         "kernel": note.kind,

@@ -39,7 +39,7 @@ def emit(body: Body, tile: Depthwise) -> None:
     def operand(values: Sequence[Vec]) -> Vec:
         if tile.combine != "dot":
             return values[0].to(tile.sum)
-        rows = body.join([*values, *values * 3][:4])  # the weights of the spare bytes are zero
+        rows = body.join([values[k % len(values)] for k in range(4)])  # the weights of the spare bytes are zero
         word = rows.shuffle([row * tile.lanes + lane for lane in range(tile.lanes) for row in range(4)])
         return (word ^ -128 if body.isa.byte_dot == "unsigned" else word).view("i32")
 
