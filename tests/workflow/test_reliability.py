@@ -242,5 +242,4 @@ def test_help_imports_neither_numpy_nor_numba():
         statuses = [main(["--help"]), reference_model.main(["--help"]), *(main([x, "--help"]) for x in sys.argv[1:])]
         assert not any(statuses) and not {"numpy", "numba", "llvmlite"} & set(sys.modules)
     """
-    commands = COMMANDS.keys() - {"profile"}
-    assert finish(start_python(code, *commands)).count("usage: ") == len(commands) + 2
+    assert finish(start_python(code, *COMMANDS)).count("usage: ") == len(COMMANDS) + 2
