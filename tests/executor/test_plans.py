@@ -137,12 +137,22 @@ def test_a_crowd_of_live_buffers_is_placed_apart():
 def test_profile_names_the_operators_of_each_step(tmp_path, capsys):
     b, x = start()
     tosa_jit.save(
-        b.build(b.reduce_max(b.tanh(b.conv2d(x, WEIGHTS, BIAS, name="c"), name="t"), axis=1)), tmp_path / "m.tosa"
+        b.build(
+            b.max_pool2d(
+                b.tanh(b.conv2d(x, WEIGHTS, BIAS, name="c"), name="t"),
+                kernel=(2, 2),
+                stride=(1, 1),
+                pad=(0,) * 4,
+                name="p",
+            )
+        ),
+        tmp_path / "m.tosa",
     )
     command = ["profile", str(tmp_path / "m.tosa"), "--seconds", "0.01"]
     assert cli.main([*command, "--json", "--trace", str(tmp_path / "trace.json")]) == 0
     first, second = json.loads(capsys.readouterr().out)["steps"]
-    assert (first["kernel"], first["operators"], second["kernel"]) == ("gemm", ["CONV2D 'c'", "TANH 't'"], "reduce")
+    assert (first["kernel"], first["operators"]) == ("gemm", ["CONV2D 'c'", "TANH 't'"])
+    assert (second["kernel"], second["operators"]) == ("pool", ["MAX_POOL2D 'p'"])
     assert first["gmacs"] * first["us"] * 1e3 == pytest.approx(5 * 4 * 4 * 32)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [(event["ts"], event["dur"]) for event in events] == [(0, first["us"]), (first["us"], second["us"])]
