@@ -22,6 +22,7 @@ Custom: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequ
 _Lowering = TypeVar("_Lowering", bound=Lowering)
 
 LOWERINGS: dict[str, tuple[Lowering, Role]] = {}
+_MOST_NAMES = 64  # of operators, for one step of a profile
 _LONGEST_CHAIN = 200  # operations; longer ones gain nothing and compile slowly
 
 
@@ -82,10 +83,18 @@ class Context:
         if value.data is not None:
             with np.errstate(invalid="ignore"):
                 return constant(np.asarray(value.data, self.numpy(value)), self.lane(value))
+        if value not in self._names:  # then it is in memory already
+            return maps.realise(self.program, self._exprs[value], value.shape)
+        self.program.sources = self._names.pop(value)
         view = maps.realise(self.program, self._exprs[value], value.shape)
         self._exprs[value] = load(view)
-        self._names.pop(value, None)
+        self._name_steps()
         return view
+
+    def _name_steps(self) -> None:
+        """Credit the next steps to the current operator, and to those whose work is still folded into its operands."""
+        names = [name for value in self._node.inputs for name in self._names.get(value, ())]
+        self.program.sources = tuple(dict.fromkeys([*names[-_MOST_NAMES:], str(self._node)]))
 
     def dense(self, value: Value) -> View:
         view = self.view(value)
@@ -176,8 +185,7 @@ class Context:
         stored = stored_values(nodes, outputs, [LOWERINGS[node.op][1] for node in nodes])
         for node in nodes:
             self._node = node
-            names = [name for value in node.inputs for name in self._names.get(value, ())]
-            self.program.sources = sources = tuple(dict.fromkeys([*names[-64:], str(node)]))
+            self._name_steps()
             function, role = LOWERINGS[node.op]
             if node.op == "TRANSPOSE" or (role in (Role.MOVE, Role.LANEWISE) and node.inputs[0] in self.transposed):
                 self.transposed.add(node.outputs[0])
@@ -185,7 +193,7 @@ class Context:
             for value, expr in zip(node.outputs, [results] if isinstance(results, Expr) else results, strict=True):
                 self._exprs[value] = expr
                 if expr.op != "load" or expr.deferred:
-                    self._names[value] = sources
+                    self._names[value] = self.program.sources
                 if expr.weight > _LONGEST_CHAIN:
                     expr.weight = len(expr.nodes())
                 if value in stored or expr.weight > _LONGEST_CHAIN:
