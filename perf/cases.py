@@ -9,7 +9,9 @@ import numpy as np
 
 from perf.engines import Array
 from tosa_jit import Builder, DType, Graph
-from tosa_jit.ir import Version
+from tosa_jit.blocks import scale_shape, split
+from tosa_jit.datagen.values import as_elements
+from tosa_jit.dtypes import BLOCK
 from tosa_jit.spec import OPERATORS, Operator, Row
 
 Variants = dict[str, Callable[[], Any]]
@@ -20,6 +22,8 @@ _HUBS = (DType.INT8, DType.FP32)  # of the many pairs that CAST has, only those 
 @lru_cache(64)
 def _random(dtype: DType, shape: tuple[int, ...], positive: bool, below: int) -> Array:
     rng = np.random.default_rng(below)
+    if dtype.is_mx:
+        return as_elements(rng.uniform(*((0.5, 2) if dtype is DType.FP8UE8M0 else (-1, 1)), shape), dtype)
     if dtype.is_float:
         return (rng.uniform(0.97, 1.03, shape) if positive else rng.uniform(-1, 1, shape)).astype(dtype.numpy)
     low, high = max(dtype.limits[0], 1 if positive else -1000), min(dtype.limits[1], 1000)
@@ -32,16 +36,19 @@ class Case:
     def __init__(self, operator: Operator, row: Row, large: bool) -> None:
         self.operator, self.row, self.large, self.b = operator, row, large, Builder()
         self.image = (1, 128, 128, 64) if large else (1, 8, 8, 16)
+        self.unit = BLOCK if "scale_t" in row.types or any(x.is_block_scaled for x in row.types.values()) else 1
+        self.image = (*self.image[:3], max(self.image[3], self.unit))
         self.arrays: list[Array] = []
 
     def dtype(self, index: int = 0) -> DType:
-        return next(iter(self.operator.inputs[index].dtypes(self.row)), DType.FP32)
+        operands = [operand for operand in self.operator.inputs if not operand.scales]
+        return next(iter(operands[index].dtypes(self.row)), DType.FP32)
 
     def data(self, index: int, shape: tuple[int, ...], below: int = 0) -> Array:
         return np.roll(_random(self.dtype(index), shape, self.operator.name in _POSITIVE, below), len(self.arrays))
 
     def given(self, array: Array, dtype: DType) -> Any:
-        self.arrays.append(array)
+        self.arrays += split(array)
         return self.b.input(f"x{len(self.arrays)}", dtype, array.shape)
 
     def x(self, index: int = 0, shape: tuple[int, ...] = (), below: int = 0) -> Any:
@@ -50,7 +57,13 @@ class Case:
     def op(self, *operands: Any, **attrs: Any) -> Any:
         if self.operator.has_acc_type:
             attrs["acc_type"] = self.row.types["acc_t"]
-        return self.b.op(self.operator.name, *operands, dtype=self.row.types.get("out_t"), **attrs)
+        given = list(operands)
+        for index, operand in enumerate(self.operator.inputs):
+            if operand.scales and operand.dtypes(self.row):
+                scales = _random(DType.FP8UE8M0, scale_shape(given[index - 1].shape), True, 0)
+                is_constant = isinstance(given[index - 1], np.ndarray)
+                given.insert(index, scales if is_constant else self.given(scales, DType.FP8UE8M0))
+        return self.b.op(self.operator.name, *given, dtype=self.row.types.get("out_t"), **attrs)
 
     def unary(self) -> Variants:
         if self.operator.name == "TABLE":
@@ -82,7 +95,10 @@ class Case:
         }
 
     def convolution(self) -> Variants:
-        side, depth = (28, 128) if self.large else (8, 8)
+        side, depth = (28, 128) if self.large else (8, max(8, self.unit))
+        if self.operator.name == "CONV2D_BLOCK_SCALED":
+            lists = {"pad": [1] * 4, "stride": [1, 1], "dilation": [1, 1]}
+            return self._weighted((1, side, side, depth), (2 * depth, 3, 3, depth), **lists)
         if self.operator.name == "DEPTHWISE_CONV2D":
             return self._weighted(self.image, (3, 3, self.image[3], 1), pad=[1] * 4)
         if self.operator.name == "CONV3D":
@@ -94,11 +110,11 @@ class Case:
         return self._weighted((1, side, side, depth), (depth, 4, 4, depth), stride=(2, 2))
 
     def matmul(self) -> Variants:
-        side = 640 if self.large else 16
+        side = 640 if self.large else max(16, self.unit)
         return self._weighted((1, side, side), (1, side, side))
 
     def pool(self) -> Variants:
-        return {"": lambda: self.op(self.x(), kernel=(2, 2), stride=(2, 2))}
+        return {"": lambda: self.op(self.x(), kernel=(2, 2), stride=(2, 2), pad=(0,) * 4)}
 
     def fourier(self) -> Variants:
         shape = (16, 64, 64) if self.large else (1, 8, 8)
@@ -123,6 +139,9 @@ class Case:
     def indexed(self) -> Variants:
         shape = (1, self.image[1] * self.image[2], self.image[3])
         indices = np.random.default_rng(0).permutation(shape[1]).astype(np.int32)[None]
+        if self.operator.name.startswith("ROW_"):
+            starts = indices[:, ::4] // 2
+            return {"4 rows": lambda: self.op(self.x(0, shape), self.given(starts, DType.INT32), [4])}
         updates = self.operator.inputs[2:]
         return {
             "": lambda: self.op(
@@ -143,6 +162,21 @@ class Case:
         scale32, channels = self.dtype() is not DType.INT48, self.image[3]
         multipliers, shifts = (np.arange(channels) + 20_000) << 16 * scale32, [18 + 16 * scale32] * channels
         return {"": lambda: self.op(self.x(), multipliers, shifts, scale32=scale32, per_channel=True)}
+
+    def shape(self) -> Variants:
+        """These fold away, so what is timed is the ABS beside them."""
+
+        def build() -> Any:
+            x = self.given(_random(DType.FP32, self.image, False, 0), DType.FP32)
+            if self.operator.name == "DIM":
+                self.op(x, axis=0)
+            else:
+                self.op(
+                    *(self.b.const([1, 1], DType.SHAPE) if x.type is DType.SHAPE else 1 for x in self.operator.inputs)
+                )
+            return self.b.abs(x)
+
+        return {"folded": build}
 
     def _block(self, body: Callable[..., Any], *like: Any) -> Graph:
         b = Builder(parent=self.b)
@@ -174,13 +208,28 @@ class Case:
         return {"and read": build}
 
 
+def _is_timed(operator: Operator, row: Row) -> bool:
+    """Of the draft: the types of networks, int64 arithmetic, and fp4 and fp8 blocks in products and casts."""
+    types = {kind for column, kind in row.types.items() if column != "index_t"}
+    if row.types.get("index_t") is DType.INT64 or operator.name == "DIM":
+        return types == {DType.FP32} and operator.name == "DIM"
+    if any(kind.is_mx for kind in types):
+        others = types - {DType.FP32, DType.FP8UE8M0}
+        is_usual = len(others) == 1 and others.pop().unscaled in (DType.FP4E2M1, DType.FP8E4M3)
+        is_even = len({row.types[key] for key in ("in_t", "B_t", "weight_t") if key in row.types}) < 2
+        return is_usual and is_even and (not operator.stable or operator.name in ("CAST", "CONV2D"))
+    return types == {DType.INT64} if operator.stable else types <= {DType.INT8, DType.INT32, DType.FP32}
+
+
 def _rows(operator: Operator) -> dict[str, Row]:
-    """TOSA 1.0's type rows by label. One fp8 type stands for both, and the widest accumulator for all."""
+    """The type rows by label. One fp8 type stands for both, the widest accumulator for all, and a few for the draft."""
     found = {}
     for row in operator.rows:
+        if row not in operator.stable and not _is_timed(operator, row):
+            continue
         types = [kind for column, kind in row.types.items() if column not in ("acc_t", "index_t", "resize_t")]
         wanted = DType.FP8E5M2 not in types and (operator.name != "CAST" or any(hub in types for hub in _HUBS))
-        if wanted and row.since <= Version(1, 0, 99):
+        if wanted:
             found["-".join(map(str, dict.fromkeys(types))) or "fp32"] = row
     return found
 

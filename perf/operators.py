@@ -78,7 +78,7 @@ def _measures(row: Row, ours: dict[str, float | None]) -> dict[str, float | None
     narrow = row["peak"] is None and row["macs"] and op != "DEPTHWISE_CONV2D"
     yardsticks = {
         "of peak": ratio(row["macs"], row["peak"]),
-        "of fp32": ours.get(f"{op} fp32 {rest}") if narrow else None,
+        "of fp32": ours.get(f"{op.removesuffix('_BLOCK_SCALED')} fp32 {rest}") if narrow else None,
         "of copy": seconds.get("copy"),
         "vs numpy": seconds.get("numpy"),
         "vs reference": seconds.get("reference"),

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 
 def count_macs(graph: Graph) -> int:
-    return sum(info.count_macs(node) or 0 for node in graph.nodes if "CONV" in node.op or node.op == "MATMUL")
+    return sum(info.count_macs(node) or 0 for node in graph.nodes if "CONV" in node.op or "MATMUL" in node.op)
 
 
 def number(value: float | None, scale: float = 1, unit: str = "") -> str:

@@ -60,7 +60,9 @@ def test_every_operator_can_be_written_as_a_case(operator, tmp_path):
     case = operator_case(Seeded("case file"), operator, operator.rows[0], Style(max_elements=64)).materialised()
     node = next(node for node in case.graph.nodes if node.op == operator.name)
     arrays = oracle.trace(case.graph, case.inputs, custom=case.custom)
-    names = [x.name for x in operator.inputs if not x.variadic] + [f"item{i}" for i in range(len(node.inputs))]
+    names = [x.name for x in operator.inputs if not x.variadic and (not x.scales or x.dtypes(operator.rows[0]))] + [
+        f"item{i}" for i in range(len(node.inputs))
+    ]
 
     def described(value):
         dtype = "int64" if value.dtype is DType.SHAPE else value.dtype.name

@@ -24,7 +24,7 @@ from tosa_jit.datagen import (
 )
 from tosa_jit.oracle.numerics import narrow
 
-TYPES = [dtype for dtype in DType if dtype is not DType.FP64]
+TYPES = [dtype for dtype in DType if dtype is not DType.FP64 and not dtype.is_mx]
 FLOATS = [dtype for dtype in TYPES if dtype.is_float]
 SHAPE = (7, 41, 251)  # more than two chunks, and no whole number of blocks
 SAMPLES = {
@@ -33,6 +33,9 @@ SAMPLES = {
     "magnitudes": [Random(SHAPE, dtype, 3, "-max", "max", every_magnitude=True) for dtype in FLOATS],
     "special": [Special(SHAPE, dtype, 5, 1) for dtype in TYPES] + [Special(SHAPE, "fp16", 0, 0, 0, 3)],
     "full_range": [FullRange(SHAPE, dtype, 100) for dtype in TYPES if dtype.bits <= 16],
+    "mx": [
+        kind(SHAPE, x, 7) for x in DType if x.is_mx and not x.is_block_scaled for kind in (Random, Special, FullRange)
+    ],
     "fixed": [Fixed(SHAPE, "bf16", [1.3, -math.inf, -0.0]), Constant(SHAPE, "i48", "max"), Constant((), "bool", True)],
     "dot_product": [DotProduct(SHAPE, t, "MATMUL", 1, s, 41, t) for s in range(6) for t in ("fp32", "bf16", "fp16")],
 }
@@ -43,6 +46,7 @@ PINNED = {
     "magnitudes": "033d4c0e921a1fb3",
     "special": "575b1b7c80956553",
     "full_range": "24da96d11aeb0f32",
+    "mx": "954620f3d29452e5",
     "fixed": "b3ad9da1e44ed297",
     "dot_product": "354a90deec7323b7",
 }

@@ -9,7 +9,7 @@ import tosa_jit
 
 ROOT = Path(tosa_jit.__file__).parent
 LAYERS = ["cli", "reference_model", "strategies", "conformance", "api", "formats", "graph", "datagen", "kernels"]
-LAYERS += ["oracle", "spec", "cluster", "progress", "ir", "dtypes", "errors"]
+LAYERS += ["oracle", "spec", "cluster", "progress", "blocks", "ir", "dtypes", "errors"]
 FILES = [file for file in sorted(ROOT.rglob("*.py")) if file.parent != ROOT or not file.name.startswith("__")]
 
 

@@ -2,16 +2,17 @@
 
 import numpy as np
 import pytest
+from support.properties import draft_sample
 from support.shared import ZOO, needs_shared
 from support.verdicts import needs_arm, run_arm, write_test
 
 import tosa_jit
 from tosa_jit import Builder, DType, oracle
+from tosa_jit.blocks import parts
 from tosa_jit.conformance.accuracy import graph_references
 from tosa_jit.conformance.construct import Seeded, Style, operator_case
 from tosa_jit.formats.npy import read_npy
 from tosa_jit.spec import OPERATORS
-from tosa_jit.spec.features import V1_0
 
 # Arm's command cannot run CUSTOM without a plug-in, and keeps variables in files of its own.
 COMPARABLE = [op for op in OPERATORS.values() if op.family not in ("custom", "variable", "cond_if", "while_loop")]
@@ -20,8 +21,9 @@ COMPARABLE = [op for op in OPERATORS.values() if op.family not in ("custom", "va
 @needs_arm
 @pytest.mark.parametrize("operator", COMPARABLE, ids=lambda operator: operator.name)
 def test_precise_results_and_bounds_equal_arms(operator, tmp_path):
-    for row in (row for row in operator.rows if row.since == V1_0):
-        case = operator_case(Seeded("oracle", operator.name, str(row)), operator, row, Style()).materialised()
+    for row in (*operator.stable, *draft_sample(operator)):
+        style = Style(draft=row not in operator.stable)
+        case = operator_case(Seeded("oracle", operator.name, str(row)), operator, row, style).materialised()
         references = graph_references(case.graph, case.inputs).values()
         needs = {
             "profiles_supported": ["tosa-pro-fp"],
@@ -30,10 +32,11 @@ def test_precise_results_and_bounds_equal_arms(operator, tmp_path):
         folder = write_test(tmp_path / str(row), case.graph, case.inputs, version="1.2", test_requirements=needs)
         done = run_arm("tosa_reference_model", folder, "--precise_mode=1")
         assert done.returncode == 0, f"{case}\n{done.stderr}"
-        for index, ours in enumerate(references):
-            theirs, noise = read_npy(folder / f"out{index}.npy"), 0
+        stems = [f"out{k}{end}" for k, x in enumerate(case.graph.outputs) for end in ("", "_scale")[: len(parts(x))]]
+        for stem, ours in zip(stems, references, strict=True):
+            theirs, noise = read_npy(folder / f"{stem}.npy"), 0
             if ours.bound is not None:
-                bound = read_npy(folder / f"bounds_out{index}.npy")
+                bound = read_npy(folder / f"bounds_{stem}.npy")
                 if operator.name != "FFT2D":  # Arm takes a maximum for each input, the specification one for both
                     np.testing.assert_allclose(ours.bound, bound, rtol=1e-9, err_msg=repr(case))
                 if ours.rule["mode"] == "DOT_PRODUCT":  # the order of the sums differs

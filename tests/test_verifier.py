@@ -25,7 +25,9 @@ def single(op, *arrays, **attrs):
 
 
 @needs_arm
-@pytest.mark.parametrize("operator", [op for op in OPERATORS.values() if op.family != "custom"], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "operator", [op for op in OPERATORS.values() if op.family != "custom" and op.stable], ids=lambda op: op.name
+)
 def test_verdicts_equal_arms_just_inside_and_outside_the_bounds(operator, tmp_path):
     choices, verdicts = Seeded("verifier", operator.name), []
     for row in choices.shuffled([row for row in operator.rows if row.since == V1_0])[:3]:

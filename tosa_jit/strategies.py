@@ -19,7 +19,10 @@ from tosa_jit.conformance.construct.graphs import FIRST_TYPES
 from tosa_jit.conformance.construct.negative import error_if_rules, negative_case
 from tosa_jit.conformance.construct.steps import find_operators, rows_taking
 from tosa_jit.datagen.values import element_type
+from tosa_jit.dtypes import DType
 from tosa_jit.errors import InputError
+from tosa_jit.spec import Operator, Row
+from tosa_jit.spec.features import V1_0
 
 __all__ = ["Case", "differences", "graphs", "invalid_operators", "operators"]
 
@@ -49,6 +52,14 @@ def _style(max_elements: int, dynamic: bool, undefined: bool, long: bool = False
     return Style(max_elements=max_elements, long=long, oversize=True, dynamic=15 * dynamic, undefined=12 * undefined)
 
 
+def _with_rows(ops: Names, types: list[DType] | None, row: str | None, draft: bool) -> list[tuple[Operator, list[Row]]]:
+    return [
+        (operator, rows)
+        for operator in find_operators(ops)
+        if (rows := [each for each in rows_taking(operator, types, draft) if row in (None, str(each))])
+    ]
+
+
 def operators(
     ops: Names = None,
     *,
@@ -58,6 +69,7 @@ def operators(
     long: bool = False,
     dynamic: bool = False,
     undefined: bool = False,
+    draft: bool = False,
 ) -> st.SearchStrategy[Case]:
     """Graphs of one operator from `ops`, by default any.
 
@@ -67,15 +79,12 @@ def operators(
     long          one dimension is near 65,537
     dynamic       compile-time constants sometimes arrive as inputs, as EXT-DYNAMIC allows
     undefined     the data sometimes breaks a REQUIRE, so that `differences` raises
+    draft         also what the 1.1 draft adds. Asking for nothing that TOSA 1.0 has implies it.
     """
     style = _style(max_elements, dynamic, undefined, long)
     types = None if dtypes is None else list(map(element_type, dtypes))
-    style = replace(style, dtypes=tuple(types) if types else None)
-    found = [
-        (operator, rows)
-        for operator in find_operators(ops)
-        if (rows := [each for each in rows_taking(operator, types) if row in (None, str(each))])
-    ]
+    style = replace(style, dtypes=tuple(types) if types else None, draft=draft)
+    found = _with_rows(ops, types, row, draft) or _with_rows(ops, types, row, draft=True)
     if not found:
         raise InputError("none of these operators has a type row that fits dtypes and row")
 
@@ -94,6 +103,7 @@ def graphs(
     max_elements: int = 1024,
     dynamic: bool = False,
     undefined: bool = False,
+    draft: bool = False,
 ) -> st.SearchStrategy[Case]:
     """Graphs of up to `max_motifs` short runs of operators from `ops`, whose first input has one of `dtypes`.
 
@@ -104,18 +114,19 @@ def graphs(
     names = {operator.name for operator in find_operators(ops)}
     if type(max_motifs) is not int or max_motifs < 1 or not types:
         raise InputError(f"max_motifs must be positive and dtypes not empty, but they are {max_motifs!r} and {types}")
-    return _built(lambda c: graph_case(c, style, max_motifs, names, types))
+    return _built(lambda c: graph_case(c, replace(style, draft=draft), max_motifs, names, types))
 
 
-def invalid_operators(ops: Names = None) -> st.SearchStrategy[tuple[Case, str]]:
+def invalid_operators(ops: Names = None, *, draft: bool = False) -> st.SearchStrategy[tuple[Case, str]]:
     """Graphs of one operator that must be refused, each with the name of the first ERROR_IF rule that it breaks."""
-    found = [(operator, rule) for operator in find_operators(ops) for rule in error_if_rules(operator)]
+    chosen = _with_rows(ops, None, None, draft) or _with_rows(ops, None, None, draft=True)
+    found = [(op, rows, rule) for op, rows in chosen for rule in error_if_rules(op, draft=rows[-1].since > V1_0)]
     if not found:
         raise InputError("none of these operators has an ERROR_IF rule")
 
     def build(c: Choices) -> tuple[Case, str]:
-        operator, rule = c.pick(found)
-        case = negative_case(c.fork(), operator, rule, operator.rows, Style(max_elements=64))
+        operator, rows, rule = c.pick(found)
+        case = negative_case(c.fork(), operator, rule, rows, Style(max_elements=64))
         assert case, f"{operator.name} cannot be made to break {rule}"
         return case.materialised(), rule
 

@@ -9,12 +9,14 @@ from support.verdicts import ARM_BIN, needs_arm, run_arm, write_test
 
 import tosa_jit
 from tosa_jit import Builder, DType, FormatError, InvalidGraphError, LimitError, TosaError
+from tosa_jit.blocks import join
 from tosa_jit.formats import flatbuffer_writer, schema
 from tosa_jit.formats.limits import MAX_NESTING
 from tosa_jit.formats.to_document import from_graph
+from tosa_jit.graph.validate.version import lowest_version
 from tosa_jit.ir import Version
 
-STORED = [dtype for dtype in DType if dtype not in (DType.FP64, DType.SHAPE, DType.INT64)]
+STORED = [dtype for dtype in DType if dtype not in (DType.FP64, DType.SHAPE)]
 
 
 def encoded(document):
@@ -40,7 +42,10 @@ def test_the_schema_table_agrees_with_arms_schema():
     for table, fields in schema.TABLES.items():
         theirs = [pair for pair in re.findall(r"(\w+)\s*:\s*([\w\[\]]+)", bodies[table]) if pair[0] != "force_align"]
         ours = [(name, kind) for name, kind in fields.items() if name != "attribute_type"]
-        ours = [(name, {"uint64": "ulong", "union": "Attribute"}.get(kind, kind)) for name, kind in ours]
+        ours = [
+            (name, {"uint64": "ulong" if name != "features" else kind, "union": "Attribute"}.get(kind, kind))
+            for name, kind in ours
+        ]
         assert theirs[: len(ours)] == ours
         assert {name for name, _ in theirs[len(ours) :]} <= schema.UNREAD_FIELDS
     bodies["AttributeType"] = "NONE," + bodies["Attribute"]
@@ -53,8 +58,11 @@ def test_the_schema_table_agrees_with_arms_schema():
 @pytest.mark.parametrize("dtype", STORED, ids=str)
 def test_constants_keep_every_bit(dtype, count, suffix, tmp_path):
     rng = np.random.default_rng(count)
-    if dtype.is_float:
-        data = rng.integers(0, 256, count * dtype.numpy.itemsize, np.uint8).view(dtype.numpy)
+    if dtype.is_block_scaled:
+        values = rng.integers(0, 1 << dtype.bits, (count, 32), np.uint8).view(dtype.unscaled.numpy)
+        data = join(values, rng.integers(0, 256, (count, 1), np.uint8).view(DType.FP8UE8M0.numpy), dtype)
+    elif dtype.is_float:
+        data = rng.integers(0, 1 << min(dtype.bits, 8), count * dtype.numpy.itemsize, np.uint8).view(dtype.numpy)
     else:
         data = np.resize([*dtype.limits, *rng.integers(*dtype.limits, count, endpoint=True)], count)
     graph = constant(data, dtype)
@@ -131,20 +139,23 @@ def test_other_versions_are_refused_by_name(version, suffix, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_draft_stamp_is_kept(suffix, tmp_path):
+def test_the_lowest_version_is_written(suffix, tmp_path):
     graph = adder()
     graph.version = Version(1, 1, 0, True)
-    assert reloaded(graph, tmp_path / f"g{suffix}").version == graph.version
+    assert reloaded(graph, tmp_path / f"g{suffix}").version == Version(1, 0)
+    graph = constant([1], DType.INT64)
+    graph.version = Version(1, 0)
+    assert reloaded(graph, tmp_path / f"g{suffix}").version == Version(1, 1, 0, True)
 
 
 @pytest.mark.parametrize(
     ("edit", "error", "message"),
     [
-        (lambda block: block["operators"][1].update(op="ARGMIN"), FormatError, "ARGMIN 'y' is an operator of the"),
         (lambda block: block["operators"][1].update(op=999), FormatError, "999 'y' is no TOSA operator"),
         (lambda block: block["operators"][1].update(op="CONCAT"), InvalidGraphError, "needs a ConcatAttribute"),
         (lambda block: block["operators"][1].update(inputs=["x", "y"]), InvalidGraphError, "on its own result"),
-        (lambda block: block["tensors"][0].update(type="FP4E2M1"), FormatError, "'x' has the type FP4E2M1"),
+        (lambda block: block["tensors"][0].update(type=19), FormatError, "'x' has the unknown element type 19; TOSA 1"),
+        (lambda block: block["tensors"][0].update(scale_type="FP16"), FormatError, "'x' has i32 values with FP16"),
         (lambda block: block["tensors"][1].update(data=bytes(11)), FormatError, "has 11 bytes of data, but .* 12"),
         (lambda block: block["tensors"][1].update(offset=1 << 40, size=12), FormatError, "truncated file"),
         (lambda block: block["tensors"].append(block["tensors"][0]), InvalidGraphError, "'x' is declared twice"),
@@ -266,6 +277,7 @@ def test_a_failed_save_changes_nothing(tmp_path):
 @pytest.mark.parametrize("folder", ZOO, ids=lambda folder: folder.name)
 def test_the_zoo_survives_mlir_and_flatbuffer(folder, tmp_path):
     graph = tosa_jit.load(folder / "model.tosa")
+    graph.version = lowest_version(graph)  # one model has int64 indices, yet states 1.0
     assert outline(reloaded(reloaded(graph, tmp_path / "m.mlir"), tmp_path / "m.tosa")) == outline(graph)
     if ARM_BIN:
         arm_tool("tosa-opt", tmp_path / "m.mlir", "-o", tmp_path / "opt.mlir")

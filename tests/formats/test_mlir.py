@@ -89,6 +89,15 @@ def test_a_constant_stored_out_of_line():
     assert "tf.versions = {producer = 1 : i32}" in reprinted(RESOURCE)
 
 
+def test_an_elided_constant_stops_only_running_and_saving(tmp_path):
+    graph = from_text(RESOURCE.replace('dense_resource<"w.0">', "dense_resource<__elided__>"))
+    assert tosa_jit.validate(graph) == []
+    for action in (results, *(lambda graph, x=x: tosa_jit.save(graph, tmp_path / f"m.{x}") for x in ("tosa", "mlir"))):
+        with pytest.raises(FormatError, match="does not hold the data of dense_resource<__elided__>"):
+            action(graph)
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_unused_variable_of_type_f64_is_named(tmp_path):
     path = tmp_path / "m.mlir"
     path.write_text("tosa.variable @spare = dense<1.0> : tensor<2xf64>\n" + unary("tosa.abs %x"))
@@ -183,7 +192,6 @@ def test_an_error_shows_line_column_and_caret():
     [
         (unary("math.sqrt %x"), "2:12: 'math.sqrt' is an operation of the math dialect"),
         (unary('"tfl.relu"(%x)'), "2:12: 'tfl.relu' is no TOSA operation"),
-        (unary("tosa.argmin %x axis(0)"), "'tosa.argmin' .* 1.1 draft"),
         (unary("tosa.abs %x").replace("(tensor<2", "(tensor<3"), "%x is tensor<2xf32>, but is used as tensor<3xf32>"),
         (unary("tosa.abs %x").replace("%y =", "%x ="), "%x is defined twice"),
         (unary("tosa.abs %x").replace("%y =", "%y:999999999 ="), "999999999 results are named"),
@@ -193,7 +201,6 @@ def test_an_error_shows_line_column_and_caret():
         (constant("dense<256>", "1xi8"), "256 does not fit 8 bits"),
         (constant("dense<1.5>", "1xi8"), "expected an integer"),
         (constant('dense<"0x010203">', "2xi16"), "3 bytes of data, but the type takes 4"),
-        (constant("dense_resource<__elided__>", "2xi8"), "does not hold the data of dense_resource<__elided__>"),
         ("// nothing", "no function"),
         ("module {" * 100_000, "nest deeper than the limit"),
         ("#a = " + "[" * 100_000, "nest deeper than the limit"),

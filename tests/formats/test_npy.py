@@ -7,7 +7,7 @@ from tosa_jit.formats.files import write_files
 from tosa_jit.formats.npy import read_npy, read_npz, write_arrays, write_npy
 
 
-@pytest.mark.parametrize("dtype", DType, ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if not dtype.is_mx], ids=str)
 @pytest.mark.parametrize("shape", [(), (2, 3)])
 def test_every_type_is_stored_as_arms_tools_store_it(dtype, shape, tmp_path):
     array, path = np.resize(np.arange(1, 7).astype(dtype.numpy), shape).T, tmp_path / "a.npy"
@@ -16,6 +16,16 @@ def test_every_type_is_stored_as_arms_tools_store_it(dtype, shape, tmp_path):
     assert np.load(path).dtype == stored
     found = read_npy(path, dtype)
     assert (found.dtype, found.tolist()) == (dtype.numpy, array.tolist())
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_mx and not dtype.is_block_scaled], ids=str)
+@pytest.mark.parametrize("shape", [(), (2, 3), (2, 64)])
+def test_mx_types_are_packed_in_whole_blocks(dtype, shape, tmp_path):
+    array, path = np.resize(np.arange(1, 16, dtype=np.uint8), shape).view(dtype.numpy), tmp_path / "a.npy"
+    write_npy(path, array)
+    assert np.load(path).shape == ((2, 8 * dtype.bits) if shape == (2, 64) else shape)
+    found = read_npy(path, dtype)
+    assert (found.dtype, found.shape, found.tobytes()) == (dtype.numpy, shape, array.tobytes())
 
 
 @pytest.mark.parametrize(

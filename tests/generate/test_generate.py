@@ -66,7 +66,7 @@ def on_oracle(job):
 
 def test_every_operator_gets_tests_that_the_oracle_passes(generate):
     report, tests = generate("--per-op", 4, "--lazy")
-    assert report["operators"] == {name.lower(): 4 for name in OPERATORS if name != "CUSTOM"}
+    assert report["operators"] == {name.lower(): 4 for name, op in OPERATORS.items() if name != "CUSTOM" and op.stable}
     assert report["negative"] > 40
     assert {name: failure for name, test in tests.items() if (failure := test.run(on_oracle))} == {}
     sizes = {name: sum(map(len, contents(test.desc_file.parent).values())) for name, test in tests.items()}

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from hypothesis import find, given, settings
-from support.properties import examples
+from support.properties import draft_sample, examples
 
 from tosa_jit import DType, InputError, TosaError, oracle, strategies
 from tosa_jit.conformance.construct import Seeded, Style, graph_case, operator_case
@@ -21,7 +21,7 @@ def expected(case):
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
 def test_every_row_gives_valid_and_defined_cases(operator):
-    for row in operator.rows:
+    for row in (*operator.stable, *draft_sample(operator)):
         for seed in range(4):
             style = Style(max_elements=256, oversize=True, dynamic=20)
             case = operator_case(Seeded(operator.name, str(row), seed), operator, row, style).materialised()
@@ -37,11 +37,13 @@ def test_undefined_cases_break_every_kind_of_rule_on_data():
             c, operator = Seeded(op, seed), OPERATORS[op]
             try:
                 expected(
-                    operator_case(c, operator, c.pick(operator.rows), Style(max_elements=64, undefined=100, dynamic=20))
+                    operator_case(
+                        c, operator, c.pick(operator.stable), Style(max_elements=64, undefined=100, dynamic=20)
+                    )
                 )
             except TosaError as error:
                 met[error.rule] += 1
-    assert set(met) >= set(REQUIRES) - {"table_size"} | {"input_zero_point", "output_zero_point"}
+    assert set(met) >= set(REQUIRES) - {"table_size", "shape_domain"} | {"input_zero_point", "output_zero_point"}
 
 
 def test_graphs_hold_what_fusion_looks_for():

@@ -10,7 +10,7 @@ from support.properties import FACTOR, assert_right, assert_same_bits, examples,
 import tosa_jit
 from tosa_jit import strategies
 from tosa_jit.conformance.construct import Seeded, Style, graph_case
-from tosa_jit.dtypes import DType
+from tosa_jit.dtypes import BLOCK_SCALED, DType
 from tosa_jit.ir import DYNAMIC
 from tosa_jit.kernels import isa
 
@@ -39,6 +39,15 @@ def test_any_graph(case):
 def test_seeded_graph(seed):
     """The instruction sets take turns, so that the time goes into more graphs."""
     case = graph_case(Seeded("graph", seed), Style(max_elements=1024, dynamic=10, undefined=10))
+    assert_graph_right(case, [isa.runnable()[seed % len(isa.runnable())]])
+
+
+@pytest.mark.parametrize("seed", range(16 * (FACTOR or 1)))
+def test_seeded_graph_of_the_draft(seed):
+    dtypes = [DType.INT64, DType.FP32, DType.BF16, DType.INT8, *list(BLOCK_SCALED.values())[seed % 6 :][:1]]
+    case = graph_case(
+        Seeded("draft", seed), Style(max_elements=1024, dynamic=10, undefined=10, draft=True), dtypes=dtypes
+    )
     assert_graph_right(case, [isa.runnable()[seed % len(isa.runnable())]])
 
 

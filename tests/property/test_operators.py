@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.properties import FACTOR, assert_right, examples, run
+from support.properties import FACTOR, assert_right, draft_sample, examples, run
 
 from tosa_jit import oracle, strategies
 from tosa_jit.conformance.construct import Seeded, Style, operator_case
@@ -13,25 +13,38 @@ from tosa_jit.errors import InvalidGraphError
 from tosa_jit.kernels import isa
 from tosa_jit.spec import OPERATORS
 
-ROWS = [(operator, row) for operator in OPERATORS.values() for row in operator.rows]
+ROWS = [(operator, row) for operator in OPERATORS.values() for row in (*operator.stable, *draft_sample(operator))]
+DRAFT = [name for name, operator in OPERATORS.items() if not operator.stable]
 COMPUTING = [name for name, operator in OPERATORS.items() if operator.family in FAMILIES]
 TILED = [name for name in OPERATORS if "CONV" in name or "POOL" in name or name in ("MATMUL", "RESCALE", "RESIZE")]
+TILED = [name for name in TILED if OPERATORS[name].stable]
 
 
 def seeded(operator, row, purpose, **style):
     """Hypothesis begins with the simplest cases, so where there is time for only one, it is drawn evenly."""
     for turn in range(FACTOR or 1):
         choices = Seeded(operator.name, str(row), purpose, turn)
-        yield operator_case(choices, operator, row or choices.pick(operator.rows), Style(**style)).materialised()
+        yield operator_case(
+            choices,
+            operator,
+            row or choices.pick(operator.rows if FACTOR else operator.stable or operator.rows),
+            Style(**style),
+        ).materialised()
 
 
 @pytest.mark.parametrize(("operator", "row"), ROWS, ids=[f"{operator.name}-{row}" for operator, row in ROWS])
 def test_every_type_row(operator, row):
-    for case in seeded(operator, row, "row", dynamic=15, oversize=True):
+    for case in seeded(operator, row, "row", dynamic=15, oversize=True, draft=row not in operator.stable):
         assert assert_right(case) is not None
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@examples(40)
+@given(strategies.operators(dynamic=True, undefined=True, draft=True, ops=DRAFT, max_elements=512))
+def test_any_arguments_and_data_in_the_draft(case):
+    assert_right(case, None if FACTOR else isa.runnable()[:1])
+
+
+@pytest.mark.parametrize("op", [name for name in OPERATORS if name not in DRAFT])
 @examples(6)
 @given(data=st.data())
 def test_any_arguments_and_data(op, data):
@@ -53,7 +66,7 @@ def test_a_dimension_near_65537(op):
 
 @pytest.mark.parametrize("op", TILED)
 def test_work_enough_for_several_threads(op):
-    for row in (OPERATORS[op].rows[0], *(row for row in OPERATORS[op].rows if str(row).startswith("fp32"))):
+    for row in (OPERATORS[op].rows[0], *(row for row in OPERATORS[op].stable if str(row).startswith("fp32"))):
         for case in seeded(OPERATORS[op], row, "threads", sizes=(9, 40) if op != "CONV3D" else (6, 14), ranks=(3,)):
             assert assert_right(case) is not None
 
@@ -69,7 +82,7 @@ def test_precise_mode_is_the_oracle_in_fp64(op):
 
 
 @examples(100)
-@given(strategies.invalid_operators())
+@given(strategies.invalid_operators(draft=True))
 def test_an_invalid_operator_never_reaches_the_kernels(drawn):
     case, rule = drawn
     with pytest.raises(InvalidGraphError) as raised:

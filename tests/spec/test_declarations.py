@@ -39,7 +39,7 @@ def test_each_rule_can_be_provoked_and_names_its_values(operator):
         case = negative_case(Seeded(rule), operator, rule, operator.rows, Style(max_elements=64))
         assert case is not None, rule
         problem = validate(case.graph, "none")[0]
-        assert str(problem).startswith(f"{operator.name} '")
+        assert str(problem).startswith(f"{operator.name} '" if operator.outputs else operator.name)
         assert rule in str(problem)
         assert "{" not in str(problem)
         if rule in error_if_rules(operator):

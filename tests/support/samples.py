@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 
 import tosa_jit
+from support.properties import draft_sample
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case, operator_case
 from tosa_jit.conformance.construct.steps import FAMILIES
@@ -34,7 +35,7 @@ def operators(every_row=False):
     """Each operator that computes, in one of its type rows or in all, by name."""
     for name, operator in OPERATORS.items():
         if operator.family in FAMILIES:
-            for row in operator.rows if every_row else [Seeded(name).pick(operator.rows)]:
+            for row in (*operator.stable, *draft_sample(operator)) if every_row else [Seeded(name).pick(operator.rows)]:
                 style = Style(max_elements=4096, ranks=(2, 3), sizes=(3, 70) if "CONV" not in name else (3, 12))
                 yield f"{name} {row}", operator_case(Seeded(name, str(row)), operator, row, style).materialised()
 

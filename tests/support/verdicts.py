@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tosa_jit
+from tosa_jit.blocks import split
 from tosa_jit.conformance.verifier import verify
 from tosa_jit.formats.npy import write_npy
 
@@ -29,7 +30,8 @@ def write_test(folder, graph, inputs, **extra):
     folder.mkdir(parents=True, exist_ok=True)
     tosa_jit.save(graph, folder / "test.tosa")
     for index, data in enumerate(inputs):
-        write_npy(folder / f"in{index}.npy", np.asarray(data))
+        for end, part in zip(("", "_scale"), split(data), strict=False):
+            write_npy(folder / f"in{index}{end}.npy", np.asarray(part))
     desc = {
         "tosa_file": "test.tosa",
         "ifm_name": [value.name for value in graph.inputs],

@@ -11,7 +11,7 @@ from tosa_jit.spec import OPERATORS
 
 WAYS = ("oracle", "alone", "fused", "folded", "dynamic")
 every_way = pytest.mark.parametrize("way", WAYS)
-_SELECTABLE = {row.types["in_out_t"] for row in OPERATORS["SELECT"].rows}
+_SELECTABLE = {row.types["in_out_t"] for row in OPERATORS["SELECT"].stable}
 
 
 class Tensor(NamedTuple):

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from tosa_jit import api
+    from tosa_jit.blocks import join_ports, ports
     from tosa_jit.cli.inputs import citing, gather_inputs
     from tosa_jit.cli.plot import check_plot, draw
     from tosa_jit.conformance.divergence import judge
@@ -42,14 +43,14 @@ def main(args: argparse.Namespace) -> int:
     named, origins = gather_inputs(graph, args.inputs, args.seed)
     with citing(graph, origins):
         check(graph)
-        given = in_order(named, graph.inputs)
+        given = in_order(named, ports(graph.inputs))
         graph = graph if is_static(graph) else specialise(graph, given)
         require_tensors(graph, precise=True)
         unsigned = read_as_unsigned(graph)
-        pairs = zip(given, graph.inputs, strict=True)
+        pairs = zip(given, ports(graph.inputs), strict=True)
         inputs = [conform(x, value, f"input '{value.name}'", unsigned=value in unsigned) for x, value in pairs]
     dumps = Dumps(args.against, graph)
-    verdicts = list(judge(graph, inputs, dumps.read))
+    verdicts = list(judge(graph, join_ports(inputs, graph.inputs), dumps.read))
     failed = [verdict for verdict in verdicts if verdict.failure]
     if args.plot:
         draw(verdicts, args.plot, args.model.name)

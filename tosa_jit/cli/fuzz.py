@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--time", type=at_least(1), metavar="SECONDS", help="start no case after this long")
     add("--max-failures", type=at_least(1), default=10, metavar="N", help="stop after this many (default: 10)")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--draft", action="store_true", help="also the operators and types of the TOSA 1.1 draft")
     add("--ops", metavar="A,B", help="only these operators")
     add("--profile", metavar="A,B", help="only what these profiles allow: pro_int, pro_fp")
     add("--extension", metavar="A,B", help="and these extensions (default: all, or none with --profile)")
@@ -39,7 +40,8 @@ def main(args: argparse.Namespace) -> int:
     def supports(graph: Graph) -> bool:
         return not validate(graph, "8k", profiles=args.profile, extensions=args.extension)
 
-    fuzzer = Fuzzer(Command(args.command, args.timeout), find_operators(args.ops), args.seed, supports)
+    operators = [operator for operator in find_operators(args.ops) if operator.stable or args.draft or args.ops]
+    fuzzer = Fuzzer(Command(args.command, args.timeout), operators, args.seed, supports, args.draft)
     check_folder(args.output)
     start, cases, failures = time.monotonic(), 0, []
     for finding in islice(fuzzer.run(), args.cases or (None if args.time else 200)):

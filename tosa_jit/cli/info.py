@@ -18,8 +18,11 @@ _TAPS = {
     "CONV2D": slice(1, None),
     "CONV3D": slice(1, None),
     "DEPTHWISE_CONV2D": slice(2),
-    "MATMUL": slice(1, 2),
+    "MATMUL": slice(-2, -1),
     "TRANSPOSE_CONV2D": slice(3),
+    "MATMUL_T": slice(-1, None),
+    "MATMUL_T_BLOCK_SCALED": slice(-1, None),
+    "CONV2D_BLOCK_SCALED": slice(1, None),
 }
 
 
@@ -56,9 +59,10 @@ def main(args: argparse.Namespace) -> int:
 
 def count_macs(node: "Node") -> int | None:
     """The multiply-accumulates of a convolution or MATMUL, or None if its shapes do not tell."""
-    if len(node.inputs) < 2 or not node.outputs:
+    second = 2 if node.op.endswith("_BLOCK_SCALED") else 1
+    if len(node.inputs) <= second or not node.outputs:
         return None
-    each, weight = node.inputs[0] if node.op == "TRANSPOSE_CONV2D" else node.outputs[0], node.inputs[1]
+    each, weight = node.inputs[0] if node.op == "TRANSPOSE_CONV2D" else node.outputs[0], node.inputs[second]
     return each.size * math.prod(weight.shape[_TAPS[node.op]]) if each.is_static and weight.is_static else None
 
 

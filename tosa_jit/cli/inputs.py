@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tosa_jit.blocks import ports
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.formats.graph_files import naming
@@ -25,8 +26,8 @@ def citing(graph: Graph, origins: Mapping[str, Path]) -> Iterator[None]:
 
 def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple[dict[str, Any], dict[str, Path]]:
     """Every input of the graph by name, and the file of each that has one."""
-    declared = {value.name: value for value in graph.inputs}
-    listing = ", ".join(f"'{value.name}' {value.type}" for value in graph.inputs) or "none"
+    declared = {value.name: value for value in ports(graph.inputs)}
+    listing = ", ".join(f"'{value.name}' {value.type}" for value in declared.values()) or "none"
     found = [item for argument in arguments for item in _read(argument, declared)]
     names = [name for name, _, _ in found]
     free = [name for name in declared if name not in names]
@@ -50,7 +51,7 @@ def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple
         if seed is not None:
             if not 0 <= seed < 1 << 32:
                 raise InputError(f"--seed is {seed}, but must be from 0 to {(1 << 32) - 1}")
-            for index, value in enumerate(graph.inputs):
+            for index, value in enumerate(declared.values()):
                 if value.name not in inputs:
                     inputs[value.name] = _generated(value, seed << 32 | index)
     return inputs, origins

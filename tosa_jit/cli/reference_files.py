@@ -6,13 +6,14 @@ from typing import TextIO
 
 import numpy as np
 
+from tosa_jit.blocks import scale_name
 from tosa_jit.conformance.suite.documents import Entry, read_document
 from tosa_jit.conformance.suite.executors import Job
-from tosa_jit.dtypes import Array
+from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.formats.files import write_files
 from tosa_jit.formats.graph_files import naming
-from tosa_jit.formats.npy import encode, read_loosely
+from tosa_jit.formats.npy import encode, read_loosely, scale_file
 from tosa_jit.graph.inputs import in_order
 from tosa_jit.graph.model import Model
 from tosa_jit.graph.validate import check
@@ -48,7 +49,9 @@ def run_files(args: argparse.Namespace, log: TextIO) -> None:
 
     with naming(graph_file):
         extra = [*(model.tensors if args.dump_intermediates else ()), *outputs.keys() - {x.name for x in graph.outputs}]
-        least, bounds = _bounds(model, inputs) if model.precise and _needs_bounds(desc) else ({}, {})
+        least, bounds = (
+            _bounds(model, inputs) if model.precise and (_needs_bounds(desc) or _has_mx(model)) else ({}, {})
+        )
         found = (model.trace(inputs, extra) if extra else model.run(inputs)) | least
     if args.dump_intermediates:
         log_tensors(found, args.fp_format, log)
@@ -57,6 +60,8 @@ def run_files(args: argparse.Namespace, log: TextIO) -> None:
         if name not in found:
             raise InputError(f"tensor {name!r} has no value, since its sub-graph did not run")
         written[file] = found[name]
+        if any(value.name == name and value.dtype.is_block_scaled for value in graph.outputs):
+            written[scale_file(file)] = found[scale_name(name)]
         if name in bounds:
             written[file.with_name(f"bounds_{file.name}")] = bounds[name]
     write_files({file: encode(array) for file, array in written.items()})
@@ -83,14 +88,21 @@ def _needs_bounds(desc: Entry) -> bool:
     return required or any(rule.at("mode").value in MODES_WITH_BOUNDS for rule in rules)
 
 
+def _has_mx(model: Model) -> bool:
+    return any(value.dtype.is_mx for value in model.outputs)
+
+
 def _bounds(model: Model, inputs: list[Array]) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The least results that INEXACT_ROUND allows, which Arm's files hold as precise, and every output's bounds."""
+    """What Arm's files hold as precise where we do not, and every output's bounds.
+
+    That is the least result that INEXACT_ROUND allows, and MX data in fp64.
+    """
     least, bounds = {}, model.bounds(inputs)
     if any(value.name not in bounds for value in model.outputs):  # the other bounds are formulas of the verifier
         from tosa_jit.conformance.accuracy import graph_references
 
-        for name, (rule, value, bound) in graph_references(model.executor(inputs).graph, inputs).items():
+        for name, (rule, value, bound, _) in graph_references(model.executor(inputs).graph, inputs).items():
             bounds.setdefault(name, np.zeros(value.shape) if bound is None else bound)
-            if rule["mode"] == "RESCALE_INEXACT":
+            if rule["mode"] == "RESCALE_INEXACT" or "block_size" in rule or DType[rule["data_type"]].is_mx:
                 least[name] = value
     return least, bounds

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tosa_jit import oracle
+from tosa_jit.blocks import scale_name, scale_shape, split
 from tosa_jit.conformance.verifier import (
     FLUSHING_TYPES,
     Failure,
@@ -19,12 +20,15 @@ from tosa_jit.conformance.verifier import (
     Rule,
     abs_error_bound,
     elements_failure,
+    scale_reference,
+    scale_rule,
     verify,
 )
 from tosa_jit.datagen import kernel_size
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.ir import Graph, Node, Value
-from tosa_jit.oracle.numerics import narrow, normal_frac, normal_min, widen, zero_extend
+from tosa_jit.oracle.numerics import narrow, normal_frac, normal_min, to_blocks, widen, zero_extend
+from tosa_jit.oracle.variants import plain_form
 
 _ULPS = {"ADD": 0.5, "SUB": 0.5, "MUL": 0.5, "CEIL": 0.5, "FLOOR": 0.5, "RECIPROCAL": 1, "RSQRT": 2, "ERF": 5}
 # The bounds tensor of each operator in mode ABS_ERROR, as a function of its input.
@@ -49,9 +53,18 @@ def compliance(node: Node, inputs: Sequence[Any], test_set: int | None = None) -
     rules = []
     for output in node.outputs:
         mode, info = _mode(node, output.dtype, inputs, test_set)
-        rule = {"mode": mode, "data_type": output.dtype.name, "shape": list(output.shape)}
+        rule: Rule = {"mode": mode, "data_type": output.dtype.unscaled.name, "shape": list(output.shape)}
+        if output.dtype.is_block_scaled:
+            rule |= {"block_size": BLOCK, "scale_tensor_name": scale_name(output.name)}
         rules.append(rule | ({f"{mode.lower()}_info": info} if info else {}))
+    if node.op == "CAST_TO_BLOCK_SCALED":
+        rules[0] |= {"block_size": BLOCK, "scale_tensor_name": node.outputs[1].name}
+        rules[1] = scale_rule(rules[0])
     return rules
+
+
+def _casts_to_blocks(node: Node) -> bool:
+    return node.op == "CAST_TO_BLOCK_SCALED" or (node.op == "CAST" and node.outputs[0].dtype.is_block_scaled)
 
 
 def _mode(node: Node, dtype: DType, inputs: Sequence[Any], test_set: int | None) -> tuple[str, dict[str, Any]]:
@@ -60,6 +73,10 @@ def _mode(node: Node, dtype: DType, inputs: Sequence[Any], test_set: int | None)
         return "RESCALE_INEXACT", {"unsigned_data": node.attrs["output_unsigned"]}
     if not dtype.is_float:
         return "EXACT", {}
+    if _casts_to_blocks(node):
+        return "ULP", {"ulp": 2.0 if dtype.unscaled is DType.FP8E4M3 else 1.0}
+    if op == "CAST_FROM_BLOCK_SCALED" or (op == "CAST" and node.inputs[0].dtype.is_block_scaled):
+        return "FROM_BLOCK", {}
     if op in _ULPS:
         return "ULP", {"ulp": _ULPS[op]}
     if op in _ABS_ERROR_BOUNDS:
@@ -73,7 +90,7 @@ def _mode(node: Node, dtype: DType, inputs: Sequence[Any], test_set: int | None)
             return "PRECOMPUTED", {}
         case "REDUCE_PRODUCT":
             return "REDUCE_PRODUCT", {"n": node.inputs[0].shape[node.attrs["axis"]]}
-        case "RESIZE":
+        case "RESIZE" if not dtype.is_block_scaled:
             magnitudes = np.abs(widen(np.asarray(inputs[0])))
             greatest = min(float(magnitudes.max(initial=0, where=~np.isnan(magnitudes))), sys.float_info.max)
             return "MAX_RELATIVE", {"max": greatest, "scale": 0.006, "ulp_bound": 20.0}
@@ -98,11 +115,14 @@ def _abs_error_info(op: str, dtype: DType) -> dict[str, Any]:
 
 
 def _dot_product_info(node: Node, dtype: DType, inputs: Sequence[Any], test_set: int | None) -> dict[str, Any]:
-    accumulator = node.attrs.get("acc_type", DType.FP32 if dtype is DType.BF16 else dtype)
+    node, inputs = plain_form(node, inputs)
+    accumulator = node.attrs.get("acc_type", DType.FP32 if dtype is DType.BF16 and node.op != "MATMUL_T" else dtype)
     has_bias = oracle.DOT_PRODUCTS[node.op] == 3 and bool(widen(np.asarray(inputs[2])).any())
     ksb = math.ceil(kernel_size(node) / 2 ** ((normal_frac(accumulator) - normal_frac(dtype)) / 2)) + has_bias
-    number, variance = (-1, (2 * ksb) ** 2) if test_set is None else (test_set, 4 * 0.4 * ksb)
-    return {"s": number, "ksb": ksb, "abs_bound": 2 * ksb, "variance_error_bound": variance}
+    in_blocks = "block_size" in node.attrs or all(value.dtype.is_block_scaled for value in node.inputs[:2])
+    limit = 2 * max(ksb, min(ksb, 64) << 10) if in_blocks and accumulator is DType.FP32 else 2 * ksb
+    number, variance = (-1, limit**2) if test_set is None else (test_set, 4 * 0.4 * ksb)
+    return {"s": number, "ksb": ksb, "abs_bound": limit, "variance_error_bound": variance}
 
 
 @np.errstate(all="ignore")
@@ -114,6 +134,9 @@ def references(node: Node, inputs: Sequence[Any], test_set: int | None = None) -
         found = graph_references(branch, inputs[1:], test_set)
         return [found[output.name] for output in branch.outputs]
     rules = compliance(node, inputs, test_set)
+    if _casts_to_blocks(node):
+        exact, scales = to_blocks(widen(inputs[0]), node.outputs[0].dtype.unscaled)
+        return [Reference(rules[0], exact, scale=scales), *(Reference(rule, scales) for rule in rules[1:])]
     values = oracle.evaluate(node, inputs, precise=node.op != "WHILE_LOOP")  # a loop rounds at every step
     bounds: Sequence[Array | None]
     match rules[0]["mode"] if rules else None:
@@ -123,12 +146,18 @@ def references(node: Node, inputs: Sequence[Any], test_set: int | None = None) -
             bounds = oracle.dot_product_bounds(node, inputs)
         case "ABS_ERROR":
             bounds = [np.asarray(_ABS_ERROR_BOUNDS[node.op](widen(inputs[0])))]
+        case "FROM_BLOCK":
+            bounds = [widen(split(inputs[-1])[-1]).repeat(BLOCK, -1)]
         case "PRECOMPUTED":
             bounds = [_pow_bound(node.outputs[0].dtype, widen(inputs[0]), widen(inputs[1]), values[0])]
         case _:
             bounds = [None] * len(rules)
-    values = [widen(x) if output.dtype.is_float else x for x, output in zip(values, node.outputs, strict=True)]
-    return [Reference(*parts) for parts in zip(rules, values, bounds, strict=True)]
+    return list(map(_reference, rules, node.outputs, values, bounds))
+
+
+def _reference(rule: Rule, output: Value, array: Array, bound: Array | None = None) -> Reference:
+    value, *scale = (widen(part) if output.dtype.is_float else part for part in split(array))
+    return Reference(rule, value, bound, *scale)
 
 
 def _pow_bound(dtype: DType, x: Array, y: Array, result: Array) -> Array:
@@ -169,13 +198,17 @@ def graph_references(graph: Graph, inputs: Sequence[Any], test_set: int | None =
             value = producers[value].inputs[0]
         node = producers.get(value)
         if node is None or _needs_no_bound(node):
-            exact = widen(arrays[value]) if value.dtype.is_float else arrays[value]
-            known[value] = Reference({"mode": "EXACT", "data_type": value.dtype.name}, exact)
+            known[value] = _reference({"mode": "EXACT", "data_type": value.dtype.unscaled.name}, value, arrays[value])
         elif value not in known:
             known.update(zip(node.outputs, references(node, [arrays[x] for x in node.inputs], test_set), strict=True))
-        (rule, precise, bound), shape = known[value], arrays[output].shape
+        (rule, precise, bound, scale), shape = known[value], arrays[output].shape
         bound = None if bound is None else bound.reshape(shape)
-        found[output.name] = Reference(rule | {"shape": list(shape)}, precise.reshape(shape), bound)
+        scale = None if scale is None else scale.reshape(scale_shape(shape))
+        if output.dtype.is_block_scaled:
+            rule = rule | {"block_size": BLOCK, "scale_tensor_name": scale_name(output.name)}
+        found[output.name] = Reference(rule | {"shape": list(shape)}, precise.reshape(shape), bound, scale)
+        if output.dtype.is_block_scaled:
+            found[scale_name(output.name)] = scale_reference(found[output.name])
     return found
 
 
@@ -205,7 +238,8 @@ def check(node: Node, inputs: Sequence[Any], outputs: Sequence[Array], test_set:
     """
     failures = []
     for value, actual, reference in zip(node.outputs, outputs, references(node, inputs, test_set), strict=True):
-        failure = verify(actual, reference)
+        actual, *scale = split(actual)
+        failure = verify(actual, reference, *(scale or outputs[1:2]))
         if not failure and node.op in _TABULATED and value.dtype.is_float:
             failure = _check_table(np.asarray(inputs[0]), actual, reference.value)
         if failure:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tosa_jit import oracle
+from tosa_jit.blocks import join, parts, ports, scale_name
 from tosa_jit.conformance import accuracy
 from tosa_jit.conformance.construct import Case
 from tosa_jit.conformance.verifier import Reference, verify
@@ -20,11 +21,17 @@ def differences(case: Case, outputs: Mapping[str, Array]) -> list[str]:
     as the implementation gave it, so that permitted errors do not add up.
     """
     graph = case.graph
-    if list(outputs) != (names := list(dict.fromkeys(value.name for value in graph.outputs))):
+    if list(outputs) != (names := list(dict.fromkeys(value.name for value in ports(graph.outputs)))):
         return [f"expected the outputs {names}, found {list(outputs)}"]
+    outputs = dict(outputs)
+    for value in dict.fromkeys(value for value in graph.outputs if value.dtype.is_block_scaled):
+        for part in parts(value):
+            if (array := outputs[part.name]).dtype != part.dtype.numpy or array.shape != part.shape:
+                return [f"'{part.name}': expected {part.type}, found {array.dtype}{list(array.shape)}"]
+        outputs[value.name] = join(outputs[value.name], outputs[scale_name(value.name)], value.dtype)
     if graph.variables or any(node.op == "CUSTOM" for node in graph.walk()):  # no operator of these stands alone
-        expected = oracle.run(graph, case.inputs, custom=case.custom)
-        return [text for value in graph.outputs for text in _unequal(value, outputs[value.name], expected[value.name])]
+        expected = oracle.trace(graph, case.inputs, custom=case.custom)
+        return [text for value in graph.outputs for text in _unequal(value, outputs[value.name], expected[value])]
     arrays = dict(zip(graph.inputs, map(np.asarray, case.inputs), strict=True))
     found = [text for x in graph.outputs if x in arrays for text in _unequal(x, outputs[x.name], arrays[x])]
     for node in graph.nodes:

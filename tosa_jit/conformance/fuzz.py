@@ -5,6 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from tosa_jit import oracle
+from tosa_jit.blocks import ports
 from tosa_jit.conformance.compare import differences
 from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case, operator_case
 from tosa_jit.conformance.shrink import shrink
@@ -14,7 +15,6 @@ from tosa_jit.errors import FormatError, InputError, RuleError
 from tosa_jit.formats.npy import restore
 from tosa_jit.ir import Graph
 from tosa_jit.spec import Operator
-from tosa_jit.spec.features import V1_0
 
 _PATIENCE = 2000  # cases in a row that are not worth running, after which there are taken to be no more
 
@@ -36,8 +36,9 @@ class Fuzzer:
         operators: Sequence[Operator],
         seed: int = 0,
         supports: Callable[[Graph], bool] = lambda graph: True,
+        draft: bool = False,
     ) -> None:
-        self.executor, self.seed, self.supports = executor, seed, supports
+        self.executor, self.seed, self.supports, self.draft = executor, seed, supports, draft
         self.operators = [operator for operator in operators if operator.name != "CUSTOM"]
         if not self.operators:
             raise InputError("CUSTOM has no defined result, so there is nothing to compare")
@@ -45,7 +46,7 @@ class Fuzzer:
 
     def failure(self, case: Case) -> str | None:
         graph = case.graph
-        outputs = {value.name: value for value in graph.outputs}
+        outputs = {value.name: value for value in ports(graph.outputs)}
         job = Job(graph, {x.name: data for x, data in zip(graph.inputs, case.inputs, strict=True)}, list(outputs))
         try:
             results = {name: restore(array, outputs[name].dtype) for name, array in self.executor(job).items()}
@@ -69,13 +70,13 @@ class Fuzzer:
 
     def _case(self, number: int) -> Case:
         """Single operators, which take turns, alternate with whole graphs."""
-        c, style = Seeded(self.seed, number), Style(max_elements=512, oversize=True)
+        c, style = Seeded(self.seed, number), Style(max_elements=512, oversize=True, draft=self.draft)
         if number % 2:
             suspects = {op for known in self._known if len(known) == 1 for op in known}
             return graph_case(c, style, ops={operator.name for operator in self.operators} - suspects)
         turn, place = divmod(number // 2, len(self.operators))
         operator = Seeded(self.seed, "order", turn).shuffled(self.operators)[place]
-        row = c.pick([row for row in operator.rows if row.since == V1_0])
+        row = c.pick(operator.rows if self.draft else operator.stable or operator.rows)
         return operator_case(c, operator, row, style).materialised()
 
     def run(self) -> Iterator[Finding | None]:

@@ -9,21 +9,36 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.blocks import scale_shape
+from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import FormatError
-from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp, widen, zero_extend
+from tosa_jit.oracle.numerics import (
+    from_blocks,
+    narrow,
+    normal_frac,
+    normal_max,
+    normal_min,
+    saturates,
+    ulp,
+    widen,
+    zero_extend,
+)
 
 Rule: TypeAlias = dict[str, Any]
 FLUSHING_TYPES = (DType.FP16, DType.BF16, DType.FP32)  # their subnormals may be replaced by zero
-MODES_WITH_BOUNDS = ("ABS_ERROR", "DOT_PRODUCT", "FP_SPECIAL", "PRECOMPUTED", "RESCALE_INEXACT")
+MODES_WITH_BOUNDS = ("ABS_ERROR", "DOT_PRODUCT", "FP_SPECIAL", "FROM_BLOCK", "PRECOMPUTED", "RESCALE_INEXACT")
 
 
 class Reference(NamedTuple):
-    """What one output is judged against. A float `value` is fp64; `bound` is there for `MODES_WITH_BOUNDS`."""
+    """What one output is judged against. A float `value` is fp64; `bound` is there for `MODES_WITH_BOUNDS`.
+
+    `scale` is there if the output holds the values of blocks.
+    """
 
     rule: Rule
     value: Array
     bound: Array | None = None
+    scale: Array | None = None
 
 
 class Failure(NamedTuple):
@@ -40,9 +55,16 @@ class Failure(NamedTuple):
         return self.message
 
 
-def verify(actual: Array, reference: Reference) -> Failure | None:
-    """Return why `actual` breaks the reference's rule, or None if it meets it."""
+def verify(actual: Array, reference: Reference, scale: Array | None = None) -> Failure | None:
+    """Return why `actual` breaks the reference's rule, or None if it meets it. `scale` goes with values of blocks."""
     rule, expected = reference.rule, reference.value
+    if scale is not None and reference.scale is not None:
+        if failure := verify(scale, scale_reference(reference)):
+            return failure._replace(message=f"its scales: {failure}")
+        if actual.shape == expected.shape and expected.size == BLOCK * scale.size:
+            with np.errstate(all="ignore"):  # values are judged under the scales that came with them
+                expected = from_blocks(expected, reference.scale / widen(scale))
+                expected = np.where(np.isnan(reference.scale).repeat(BLOCK, -1), widen(actual), expected)
     try:
         dtype, mode = DType[rule["data_type"]], rule["mode"]
         judge = _JUDGES[mode]
@@ -56,6 +78,7 @@ def verify(actual: Array, reference: Reference) -> Failure | None:
             if not dtype.is_float and mode == "EXACT":
                 return elements_failure(mode, actual == expected, actual, expected, 0)
             bound = None if reference.bound is None else widen(reference.bound)
+            dtype = DType.FP64 if dtype.is_block_scaled else dtype  # `widen` applies the scales
             return judge(
                 _Task(mode, rule.get(f"{mode.lower()}_info", {}), dtype, widen(actual), widen(expected), bound)
             )
@@ -63,6 +86,18 @@ def verify(actual: Array, reference: Reference) -> Failure | None:
         raise FormatError(f"the compliance rule {rule} has a missing or unknown {error}") from None
     except (TypeError, AttributeError, ZeroDivisionError, OverflowError) as error:
         raise FormatError(f"the compliance rule {rule} is malformed: {error}") from None
+
+
+def scale_rule(rule: Rule) -> Rule:
+    """The rule for the scales of an output whose values have `rule`."""
+    scales = {key: item for key, item in rule.items() if key != "scale_tensor_name"} | {"data_type": "FP8UE8M0"}
+    scales |= {"shape": list(scale_shape(rule["shape"]))} if "shape" in rule else {}
+    return scales | ({"ulp_info": {"ulp": 1.0}} if "ulp_info" in rule else {})
+
+
+def scale_reference(reference: Reference) -> Reference:
+    assert reference.scale is not None
+    return Reference(scale_rule(reference.rule), reference.scale)
 
 
 def elements_failure(mode: str, right: Any, actual: Array, expected: Array, bound: Any) -> Failure | None:
@@ -101,6 +136,10 @@ def _within(task: _Task, above: Any, below: Any = None) -> Failure | None:
     dtype, below = task.dtype, above if below is None else below
     actual, expected = np.where(task.expected < 0, -task.actual, task.actual), np.abs(task.expected)
     high, low = expected + above, expected - below
+    if saturates(dtype):
+        top = np.where((task.expected < 0) & (dtype is DType.MXINT8), 2, normal_max(dtype))
+        right = (np.minimum(low, top) <= actual) & (actual <= high)
+        return task.failure(right | np.isnan(expected), above)
     high = np.where(high > normal_max(dtype), np.inf, high)
     low = np.where(np.abs(low) > normal_max(dtype), low * np.inf, low)
     right = (low <= actual) & (actual <= high)
@@ -108,12 +147,14 @@ def _within(task: _Task, above: Any, below: Any = None) -> Failure | None:
         right |= (actual == 0) & (low < normal_min(dtype))
     if dtype is DType.FP8E4M3:  # it has no infinity
         right |= np.isnan(actual) & (high == np.inf)
-    right = np.where(np.isnan(expected), np.isnan(actual), right | ~np.isfinite(above))
+    any_will_do = dtype is DType.FP8UE8M0 and task.mode == "ULP"  # for a block that holds an infinity or NaN
+    right = np.where(np.isnan(expected), np.isnan(actual) | any_will_do, right | ~np.isfinite(above))
     return task.failure(right, np.where(actual < expected, below, above))
 
 
 def _ulps(task: _Task) -> Failure | None:
     is_normal = np.isfinite(task.expected) & (np.abs(task.expected) >= normal_min(DType.FP64))
+    is_normal |= task.dtype is DType.MXINT8
     unit = np.where(is_normal, ulp(task.expected, task.dtype), 0)
     return _within(task, unit * task.info["ulp"], unit * (task.info.get("ulp_lower") or task.info["ulp"]))
 
@@ -126,6 +167,12 @@ def _abs_error(task: _Task) -> Failure | None:
         magnitude, factor = task.expected, task.bound + info.get("base_bound", 0)
     bound = abs_error_bound(task.dtype, magnitude, factor, info.get("lower_bound", 0), info.get("normal_divisor", 1))
     return _within(task, np.maximum(bound, info.get("max_compare", 0)))
+
+
+def _from_block(task: _Task) -> Failure | None:
+    """The bounds tensor holds each value's scale."""
+    error = np.maximum(ulp(task.expected / task.bound, task.dtype) * task.bound, normal_min(task.dtype))
+    return _within(task, np.where(np.isfinite(task.expected) & (task.expected != 0), error, 0))
 
 
 def _max_relative(task: _Task) -> Failure | None:
@@ -181,6 +228,7 @@ _JUDGES: dict[str, Callable[[_Task], Failure | None]] = {
     "DOT_PRODUCT": _dot_product,
     "EXACT": lambda task: _within(task, 0.0),
     "FP_SPECIAL": _special_values,
+    "FROM_BLOCK": _from_block,
     "MAX_RELATIVE": _max_relative,
     "PRECOMPUTED": lambda task: _within(task, task.bound),
     "REDUCE_PRODUCT": _reduce_product,

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tosa_jit.datagen.values import Number, as_elements, element_type, inner_range, number, special_values
-from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.blocks import join, scale_shape
+from tosa_jit.datagen.values import Number, as_elements, element_type, every_code, inner_range, number, special_values
+from tosa_jit.dtypes import BLOCK, Array, DType, Shape
 from tosa_jit.errors import InputError
+from tosa_jit.oracle.numerics import widen
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Lazy(ABC):
 
     def __post_init__(self) -> None:
         self._settle(element=element_type(self.element))
+        if self.element.is_block_scaled and type(self).__module__ == __name__ and not isinstance(self, Scaled):
+            raise InputError(f"{self.element} data is described by Scaled, from its values and its scales")
         if not isinstance(self.shape, Sequence):
             raise InputError(f"a shape is a sequence of sizes, not {self.shape!r}")
         self._settle(shape=tuple(natural("a size in the shape", size) for size in self.shape))
@@ -91,7 +95,32 @@ class Random(Lazy):
     def _generate(self, out: Array, threads: int | None) -> None:
         from tosa_jit.datagen import generate
 
+        if self.element.is_mx:  # these have few values, and each in the range is equally likely
+            codes = every_code(self.element)
+            codes = codes[(widen(codes) >= self.low) & (widen(codes) <= self.high)]
+            picks = np.empty(out.size, np.int16)
+            generate.random(picks, DType.INT16, self.seed, 0, len(codes) - 1, False, threads)
+            out[:] = codes[picks]
+            return
         generate.random(out, self.element, self.seed, self.low, self.high, self.every_magnitude, threads)
+
+
+@dataclass(frozen=True)
+class Scaled(Lazy):
+    """A block-scaled tensor of the 1.1 draft, from descriptions of its values and its scales."""
+
+    values: Lazy
+    scales: Lazy
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        wanted = (self.shape, self.element.unscaled), (scale_shape(self.shape), DType.FP8UE8M0)
+        found = tuple((getattr(x, "shape", None), getattr(x, "element", None)) for x in (self.values, self.scales))
+        if not self.element.is_block_scaled or not self.shape or self.shape[-1] % BLOCK or found != wanted:
+            raise InputError(f"{self.values} and {self.scales} do not make {self.element}{list(self.shape)}")
+
+    def _generate(self, out: Array, threads: int | None) -> None:
+        out[:] = join(np.asarray(self.values), np.asarray(self.scales), self.element).reshape(-1)
 
 
 def _given(value: Any, default: Any) -> Any:
@@ -157,7 +186,7 @@ class FullRange(Periodic):
             raise InputError(f"FullRange lists types of up to 16 bits, not {self.element}; use Random")
 
     def table(self) -> Array:
-        table = np.arange(1 << self.element.bits).astype(f"u{self.dtype.itemsize}").view(self.dtype)
+        table = every_code(self.element)
         if self.element is DType.INT4:
             table = np.array([*range(8), *range(-7, 0)], self.dtype)
         return np.roll(table, -(self.start % len(table)))

@@ -10,6 +10,9 @@ from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Node
 from tosa_jit.oracle import DOT_PRODUCTS
+from tosa_jit.spec import OPERATORS
+
+_WITH_TEST_SETS = [op for op in DOT_PRODUCTS if OPERATORS[op].stable]
 
 # The specification's B, by input and output type: the greatest input whose square does not overflow the output.
 _BOUNDS = {
@@ -46,8 +49,8 @@ class DotProduct(Lazy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.op not in DOT_PRODUCTS:
-            raise InputError(f"{self.op} has no dot-product test sets; these have: {', '.join(DOT_PRODUCTS)}")
+        if self.op not in _WITH_TEST_SETS:
+            raise InputError(f"{self.op} has no dot-product test sets; these have: {', '.join(_WITH_TEST_SETS)}")
         self._settle(
             position=natural(f"the position of an operand of {self.op}", self.position, DOT_PRODUCTS[self.op] - 1),
             test_set=natural("the test set", self.test_set, 5),

@@ -9,7 +9,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
-from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp
+from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp, widen
 
 Number: TypeAlias = int | float
 _TYPES = [dtype for dtype in DType if dtype is not DType.FP64]
@@ -21,7 +21,7 @@ def element_type(dtype: Any) -> DType:
         if dtype is known or (isinstance(dtype, str) and dtype in (known.name, known.label)):
             return known
     for known in _TYPES:
-        if known not in (DType.INT4, DType.INT48) and _numpy_equal(known, dtype):
+        if known not in (DType.INT4, DType.INT48, DType.MXINT8) and _numpy_equal(known, dtype):
             return known
     raise InputError(f"{dtype!r} is no element type; the types are {', '.join(map(str, _TYPES))}")
 
@@ -34,7 +34,16 @@ def _numpy_equal(known: DType, dtype: Any) -> bool:
 
 
 def finite_limits(dtype: DType) -> tuple[Number, Number]:
+    if dtype.is_block_scaled:  # the range of the numbers that it stands for, as far as fp32 holds them
+        return finite_limits(DType.FP32)
+    if dtype.is_mx:
+        return float(np.nanmin(widen(every_code(dtype)))), normal_max(dtype)
     return (-normal_max(dtype), normal_max(dtype)) if dtype.is_float else dtype.limits
+
+
+def every_code(dtype: DType) -> Array:
+    """Every value of a type of up to 16 bits, in the order of their bit patterns."""
+    return np.arange(1 << dtype.bits).astype(f"u{dtype.numpy.itemsize}").view(dtype.numpy)
 
 
 def number(value: Any, dtype: DType) -> Number:
@@ -70,7 +79,7 @@ def inner_range(low: Any, high: Any, dtype: DType) -> tuple[Number, Number]:
     raise InputError(f"no {dtype} value lies in the range from {low} to {high}")
 
 
-def as_elements(values: Sequence[Number], dtype: DType) -> Array:
+def as_elements(values: Sequence[Number] | Array, dtype: DType) -> Array:
     """Round floats to `dtype`. Integers must fit it."""
     if dtype.is_float:
         try:
@@ -91,6 +100,9 @@ def special_values(dtype: DType) -> list[Number]:
         half = 1 << (dtype.bits // 2)
         wanted = [0, high, low, 1, -1, high - 1, low + 1, 2, -2, high // 2, low // 2, half, -half, half - 1]
         return [value for value in dict.fromkeys(wanted) if low <= value <= high]
+    if dtype.is_mx:
+        numbers = widen(every_code(dtype)).tolist()
+        return numbers if dtype.bits < 8 else [numbers[code] for code in (127, 0, 255, 128, 1, 254, 126, 64, 192)]
     tiny, step = float(ml_dtypes.finfo(dtype.numpy).smallest_subnormal), 2.0 ** -normal_frac(dtype)
     magnitudes = [0.0, normal_max(dtype), 1.0, normal_min(dtype), tiny, normal_min(dtype) - tiny, 0.5, 1 + step, 2.5]
     if dtype is not DType.FP8E4M3:

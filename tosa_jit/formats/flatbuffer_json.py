@@ -88,7 +88,7 @@ def _pieces(table: str, fields: Document, margin: str) -> Iterator[str]:
     if not any(kind[1:-1] in TABLES for kind in TABLES[table].values()):
         yield json.dumps(fields if table == "Version" else _without_defaults(fields), default=list)
         return
-    for index, (name, kind) in enumerate(TABLES[table].items()):
+    for index, (name, kind) in enumerate(item for item in TABLES[table].items() if fields[item[0]] is not None):
         yield f'{"," if index else "{"}{margin}  "{name}": '
         if kind[1:-1] not in TABLES or not fields[name]:
             yield json.dumps(fields[name])
@@ -102,5 +102,5 @@ def _pieces(table: str, fields: Document, margin: str) -> Iterator[str]:
 
 def _without_defaults(fields: Document) -> Document:
     """Older schemas lack some scalars, so those at their default go. Empty vectors stay, as Arm's reader needs them."""
-    kept = {name: field for name, field in fields.items() if field not in (0, "UNKNOWN")}
+    kept = {name: field for name, field in fields.items() if field not in (0, "UNKNOWN", None)}
     return {name: _without_defaults(field) if isinstance(field, dict) else field for name, field in kept.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from tosa_jit.errors import FormatError
 from tosa_jit.formats.limits import MAX_EXPANSION
-from tosa_jit.formats.schema import DEFAULTS, ENUMS, IDENTIFIER, ROOT, SCALARS, TABLES, Document
+from tosa_jit.formats.schema import DEFAULTS, ENUMS, IDENTIFIER, ROOT, SCALARS, STORAGE, TABLES, Document
 from tosa_jit.formats.versions import check_version
 
 _UNPACK = {kind: struct.Struct(f"<{code}").unpack_from for kind, code in SCALARS.items()}
@@ -48,12 +48,12 @@ class _Decoder:
         for region in document["regions"]:
             for block in region["blocks"]:
                 for tensor in block["tensors"]:
-                    if tensor["offset"] > 1:
-                        tensor["data"] = self.trailing_data(tensor)
+                    for data, offset, size in STORAGE:
+                        if tensor[offset] > 1:
+                            tensor[data] = self.trailing_data(tensor, tensor[offset], tensor[offset] + tensor[size])
         return document
 
-    def trailing_data(self, tensor: Document) -> memoryview:
-        start, end = tensor["offset"], tensor["offset"] + tensor["size"]
+    def trailing_data(self, tensor: Document, start: int, end: int) -> memoryview:
         if end > self.size:
             raise FormatError(
                 f"truncated file: the data of '{tensor['name']}' ends at byte {end}, but the file has {self.size}"

@@ -7,7 +7,7 @@ import flatbuffers
 import numpy as np
 
 from tosa_jit.formats.files import Chunks
-from tosa_jit.formats.schema import CODES, DEFAULTS, IDENTIFIER, ROOT, SCALARS, TABLES, Document
+from tosa_jit.formats.schema import CODES, DEFAULTS, IDENTIFIER, ROOT, SCALARS, STORAGE, TABLES, Document
 
 # A flatbuffer holds under 2 GB. With more constant data than this, all of it is stored after the buffer.
 MAX_INLINE_BYTES = 2_000_000_000
@@ -19,19 +19,20 @@ _PREPEND = {"?": "PrependBool", "B": "PrependUint8", "i": "PrependInt32", "I": "
 def encode(document: Document) -> Chunks:
     """The pieces of the file, in order. Constants that go after the buffer are taken out of `document`."""
     blocks = [block for region in document["regions"] for block in region["blocks"]]
-    constants = [tensor for block in blocks for tensor in block["tensors"] if len(tensor["data"])]
-    inline_bytes = sum(len(tensor["data"]) for tensor in constants)
+    tensors = [tensor for block in blocks for tensor in block["tensors"]]
+    constants = [(tensor, *fields) for tensor in tensors for fields in STORAGE if tensor[fields[0]]]
+    trailing = [tensor[data] for tensor, data, _, _ in constants]
+    inline_bytes = sum(map(len, trailing))
     if inline_bytes <= MAX_INLINE_BYTES:
         return [_build(document, inline_bytes)]
-    trailing = [tensor["data"] for tensor in constants]
-    for tensor in constants:
-        tensor.update(data=b"", size=len(tensor["data"]), offset=2)
+    for tensor, data, offset, size in constants:
+        tensor.update({data: b"", size: len(tensor[data]), offset: 2})
     end = len(_build(document, 0))  # which the offsets' values do not change
     gaps = []
-    for tensor in constants:
+    for tensor, _, offset, size in constants:
         gaps.append(bytes(-end % _ALIGNMENT))
-        tensor["offset"] = end + len(gaps[-1])
-        end = tensor["offset"] + tensor["size"]
+        tensor[offset] = end + len(gaps[-1])
+        end = tensor[offset] + tensor[size]
     return [_build(document, 0), *itertools.chain(*zip(gaps, trailing, strict=True))]
 
 
@@ -51,13 +52,13 @@ class _Encoder:
         children = {
             name: self.child(fields["attribute_type"] if kind == "union" else kind, fields[name])
             for name, kind in kinds.items()
-            if kind not in SCALARS
+            if kind not in SCALARS and fields[name] is not None
         }
         builder.StartObject(len(kinds))
         for slot, (name, kind) in enumerate(kinds.items()):
             if name in children:
                 builder.PrependUOffsetTRelativeSlot(slot, children[name], 0)
-            elif (field := fields[name]) != defaults[name]:
+            elif (field := fields[name]) not in (None, defaults[name]):
                 getattr(builder, _PREPEND[SCALARS[kind]])(CODES[kind].get(field, field) if kind in CODES else field)
                 builder.Slot(slot)
         return int(builder.EndObject())

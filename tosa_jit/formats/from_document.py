@@ -6,13 +6,14 @@ Faults that a Graph can express, such as a wrong operand count, are left for the
 from collections import Counter
 from typing import Any
 
-from tosa_jit.dtypes import DType
+from tosa_jit.blocks import join, scale_shape
+from tosa_jit.dtypes import BLOCK, BLOCK_SCALED, Array, DType
 from tosa_jit.errors import FormatError, InvalidGraphError, LimitError
 from tosa_jit.formats.limits import MAX_EXPANSION, MAX_NESTING
 from tosa_jit.formats.ordering import runnable_order
 from tosa_jit.formats.packing import Buffer, unpack
-from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, OPS, Document
-from tosa_jit.formats.versions import check_version
+from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, Document
+from tosa_jit.formats.versions import READABLE, check_compatibility, check_version
 from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Value
 
@@ -22,6 +23,7 @@ _DTYPES = dict(DType.__members__)
 def to_graph(document: Document, entry: str | None = None) -> Graph:
     """The graph in the region `entry`: by default `main`, or else the first."""
     version = check_version(document["version"])
+    check_compatibility(document["compatibility"])
     reader = _FileReader(document)
     if not reader.blocks:
         raise FormatError("the file holds no graph")
@@ -39,9 +41,14 @@ def _dtype(name: str | int, owner: str) -> DType:
         return _DTYPES[name]
     if name == "UNKNOWN":
         raise InvalidGraphError(f"{owner} has no element type", rule="unknown_type")
-    if isinstance(name, int):
-        raise FormatError(f"{owner} has the unknown element type {name}")
-    raise FormatError(f"{owner} has the type {name} of the TOSA 1.1 draft, which is not supported")
+    raise FormatError(f"{owner} has the unknown element type {name}; {READABLE}")
+
+
+def _block_scaled(tensor: Document, dtype: DType) -> DType:
+    if (tensor["scale_type"], tensor["block_shape"]) != ("FP8UE8M0", "BLOCK_SHAPE_32") or dtype not in BLOCK_SCALED:
+        found = f"{dtype} values with {tensor['scale_type']} scales and the block shape {tensor['block_shape']}"
+        raise FormatError(f"tensor '{tensor['name']}' has {found}, which is no type; {READABLE}")
+    return BLOCK_SCALED[dtype]
 
 
 def _weight(block: Document) -> int:
@@ -78,13 +85,18 @@ class _BlockReader:
         self.file, self.path = file, path
         self.values: dict[str, Value] = {}
         self.data: dict[str, Buffer] = {}
+        self.scales: dict[str, Buffer] = {}
         self.variables: dict[Value, str] = {}  # the tensors that stand for a variable
         self.nodes: list[Node] = []
 
     def read(self, block: Document) -> Graph:
         self.declare(block)
         inputs = self.find(block["inputs"])
+        # Arm's lazy tests list a constant among the inputs, yet keep its CONST, without data.
+        fed = {name for name in block["inputs"] if not len(self.data.get(name, b""))}
         for operator in block["operators"]:
+            if operator["op"] in ("CONST", "CONST_SHAPE") and not fed.isdisjoint(operator["outputs"]):
+                continue
             node = self.node(operator)
             if self.variables or node.op.startswith("VARIABLE"):
                 self.add_with_variables(node)
@@ -99,7 +111,7 @@ class _BlockReader:
             name, unranked = tensor["name"], tensor["is_unranked"]
             dtype = _DTYPES.get(tensor["type"]) or _dtype(tensor["type"], f"tensor '{name}'")
             if tensor["scale_type"] != "UNKNOWN":
-                raise FormatError(f"tensor '{name}' is block-scaled, a TOSA 1.1 draft feature that is not supported")
+                dtype, self.scales[name] = _block_scaled(tensor, dtype), tensor["scale_data"]
             value = values[name] = Value(name, dtype, () if unranked else tensor["shape"], None, unranked)
             data[name] = tensor["data"]
             if tensor["variable"]:
@@ -119,7 +131,17 @@ class _BlockReader:
             message = f"variable '{name}' is declared as both {variable.type} and {tensor.type}"
             raise InvalidGraphError(message, rule="variable_redeclared")
         if variable.data is None and len(self.data[tensor.name]):
-            variable.data = unpack(self.data[tensor.name], tensor.dtype, tensor.shape, f"variable '{name}'")
+            variable.data = self.elements(tensor, f"variable '{name}'")
+
+    def elements(self, value: Value, owner: str) -> Array:
+        if not value.dtype.is_block_scaled:
+            return unpack(self.data[value.name], value.dtype, value.shape, owner)
+        if not value.shape or value.shape[-1] % BLOCK:
+            message = f"{owner} is {value.type}, but its last size must be a multiple of {BLOCK}"
+            raise InvalidGraphError(message, rule="block_incomplete")
+        values = unpack(self.data[value.name], value.dtype.unscaled, value.shape, owner)
+        scales = unpack(self.scales[value.name], DType.FP8UE8M0, scale_shape(value.shape), f"the scale of {owner}")
+        return join(values, scales, value.dtype)
 
     def find(self, names: list[str]) -> list[Value]:
         values = self.values
@@ -130,24 +152,20 @@ class _BlockReader:
         op, names = operator["op"], operator["outputs"]
         node = Node(op, self.find(operator["inputs"]), self.find(names), {})
         if op not in ATTRIBUTES:
-            kind = "an operator of the TOSA 1.1 draft, which is not supported" if op in OPS else "no TOSA operator"
-            raise FormatError(f"{node} is {kind}")
+            raise FormatError(f"{node} is no TOSA operator that we know; {READABLE}")
         if names and names[0] not in self.values:
             raise InvalidGraphError(f"{node} writes a tensor that is not declared", rule="undeclared_tensor")
         if op == "CONST" or op == "CONST_SHAPE":
             if names:
-                value = node.outputs[0]
-                value.data = unpack(self.data[names[0]], value.dtype, value.shape, f"constant '{names[0]}'")
+                node.outputs[0].data = self.elements(node.outputs[0], f"constant '{names[0]}'")
         elif ATTRIBUTES[op]:
             node.attrs = self.attributes(node, operator)
         return node
 
     def attributes(self, node: Node, operator: Document) -> dict[str, Any]:
         op, attrs = node.op, operator["attribute"]
-        if op == "CAST":
-            if attrs and attrs.get("input_unsigned"):
-                raise FormatError(f"{node} sets input_unsigned, a TOSA 1.1 draft attribute that is not supported")
-            return {}
+        if op == "CAST":  # it had no attribute before the draft
+            return {"input_unsigned": bool(attrs and attrs.get("input_unsigned"))}
         if attrs is None or operator["attribute_type"] != ATTRIBUTE_TABLES[op]:
             message = f"{node} needs a {ATTRIBUTE_TABLES[op]}, but has {attrs and operator['attribute_type']}"
             raise InvalidGraphError(message, rule="wrong_attributes")

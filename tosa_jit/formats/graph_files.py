@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from tosa_jit.errors import FormatError, LimitError, TosaError
@@ -66,8 +67,11 @@ def write_graph(graph: Graph, path: Path) -> None:
 
 
 def encode_graph(graph: Graph, suffix: str) -> Chunks:
-    """The pieces of a `.tosa`, `.json` or `.mlir` file."""
+    """The pieces of a `.tosa`, `.json` or `.mlir` file, stamped with the lowest version that holds the graph."""
+    from tosa_jit.graph.validate.version import lowest_version
+
     check_writable(graph)
+    graph = replace(graph, version=lowest_version(graph))
     if suffix == ".mlir":
         from tosa_jit.formats import mlir
 

@@ -1,6 +1,7 @@
 """Arrays in `.npy` and `.npz` files, stored as Arm's tools store them. Nothing is ever unpickled.
 
-npy has no name for the small float types: bf16 and fp8e4m3 are stored as void, fp8e5m2 as uint8.
+npy has no name for the small float types: bf16, fp8e4m3 and fp8ue8m0 are stored as void and fp8e5m2 as uint8. fp4 and
+fp6 are packed into uint8 along the last axis, or stored as void if its length is no multiple of a block.
 """
 
 import io
@@ -11,14 +12,17 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.blocks import join, parts, scale_name, scale_shape
+from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import Chunks, read_file, write_files
 from tosa_jit.formats.names import UniqueNames
+from tosa_jit.formats.packing import pack, unpack
 from tosa_jit.ir import Value
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 _MAX_NAME_BYTES = 200
+_PACKED = {dtype.numpy: dtype for dtype in (DType.FP4E2M1, DType.FP6E2M3, DType.FP6E3M2)}
 
 
 def read_npy(path: Path, dtype: DType | None = None) -> Array:
@@ -52,22 +56,35 @@ def restore(array: Array, dtype: DType | None) -> Array:
     if array.dtype == np.dtype(f"V{dtype.numpy.itemsize}"):
         if dtype is DType.INT4:
             return np.asarray(array.view(ml_dtypes.int4), np.int8)
-        if dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2):
+        if dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2) or dtype.is_mx:
             return array.view(dtype.numpy)
+    if dtype in _PACKED.values() and array.dtype == np.uint8 and array.ndim and array.shape[-1] * 8 % dtype.bits == 0:
+        shape = (*array.shape[:-1], array.shape[-1] * 8 // dtype.bits)
+        return unpack(array.tobytes(), dtype, shape, "the array")
     return array.view(dtype.numpy) if dtype is DType.FP8E5M2 and array.dtype == np.uint8 else array
+
+
+def scale_file(path: Path) -> Path:
+    """Where the scales of a block-scaled tensor are, if its values are at `path`."""
+    return path.with_stem(scale_name(path.stem))
 
 
 def read_loosely(path: Path, value: Value, precise: bool = False) -> Array:
     """A tensor as another tool stored it: flat, unsigned or in a wider type, so long as no element changes."""
+    if value.dtype.is_block_scaled:
+        values, scales = map(read_loosely, (path, scale_file(path)), parts(value))
+        if not values.ndim or values.shape[-1] % BLOCK or scales.shape != scale_shape(values.shape):
+            raise InputError(f"{path}: values of shape {list(values.shape)} cannot have {list(scales.shape)} scales")
+        return join(values, scales, value.dtype)
     array, dtype = read_npy(path, value.dtype), value.dtype.numpy
     if value.is_static and array.size == value.size and (array.ndim < 2 or _long(array.shape) == _long(value.shape)):
         array = array.reshape(value.shape)
     fits = array.shape == value.shape or not value.is_static
-    if fits and (array.dtype == dtype or (precise and value.dtype.is_float and array.dtype == np.float64)):
+    if fits and (array.dtype == dtype or (precise and array.dtype == value.dtype.precise.numpy)):
         return array
     if fits and array.dtype.kind == "u" and array.itemsize == dtype.itemsize and value.dtype is not DType.BOOL:
         return array.view(dtype)
-    if fits and array.dtype.kind in ("f" if value.dtype.is_float else "biu"):
+    if fits and value.dtype is not DType.MXINT8 and array.dtype.kind in ("f" if value.dtype.is_float else "biu"):
         with np.errstate(all="ignore"):
             cast = array.astype(dtype)
             if np.array_equal(cast.astype(array.dtype), array, equal_nan=True):
@@ -116,6 +133,8 @@ def file_stem(name: str) -> str:
 
 def encode(array: Array) -> Chunks:
     stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array
+    if (dtype := _PACKED.get(array.dtype)) and array.ndim and array.shape[-1] % BLOCK == 0:
+        stored = np.frombuffer(pack(array, dtype), np.uint8).reshape(*array.shape[:-1], -1)
     file = io.BytesIO()
     np.save(file, np.asarray(stored, order="C"), allow_pickle=False)
     yield file.getbuffer()

@@ -11,8 +11,18 @@ Buffer = bytes | memoryview
 
 
 def packed_size(dtype: DType, count: int) -> int:
-    """Bytes for `count` elements: int4 goes two to a byte, low half first; int48 takes six and bool one."""
+    """Bytes for `count` elements, less any block scales. Narrow ones fill a byte from its low end; a bool takes one."""
     return count if dtype.bits == 1 else (count * dtype.bits + 7) // 8
+
+
+def _regroup(fields: Array, old: int, new: int, count: int) -> Array:
+    """Cut a stream of fields of `old` bits, each in a byte, into `count` fields of `new` bits."""
+    group = math.lcm(old, new)
+    padded = np.append(fields & ((1 << old) - 1), np.zeros(-fields.size % (group // old), np.uint8))
+    kind = np.uint8 if group == 8 else np.uint32
+    words = sum(column.astype(kind) << k * old for k, column in enumerate(padded.reshape(-1, group // old).T))
+    cut = [np.asarray(words >> shift & (1 << new) - 1, np.uint8) for shift in range(0, group, new)]
+    return np.stack(cut, axis=1).ravel()[:count]
 
 
 def unpack(data: Buffer, dtype: DType, shape: Shape, owner: str) -> Array:
@@ -27,9 +37,13 @@ def unpack(data: Buffer, dtype: DType, shape: Shape, owner: str) -> Array:
         raw = np.frombuffer(data, np.uint8, size)
         if dtype is DType.BOOL:
             return raw.astype(bool).reshape(shape)
-        if dtype is DType.INT4:
-            halves: Array = np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4
-            return halves.ravel()[:count].reshape(shape)
+        if dtype.bits < 8:
+            codes = _regroup(raw, 8, dtype.bits, count).reshape(shape)
+            return (
+                np.asarray(np.asarray(codes << 4).view(np.int8) >> 4)
+                if dtype is DType.INT4
+                else codes.view(dtype.numpy)
+            )
         wide = np.zeros((count, 8), np.uint8)
         wide[:, 2:] = raw.reshape(count, 6)
         return (wide.view(np.int64) >> 16).reshape(shape)
@@ -40,12 +54,11 @@ def unpack(data: Buffer, dtype: DType, shape: Shape, owner: str) -> Array:
 def pack(array: Array, dtype: DType) -> memoryview:
     """The bytes of `array`, without a copy where the layout allows."""
     raw = np.ascontiguousarray(array, dtype.numpy).reshape(-1).view(np.uint8)
-    if dtype is DType.INT4:
-        halves = np.append(raw, np.zeros(raw.size % 2, np.uint8))
-        raw = halves[::2] & 15 | halves[1::2] << 4
+    if 1 < dtype.bits < 8:
+        raw = _regroup(raw, dtype.bits, 8, packed_size(dtype, raw.size))
     elif dtype is DType.INT48:
         raw = raw.reshape(-1, 8)[:, :6].flatten()
     return raw.data
 
 
-_REPACKED = {DType.BOOL, DType.INT4, DType.INT48}
+_REPACKED = {DType.BOOL, DType.INT4, DType.INT48, DType.FP4E2M1, DType.FP6E2M3, DType.FP6E3M2}

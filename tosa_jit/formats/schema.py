@@ -2,6 +2,7 @@
 
 Both forms decode to a *document*: one dict per table with every field present, enumerations by name (by number if
 the name is unknown), `[int32]` as tuples and `[ubyte]` as buffers. Fields are listed in slot order.
+A field that is None is not written.
 """
 
 from typing import Any, TypeAlias
@@ -52,6 +53,7 @@ ENUMS = {
     "NanPropagationMode": _enum("PROPAGATE IGNORE"),
     "RoundingMode": _enum("SINGLE_ROUND INEXACT_ROUND DOUBLE_ROUND"),
     "BlockShape": {0: "UNKNOWN", 32: "BLOCK_SHAPE_32"},
+    "BlockSize": {0: "UNKNOWN", 1: "BLOCK_SIZE_1", 32: "BLOCK_SIZE_32"},
     "Op": _enum(" ".join(OPS)),
     "AttributeType": dict(enumerate(["NONE", *ATTRIBUTE_TABLES.values()])),
 }
@@ -62,6 +64,7 @@ SCALARS = {"bool": "?", "int32": "i", "uint32": "I", "uint64": "Q"} | dict.fromk
 
 _KINDS = {bool: "bool", int: "int32", tuple: "[int32]", float: "[ubyte]", bytes: "[ubyte]", DType: "DType"}
 _ENUM_KINDS = {"nan_mode": "NanPropagationMode", "rounding_mode": "RoundingMode", "mode": "ResizeMode"}
+_ENUM_KINDS["block_size"] = "BlockSize"
 
 
 def _slots(operator: Operator) -> dict[str, str]:
@@ -72,17 +75,25 @@ def _slots(operator: Operator) -> dict[str, str]:
     return {attr.name: _ENUM_KINDS.get(attr.name) or _KINDS.get(attr.type, "string") for attr in attrs}
 
 
-# The attribute table of each operator that is declared. The draft's `input_unsigned` is read only to refuse it.
+# The attribute table of each operator that is declared.
 ATTRIBUTES = {op: _slots(operator) for op, operator in OPERATORS.items()}
-ATTRIBUTES["CAST"].setdefault("input_unsigned", "bool")
 
 # Trailing fields of the tables below that are neither read nor written.
-UNREAD_FIELDS = {"location", "software_version", "compatibility"}
-UNREAD_FIELDS |= {"scale_data", "block_shape", "scale_offset", "scale_size"}  # of the draft's block-scaled tensors
+UNREAD_FIELDS = {"location"}
+
+# The bits of `features`, by which a file tells older readers that they would misread it.
+MXFP_FEATURE, UNSIGNED_CAST_FEATURE = 1 << 1, 1 << 2
 
 # A union is a table whose type the field `attribute_type` names.
 TABLES: dict[str, dict[str, str]] = {
-    ROOT: {"version": "Version", "regions": "[TosaRegion]"},
+    ROOT: {
+        "version": "Version",
+        "regions": "[TosaRegion]",
+        "software_version": "SoftwareVersion",
+        "compatibility": "SerializationCompatibility",
+    },
+    "SoftwareVersion": {"_major": "int32", "_minor": "int32", "_micro": "int32", "_modifier": "string"},
+    "SerializationCompatibility": {"min_reader_version": "SoftwareVersion", "features": "uint64"},
     "Version": {"_major": "int32", "_minor": "int32", "_patch": "int32", "_draft": "bool"},
     "TosaRegion": {"name": "string", "blocks": "[TosaBasicBlock]"},
     "TosaBasicBlock": {
@@ -111,6 +122,10 @@ TABLES: dict[str, dict[str, str]] = {
         "offset": "uint64",
         "size": "uint64",
         "scale_type": "DType",
+        "scale_data": "[ubyte]",
+        "block_shape": "BlockShape",
+        "scale_offset": "uint64",
+        "scale_size": "uint64",
     },
     "TosaShape": {"name": "string", "rank": "uint32", "data": "[ubyte]"},
     **{ATTRIBUTE_TABLES[op]: fields for op, fields in ATTRIBUTES.items()},
@@ -126,3 +141,7 @@ def _default(kind: str) -> Any:
 
 DEFAULTS = {table: {name: _default(kind) for name, kind in fields.items()} for table, fields in TABLES.items()}
 DEFAULTS["Version"] = {"_major": -1, "_minor": -1, "_patch": -1, "_draft": True}
+DEFAULTS["SoftwareVersion"] |= {"_major": -1, "_minor": -1, "_micro": -1}
+
+# The fields of a tensor that hold its elements and its scales: in line, or by offset and size after the buffer.
+STORAGE = (("data", "offset", "size"), ("scale_data", "scale_offset", "scale_size"))

@@ -4,11 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from tosa_jit.blocks import split
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import FormatError
 from tosa_jit.formats.names import UniqueNames
 from tosa_jit.formats.packing import pack
-from tosa_jit.formats.schema import ATTRIBUTE_TABLES, CODES, DEFAULTS, TABLES, Document
+from tosa_jit.formats.schema import (
+    ATTRIBUTE_TABLES,
+    CODES,
+    DEFAULTS,
+    MXFP_FEATURE,
+    ROOT,
+    TABLES,
+    UNSIGNED_CAST_FEATURE,
+    Document,
+)
+from tosa_jit.formats.versions import SCHEMA_RELEASE
 from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Value
 
@@ -16,7 +27,14 @@ from tosa_jit.ir import Graph, Node, Value
 def from_graph(graph: Graph) -> Document:
     writer = _Writer(graph)
     writer.region(graph, "main")
-    return {"version": dict(zip(TABLES["Version"], graph.version, strict=True)), "regions": writer.regions}
+    version = dict(zip(TABLES["Version"], graph.version, strict=True))
+    document = DEFAULTS[ROOT] | {"version": version, "regions": writer.regions}
+    if writer.features:
+        reader = DEFAULTS["SoftwareVersion"] | dict(
+            zip(("_major", "_minor", "_micro"), (*SCHEMA_RELEASE, 0), strict=True)
+        )
+        document["compatibility"] = {"min_reader_version": reader, "features": writer.features}
+    return document
 
 
 def _type_name(dtype: DType, owner: str) -> str:
@@ -37,6 +55,7 @@ class _Writer:
         self.regions: list[Document] = []
         self.region_names, self.tensor_names = UniqueNames(), UniqueNames()
         self.names: dict[Value, str] = {}
+        self.features = 0
 
     def name(self, value: Value) -> str:
         if value not in self.names:
@@ -60,15 +79,22 @@ class _Writer:
     def tensor(self, value: Value) -> Document:
         owner = f"tensor '{value.name}'"
         _check_int32(value.shape, f"the shape of {owner}")
-        return DEFAULTS["TosaTensor"] | {
+        data, *scales = split(value.data)
+        tensor = DEFAULTS["TosaTensor"] | {
             "name": self.name(value),
             "shape": value.shape,
-            "type": _type_name(value.dtype, owner),
-            "data": b"" if value.data is None else pack(value.data, value.dtype),
+            "type": _type_name(value.dtype.unscaled, owner),
+            "data": b"" if data is None else pack(data, value.dtype.unscaled),
+            "scale_data": None,
             "is_unranked": value.unranked,
             "variable": value in self.variable_names,
             "variable_name": self.variable_names.get(value, ""),
         }
+        if value.dtype.is_block_scaled:
+            self.features |= MXFP_FEATURE
+            tensor["scale_data"] = pack(scales[0], DType.FP8UE8M0) if scales else b""
+            tensor |= {"scale_type": DType.FP8UE8M0.name, "block_shape": "BLOCK_SHAPE_32"}
+        return tensor
 
     def shape(self, value: Value) -> Document:
         if not value.is_static or not 0 <= value.size < 1 << 32:
@@ -86,6 +112,8 @@ class _Writer:
     def operator(self, node: Node) -> Document:
         inputs, outputs = self.operands(node)
         table = ATTRIBUTE_TABLES[node.op]
+        if node.op == "CAST" and node.attrs.get("input_unsigned"):
+            self.features |= UNSIGNED_CAST_FEATURE
         attrs = {key: self.attribute(node, key, kind) for key, kind in TABLES[table].items() if key in node.attrs}
         return {
             "op": "IDENTITY" if node.op.startswith("VARIABLE_") else node.op,  # the form that Arm's tools run

@@ -1,10 +1,12 @@
 """Which versions of TOSA a file may be stamped with."""
 
 from tosa_jit.errors import FormatError
-from tosa_jit.formats.schema import Document
+from tosa_jit.formats.schema import MXFP_FEATURE, UNSIGNED_CAST_FEATURE, Document
 from tosa_jit.ir import Version
 
 SUPPORTED = ((1, 0), (1, 1))
+SCHEMA_RELEASE = 2026, 11  # of tosa-tools, whose reading of the draft we follow
+READABLE = f"TOSA 1.0 and the 1.1 draft of tosa-tools {SCHEMA_RELEASE[0]}.{SCHEMA_RELEASE[1]} are read"
 
 
 def check_version(stamp: Document | None) -> Version:
@@ -17,3 +19,12 @@ def check_version(stamp: Document | None) -> Version:
         advice = "; export the model again with a TOSA 1.0 converter" if major < 1 else ""
         raise FormatError(f"the file is TOSA {major}.{minor}.{patch}, but only 1.0 and the 1.1 draft are read{advice}")
     return Version(major, minor, patch, stamp["_draft"])
+
+
+def check_compatibility(stamp: Document | None) -> None:
+    """Refuse a file whose `compatibility` table says that a reader of our schema would misread it."""
+    reader = stamp and stamp["min_reader_version"]
+    if reader and (reader["_major"], reader["_minor"]) > SCHEMA_RELEASE:
+        raise FormatError(f"the file needs the schema of tosa-tools {reader['_major']}.{reader['_minor']}; {READABLE}")
+    if stamp and (unknown := stamp["features"] & ~(1 | MXFP_FEATURE | UNSIGNED_CAST_FEATURE)):
+        raise FormatError(f"the file needs feature {unknown.bit_length() - 1} of a newer schema; {READABLE}")

@@ -1,6 +1,6 @@
 """Refuse to write a graph that a file would give another meaning. Other invalid graphs can be written."""
 
-from tosa_jit.dtypes import DType
+from tosa_jit.dtypes import BLOCK, DType
 from tosa_jit.errors import InvalidGraphError
 from tosa_jit.formats.schema import ATTRIBUTES
 from tosa_jit.ir import UNSIGNED_TYPES, Graph, Node
@@ -17,6 +17,8 @@ def check_writable(graph: Graph) -> None:
         if value.foreign_type not in (None, *UNSIGNED_TYPES):
             message = f"tensor '{value.name}' has the type {value.foreign_type}, which TOSA lacks"
             raise InvalidGraphError(message, "element_type_illegal")
+        if value.dtype.is_block_scaled and value.data is not None and (not value.shape or value.shape[-1] % BLOCK):
+            raise InvalidGraphError(f"constant '{value.name}' is {value.type}, not whole blocks", "block_incomplete")
     for node in nodes:
         if fault := node.fault or _fault(node, graph):
             raise InvalidGraphError(f"{node} breaks rule {fault[0]}: {fault[1]}", fault[0])

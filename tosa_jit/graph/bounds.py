@@ -18,7 +18,7 @@ from tosa_jit.ir import Graph, Node, Value
 Compile: TypeAlias = Callable[[Graph], Executor]
 
 # How many leading operands of each operator are data. The rest are zero points.
-_DATA = {"AVG_POOL2D": 1, "REDUCE_SUM": 1, "RFFT2D": 1, "FFT2D": 2, "MATMUL": 2}
+_DATA = {"AVG_POOL2D": 1, "REDUCE_SUM": 1, "RFFT2D": 1, "FFT2D": 2, "MATMUL": 2, "MATMUL_T": 2}
 _DATA |= dict.fromkeys(("CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D"), 3)
 
 
@@ -26,7 +26,7 @@ def _sources(graph: Graph) -> dict[Value, tuple[Node, int]]:
     """For each output that is a float dot product, reshaped at most: its operator, and which of its results it is."""
     found: dict[Value, tuple[Node, int]] = {}
     for node in graph.nodes:
-        if node.op in _DATA and node.outputs[0].dtype.is_float:
+        if node.op in _DATA and node.outputs[0].dtype.is_float and not any(x.dtype.is_mx for x in node.inputs):
             found.update((value, (node, index)) for index, value in enumerate(node.outputs))
         elif node.op in ("RESHAPE", "IDENTITY") and node.inputs[0] in found:
             found[node.outputs[0]] = found[node.inputs[0]]

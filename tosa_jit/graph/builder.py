@@ -2,23 +2,26 @@
 
 import operator as python_operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from tosa_jit.blocks import is_joined
 from tosa_jit.datagen import Lazy
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.datagen.values import as_elements
+from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import InputError, InvalidGraphError
 from tosa_jit.graph.infer import infer_shapes
 from tosa_jit.graph.validate import check
-from tosa_jit.graph.validate.node import row_of
+from tosa_jit.graph.validate.version import lowest_version
 from tosa_jit.ir import DYNAMIC, Graph, Node, Value
 from tosa_jit.spec import OPERATORS, Attribute, Operand, Operator, Row
-from tosa_jit.spec.features import V1_0
+from tosa_jit.spec.features import V1_1
 
-# int8 and int64 arrays are never taken for int4, int48 or a shape.
-_NATURAL = {dtype.numpy: dtype for dtype in DType if dtype not in (DType.INT4, DType.INT48, DType.SHAPE)}
+# Arrays of integers are never taken for int4, int48, mxint8 or a shape.
+_NATURAL = {dtype.numpy: dtype for dtype in DType if dtype not in (DType.INT4, DType.INT48, DType.MXINT8, DType.SHAPE)}
 
 
 class Builder:
@@ -38,6 +41,7 @@ class Builder:
         self.nodes: list[Node] = []
         self._variables: dict[str, Value] = parent._variables if parent else {}
         self._names: set[str] = set()
+        self._folded: dict[Value, Value] = {}
 
     def input(self, name: str, dtype: DType, shape: Sequence[int | None] | None) -> Value:
         """Add an input. A size of None is dynamic, and a shape of None is unranked."""
@@ -74,6 +78,7 @@ class Builder:
             raise InputError(f"'{op}' is no operator that op() can add; constants and variables have their own methods")
         name = None if operator.family == "variable" else arguments.pop("name", None)
         declared = arguments.pop("outputs", ()) if operator.name == "CUSTOM" else ()
+        operator = _without_scales(operator, operands, arguments)
         given = _gather(operator, operands, arguments)
         attrs = {
             attr.name: _attribute(operator, attr, arguments.pop(attr.name, attr.default)) for attr in operator.attrs
@@ -99,7 +104,7 @@ class Builder:
             for index, value in enumerate(node.outputs):
                 value.name = self._claim(f"{name}_{index}" if name and len(node.outputs) > 1 else name, node.op)
                 named.append(value.name)
-            infer_shapes(node)
+            infer_shapes(node, self._folded)
         except (InputError, InvalidGraphError):
             del self.nodes[count:]
             self._names.difference_update(named)
@@ -128,9 +133,9 @@ class Builder:
         graph = Graph(list(self._inputs), results, list(self.nodes), name=self._name)
         if self._parent is None:
             graph.variables = dict(self._variables)
+            graph.version = V1_1
             check(graph)
-            rows = (row_of(node, OPERATORS[node.op]) for node in graph.walk())
-            graph.version = max((row.since for row in rows if row), default=V1_0)
+            graph.version = lowest_version(graph)
         return graph
 
     def _claim(self, name: str | None, op: str = "") -> str:
@@ -161,7 +166,10 @@ class Builder:
             return [Value("", variable.dtype, variable.shape)]
         if operator.results:
             return [Value("", value.dtype, (), unranked=True) for value in operator.results(node)]
-        return [Value("", dtype or operand.dtypes(row)[0], (), unranked=True) for operand in operator.outputs]
+        return [
+            Value("", dtype if dtype and not operand.scales else operand.dtypes(row)[0], (), unranked=True)
+            for operand in operator.outputs
+        ]
 
 
 def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
@@ -169,10 +177,22 @@ def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     if isinstance(array, Lazy) and dtype in (None, array.element):
         return cast(Array, array), array.element
     source = np.asarray(array)
+    if is_joined(source) and dtype in (None, _NATURAL[source.dtype]):
+        return source.copy(), _NATURAL[source.dtype]
+    if dtype is not None and dtype.is_mx and source.dtype != dtype.numpy and source.dtype.kind in "biuf":
+        if dtype.is_block_scaled and (not source.ndim or source.shape[-1] % BLOCK):
+            raise InputError(f"a constant of shape {list(source.shape)} does not end in whole blocks of {BLOCK}")
+        return as_elements(source, dtype), dtype
     if dtype is None:
         plain = {"i": DType.INT32, "f": DType.FP32}.get(source.dtype.kind)
         dtype = plain if plain and not hasattr(array, "dtype") else _NATURAL.get(source.dtype)
-    if dtype is None or dtype is DType.FP64 or source.dtype.kind in "OSUc":
+    if (
+        dtype is None
+        or dtype is DType.FP64
+        or source.dtype.kind in "OSUc"
+        or source.dtype.names
+        or dtype.is_block_scaled
+    ):
         raise InputError(f"a constant cannot be made of {source.dtype}; give numbers and their dtype")
     if source.size and 0 in source.strides and not any(source.strides) and source.ndim:  # a splat stays one element
         return np.broadcast_to(_typed(source.flat[0], dtype)[0], source.shape), dtype
@@ -181,6 +201,17 @@ def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     if not dtype.is_float and source.dtype != data.dtype and not np.array_equal(data, source):
         raise InputError(f"the constant {np.array2string(source, threshold=8)} does not fit {dtype}")
     return data, dtype
+
+
+def _without_scales(operator: Operator, operands: Sequence[Any], arguments: dict[str, Any]) -> Operator:
+    """The operator less its block scales, if it can do without them and none are given."""
+    if not operator.scales_are_optional or operator.inputs[1].name in arguments:
+        return operator
+    if any(getattr(item, "dtype", None) in (DType.FP8UE8M0, DType.FP8UE8M0.numpy) for item in operands[1:2]):
+        return operator
+    arguments.setdefault("block_size", "BLOCK_SIZE_1")
+    inputs, outputs = ([x for x in side if not x.scales] for side in (operator.inputs, operator.outputs))
+    return replace(operator, inputs=inputs, outputs=outputs)
 
 
 def _gather(operator: Operator, operands: Sequence[Any], arguments: dict[str, Any]) -> list[tuple[Operand, Any]]:
@@ -223,7 +254,7 @@ def _choose_row(
 ) -> Row:
     """The first type row that best fits what is given. If none fits wholly, the validator will say why."""
     known = [(operand, item.dtype) for operand, item in given if isinstance(item, Value)]
-    known += [(operand, dtype) for operand in operator.outputs if dtype]
+    known += [(operand, dtype) for operand in operator.outputs if dtype and not operand.scales]
     arrays = [(operand, item.dtype) for operand, item in given if isinstance(item, np.ndarray)]
 
     def fit(row: Row) -> tuple[int, bool, bool, int]:
@@ -235,7 +266,11 @@ def _choose_row(
             sum(kind == option.numpy for operand, kind in arrays for option in operand.dtypes(row)),
         )
 
-    row = max(operator.rows, key=fit)
-    if operator.name in ("CAST", "RESCALE") and not any(operand.type == "out_t" for operand, _ in known):
+    row = max(operator.stable or operator.rows, key=fit)
+    if fit(row)[:2] < (sum(operand.type is not None for operand, _ in known), True):
+        row = max(operator.rows, key=fit)
+    if operator.name in ("CAST", "CAST_TO_BLOCK_SCALED", "RESCALE") and not any(
+        operand.type == "out_t" for operand, _ in known
+    ):
         raise InputError(f"{operator.name} needs dtype, the type of its output")
     return row

@@ -34,7 +34,7 @@ def require_tensors(graph: Graph, precise: bool) -> None:
     most = total_memory() // 8  # elements that fit whatever their type
     large = [(node, value) for node in graph.walk() for value in node.outputs if value.size > most]
     for owner, value in [*((f"input '{value.name}'", value) for value in graph.inputs), *large]:
-        itemsize = 8 if precise and value.dtype.is_float else value.dtype.numpy.itemsize
+        itemsize = (value.dtype.precise if precise else value.dtype).numpy.itemsize
         require_memory(value.size * itemsize, f"{owner}, a {value.type},")
 
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosa_jit.blocks import parts, ports
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.graph import memory
 from tosa_jit.graph.capacity import allocating, require_memory, require_tensors
 from tosa_jit.graph.inputs import conform, fits, read_as_unsigned
-from tosa_jit.graph.lower import Context
+from tosa_jit.graph.lower import Context, blocks
 from tosa_jit.graph.lower.context import Variable
 from tosa_jit.graph.tensor import maps
 from tosa_jit.graph.tensor.expr import load
@@ -49,28 +50,33 @@ class Executor:
 
     def _build(self, graph: Graph, context: Context) -> None:
         program = context.program
-        inputs = [allocate(context.lane(value), value.shape) for value in graph.inputs]
+        self._declared = ports(graph.inputs)
+        inputs = [
+            allocate("i8" if value.dtype.is_block_scaled else context.lane(value), part.shape)
+            for value in graph.inputs
+            for part in parts(value)
+        ]
         taken = {view.buffer for view in inputs}
         outputs = []
-        for view in context.lower(graph, [load(view) for view in inputs], outermost=True):
+        for view in blocks.lower_ports(context, graph, inputs):
             if not _can_return(view, taken):
                 view = maps.copy(program, load(view), view.shape)
             taken.add(view.buffer)
             outputs.append(view)
 
         self.graph, self.program, self.threads = graph, program, program.threads
-        self._precise, self._callbacks = context.precise, context.callbacks
+        self._callbacks = context.callbacks
         self._unsigned = read_as_unsigned(graph)
         self._status = np.zeros(2 + 2 * len(program.sites), np.int64)
         self._pointers = np.zeros(len(taken), np.int64)
         self._homes: dict[Buffer, int | Movable] = {program.status: self._status.ctypes.data}
         self._held: list[Array] = []
         self._inputs, self._outputs = (
-            [self._port(value, view.buffer, context.numpy(value)) for value, view in zip(values, views, strict=True)]
-            for values, views in ((graph.inputs, inputs), (graph.outputs, outputs))
+            [self._port(value, view) for value, view in zip(values, views, strict=True)]
+            for values, views in ((self._declared, inputs), (ports(graph.outputs), outputs))
         )
         self._large_outputs = [port for port in self._outputs if port.array is None]
-        for index, value in enumerate(graph.inputs):
+        for index, value in enumerate(self._declared):
             if value.dtype in (DType.INT4, DType.INT48):
                 self._inputs[index] = self._inputs[index]._replace(dtype=None)
         # Python unpacks a plain tuple several times faster than a named one.
@@ -99,7 +105,8 @@ class Executor:
     def _needs_room(self, buffer: Buffer, skip: set[Buffer]) -> bool:
         return buffer.data is None and buffer not in self._homes and buffer not in skip
 
-    def _port(self, value: Value, buffer: Buffer, dtype: np.dtype[Any]) -> _Port:
+    def _port(self, value: Value, view: View) -> _Port:
+        buffer, dtype = view.buffer, (DType.FP64 if view.lane == "f64" else value.dtype).numpy
         slot, array = len(self._homes) - 1, None
         self._homes[buffer] = Movable(self._pointers.ctypes.data + 8 * slot)
         if buffer.size <= _COPIED_BYTES:
@@ -134,7 +141,7 @@ class Executor:
         return site.error((shown.view(np.float64) if site.shows_float else shown)[0].item())
 
     def _accept(self, given: Any, port: _Port) -> Array:
-        value = self.graph.inputs[port.slot]
+        value = self._declared[port.slot]
         what = f"input '{value.name}'"
         with allocating(what):
             if fits(given, value):
@@ -143,7 +150,7 @@ class Executor:
                     target = _empty(value.shape, given.dtype)
                 given.fill(target, self.threads)
                 given = target
-            return conform(given, value, what, self._precise, value in self._unsigned)
+            return conform(given, value, what, port.dtype == DType.FP64.numpy, value in self._unsigned)
 
     def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
         held, results = [], {}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tosa_jit.blocks import split, split_named
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
@@ -12,15 +13,20 @@ from tosa_jit.ir import Graph, Value
 
 
 def in_order(inputs: Any, declared: Sequence[Value]) -> Sequence[Any]:
-    """One item for each declared input, from a sequence in graph order or a mapping by name."""
+    """One item for each declared input, from a sequence in graph order or a mapping by name.
+
+    A block-scaled tensor is declared as two inputs, and may also be given as one array of its type.
+    """
     if isinstance(inputs, Mapping):
+        inputs = split_named(inputs) if len(inputs) < len(declared) else inputs
         names = [value.name for value in declared]
         if len(inputs) == len(names) and all(name in inputs for name in names):
             return [inputs[name] for name in names]
         found = f"was given {', '.join(map(repr, inputs)) or 'none'}"
     elif isinstance(inputs, Sequence) and not isinstance(inputs, str | bytes):
-        if len(inputs) == len(declared):
-            return inputs
+        items = [part for item in inputs for part in split(item)] if len(inputs) < len(declared) else inputs
+        if len(items) == len(declared):
+            return items
         found = f"was given {len(inputs)}"
     else:
         found = f"they must come in a list or a mapping, not as {type(inputs).__name__}"
@@ -57,11 +63,12 @@ def conform(given: Any, value: Value, what: str, precise: bool = False, unsigned
     if array.shape != value.shape:
         raise InputError(f"{what} must be {value.type}, but has shape {list(array.shape)}")
     found = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    wanted = np.dtype(np.float64) if precise and value.dtype.is_float else dtype
+    wanted = value.dtype.precise.numpy if precise else dtype
     if unsigned and found.kind == "u" and found.itemsize == dtype.itemsize:
         return array.astype(found, copy=False).view(dtype)
     if found not in (dtype, wanted):
         typeless = isinstance(given, list | tuple | int | float) or value.dtype is DType.SHAPE
+        typeless &= value.dtype is not DType.MXINT8 and not value.dtype.is_block_scaled  # these are held as bits
         with np.errstate(all="ignore"):
             exact = typeless and found.kind in "biuf" and np.array_equal(array.astype(wanted), array, equal_nan=True)
         if not exact:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.blocks import ports
+from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError, UnpredictableError
 from tosa_jit.graph.capacity import allocating
 from tosa_jit.graph.executor import Executor, new_variable
-from tosa_jit.graph.infer import is_static, specialise
+from tosa_jit.graph.infer import deciding_inputs, is_static, specialise
 from tosa_jit.graph.inputs import as_array, conform, in_order
 from tosa_jit.graph.lower import Context
 from tosa_jit.graph.lower.context import Custom, Variable
@@ -50,7 +51,8 @@ class Model:
     ) -> None:
         check(graph, level)
         self.graph, self.threads, self.level, self.precise = graph, thread_count(threads), level, precise
-        self.inputs, self.outputs = graph.inputs, graph.outputs
+        self.inputs, self.outputs = ports(graph.inputs), ports(graph.outputs)
+        self._deciding = deciding_inputs(graph)
         self._isa, self._custom = isa.current(), custom or {}
         self._lock = threading.Lock()
         self._variables: dict[str, Variable] = {}
@@ -79,11 +81,11 @@ class Model:
         if self._executor:
             return self._executor
         arrays = [
-            given if hasattr(given, "shape") and value.dtype is not DType.SHAPE else as_array(given, f"'{value.name}'")
+            given if hasattr(given, "shape") and value not in self._deciding else as_array(given, f"'{value.name}'")
             for given, value in zip(inputs, self.inputs, strict=True)
         ]
         key = tuple(
-            repr(array.tolist()) if value.dtype is DType.SHAPE else tuple(array.shape)
+            repr(array.tolist()) if value in self._deciding else tuple(array.shape)
             for array, value in zip(arrays, self.inputs, strict=True)
         )
 

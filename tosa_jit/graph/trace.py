@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tosa_jit.blocks import parts, split_named
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError
 from tosa_jit.graph.executor import Executor, new_variable
@@ -33,7 +34,10 @@ class Tracer:
     """
 
     def __init__(self, graph: Graph, wanted: Mapping[str, Value], context: Context) -> None:
-        outer, self._names = set(own_tensors(graph)), list(wanted)
+        outer, self._names = (
+            set(own_tensors(graph)),
+            [port.name for name, value in wanted.items() for port in parts(replace(value, name=name))],
+        )
         aliases = [
             Node("IDENTITY", [value], [Value(name, value.dtype, value.shape)])
             for name, value in wanted.items()
@@ -51,7 +55,7 @@ class Tracer:
         for probe in self._probes.values():
             probe.written.array[...] = False
         found = self._executor.run(inputs)
-        found |= {name: value.array.copy() for name, (value, written) in self._probes.items() if written.array}
+        found |= split_named({name: x.array.copy() for name, (x, written) in self._probes.items() if written.array})
         return {name: found[name] for name in self._names if name in found}
 
 

@@ -12,7 +12,10 @@ from tosa_jit.kernels.simd import Vec
 
 def _divide(a: Vec, b: Vec) -> Vec:
     """Integers truncate. No CPU divides i32 lanes, but f64 holds their quotient closely enough."""
-    return (a.to("f64") / b.to("f64")).to("i32") if a.lane == "i32" else a / b
+    if a.lane != "i64":
+        return (a.to("f64") / b.to("f64")).to("i32") if a.lane == "i32" else a / b
+    negates = b.equals(-1)  # the instruction traps on a divisor of 0, and on a quotient that does not fit
+    return negates.select(-a, a / (negates | b.equals(0)).select(b.const(1), b))
 
 
 def _nan_where(result: Vec, operand: Vec) -> Vec:

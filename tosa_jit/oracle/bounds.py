@@ -1,6 +1,7 @@
 """The bound tensors of the specification's dot-product check: each operator applied to magnitudes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,15 +10,20 @@ from tosa_jit.ir import Node
 from tosa_jit.oracle.fourier import angles, real_sines, weighted_sums
 from tosa_jit.oracle.interpreter import evaluate
 from tosa_jit.oracle.numerics import normal_min, widen
+from tosa_jit.oracle.variants import plain_form
 
-# For each operator, how many of its leading operands are data. The rest are zero points.
+# For each operator, how many of its leading operands are data. The rest are zero points and shapes.
 DOT_PRODUCTS = {
     "AVG_POOL2D": 1,
+    "AVG_POOL2D_ADAPTIVE": 1,
     "CONV2D": 3,
+    "CONV2D_BLOCK_SCALED": 5,
     "CONV3D": 3,
     "DEPTHWISE_CONV2D": 3,
     "FFT2D": 2,
     "MATMUL": 2,
+    "MATMUL_T": 2,
+    "MATMUL_T_BLOCK_SCALED": 4,
     "REDUCE_SUM": 1,
     "RFFT2D": 1,
     "TRANSPOSE_CONV2D": 3,
@@ -25,14 +31,18 @@ DOT_PRODUCTS = {
 
 
 def _magnitude(x: Array, dtype: DType) -> Array:
-    return np.asarray(np.maximum(np.abs(widen(np.asarray(x))), normal_min(dtype)))
+    """Block-scaled values are read as fp32."""
+    least = normal_min(DType.FP32 if dtype.is_block_scaled else dtype)
+    return np.asarray(np.maximum(np.abs(widen(np.asarray(x))), least))
 
 
 @np.errstate(all="ignore")
 def dot_product_bounds(node: Node, inputs: Sequence[Array]) -> list[Array]:
     """Return `output_bnd` in fp64 for each output of a float operator in `DOT_PRODUCTS`."""
+    node, inputs = plain_form(node, inputs)
     count, dtype = DOT_PRODUCTS[node.op], node.inputs[0].dtype
     data = [_magnitude(x, value.dtype) for x, value in zip(inputs[:count], node.inputs, strict=False)]
+    node = replace(node, inputs=[replace(x, dtype=DType.FP32) if x.dtype.is_mx else x for x in node.inputs])
     if not node.attrs.get("local_bound", True):
         images = 2 if node.op == "FFT2D" else 1
         data[:images] = [np.full(data[0].shape, np.max(data[:images]))] * images

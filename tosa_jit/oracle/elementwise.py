@@ -15,6 +15,7 @@ from tosa_jit.oracle.numerics import (
     minimum,
     narrow,
     require,
+    unbounded,
     widen,
     zero_extend,
     zero_point,
@@ -27,7 +28,6 @@ _PLAIN: dict[str, Function] = {
     "BITWISE_OR": np.bitwise_or,
     "BITWISE_XOR": np.bitwise_xor,
     "CEIL": np.ceil,
-    "CLZ": lambda x: 32 - np.frexp(zero_extend(x, DType.INT32))[1],
     "COS": np.cos,
     "EQUAL": np.equal,
     "ERF": np.vectorize(math.erf, otypes=[np.float64]),
@@ -56,7 +56,14 @@ def plain(node: Node, *inputs: Array) -> Any:
 
 @defines(*_MAY_OVERFLOW)
 def checked(node: Node, *inputs: Array) -> Array:
-    return fitting(_MAY_OVERFLOW[node.op](*inputs), node.outputs[0].dtype)
+    dtype = node.outputs[0].dtype
+    return fitting(_MAY_OVERFLOW[node.op](*(unbounded(x, dtype) for x in inputs)), dtype)[..., 0]
+
+
+@defines("CLZ")
+def leading_zeros(node: Node, x: Array) -> Any:
+    bits = node.outputs[0].dtype.bits
+    return (x >= 0) * sum((x >> place) == 0 for place in range(bits))
 
 
 @defines("MAXIMUM", "MINIMUM")
@@ -78,7 +85,7 @@ def shift_bits(node: Node, x: Array, shift: Array) -> Any:
     if node.op == "LOGICAL_LEFT_SHIFT":
         return x << shift
     if node.op == "LOGICAL_RIGHT_SHIFT":
-        return zero_extend(x, dtype) >> shift
+        return zero_extend(x, dtype) >> zero_extend(shift, dtype)
     last_bit_out = ((x << 1) >> shift) & 1
     return (x >> shift) + (last_bit_out if node.attrs["round"] else 0)
 
@@ -86,7 +93,9 @@ def shift_bits(node: Node, x: Array, shift: Array) -> Any:
 @defines("INTDIV")
 def intdiv(node: Node, a: Array, b: Array) -> Array:
     require(b != 0, "division_by_zero", divisor=b)
-    return fitting(np.sign(a) * np.sign(b) * (np.abs(a) // np.abs(b)), node.outputs[0].dtype)
+    dtype = node.outputs[0].dtype
+    a, b = unbounded(a, dtype), unbounded(b, dtype)
+    return fitting(np.sign(a) * np.sign(b) * (np.abs(a) // np.abs(b)), dtype)[..., 0]
 
 
 @defines("MUL")
@@ -111,6 +120,8 @@ def negate(node: Node, x: Array, input_zp: Array, output_zp: Array) -> Any:
     before, after = zero_point(input_zp, dtype, "input_zero_point"), zero_point(output_zp, dtype, "output_zero_point")
     if dtype.is_float:
         return -x
+    if dtype is DType.INT64:
+        return fitting(-unbounded(x, dtype), dtype)[..., 0]
     return np.clip(fitting(after - (x - before), DType.INT32), *dtype.limits)
 
 
@@ -128,6 +139,8 @@ def lookup(node: Node, x: Array, table: Array) -> Any:
 @defines("CAST")
 def cast(node: Node, x: Array) -> Any:
     source, target = node.inputs[0].dtype, node.outputs[0].dtype
+    if node.attrs.get("input_unsigned"):
+        x = zero_extend(x, source)
     if target is DType.BOOL:
         return x != 0
     if target.is_float:

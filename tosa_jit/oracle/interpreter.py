@@ -6,10 +6,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.blocks import join_ports, ports, split_named
+from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError, RuleError
 from tosa_jit.ir import Graph, Node, Value
-from tosa_jit.oracle import elementwise, fourier, layout, reductions, resize, windows  # noqa: F401 (they register)
+from tosa_jit.oracle import (  # noqa: F401 (they register)
+    elementwise,
+    fourier,
+    layout,
+    reductions,
+    resize,
+    shapes,
+    variants,
+    windows,
+)
 from tosa_jit.oracle.numerics import narrow, require, widen
 from tosa_jit.oracle.registry import ARITHMETIC, MOVEMENT
 
@@ -26,7 +36,7 @@ def run(
 ) -> dict[str, Array]:
     """Return the graph's outputs by name. `variables` holds the state between runs, and is updated in place."""
     arrays = trace(graph, inputs, precise=precise, custom=custom, variables=variables)
-    return {value.name: arrays[value] for value in graph.outputs}
+    return split_named({value.name: arrays[value] for value in graph.outputs})
 
 
 def trace(
@@ -37,7 +47,9 @@ def trace(
     custom: Custom | None = None,
     variables: dict[str, Array] | None = None,
 ) -> dict[Value, Array]:
-    """Like `run`, but return every value of the outermost graph."""
+    """Like `run`, but return every value of the outermost graph. A block-scaled one is a single array."""
+    if len(inputs) > len(graph.inputs) and len(inputs) == len(ports(graph.inputs)):
+        inputs = join_ports(inputs, graph.inputs)
     machine = _Machine(precise, custom or {}, {} if variables is None else variables)
     for name, variable in graph.variables.items():
         if variable.data is not None:
@@ -59,7 +71,7 @@ class _Machine:
 
     def store(self, data: Any, value: Value) -> Array:
         """Return a copy of `data` in the type that `value` has in this mode."""
-        return narrow(np.asarray(data), DType.FP64 if self.precise and value.dtype.is_float else value.dtype)
+        return narrow(np.asarray(data), value.dtype.precise if self.precise else value.dtype)
 
     def trace(self, graph: Graph, inputs: list[Array]) -> dict[Value, Array]:
         arrays = dict(zip(graph.inputs, inputs, strict=True))
@@ -98,7 +110,8 @@ class _Machine:
                 if key not in self.custom:
                     raise InputError(f"{node} needs a function: pass custom={{{key!r}: function}}")
                 return self.custom[key](inputs, node.attrs["implementation_attrs"])
-        if node.op in MOVEMENT:
-            return [MOVEMENT[node.op](node, *inputs)]
-        result = ARITHMETIC[node.op](node, *map(widen, inputs))
+        if node.op in MOVEMENT or (node.op == "RESIZE" and node.inputs[0].dtype.is_block_scaled):
+            result = (MOVEMENT.get(node.op) or ARITHMETIC[node.op])(node, *inputs)
+        else:
+            result = ARITHMETIC[node.op](node, *map(widen, inputs))
         return result if isinstance(result, tuple) else [result]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosa_jit.dtypes import Array
+from tosa_jit.errors import InvalidGraphError
 from tosa_jit.ir import Node
 from tosa_jit.oracle.numerics import require
 from tosa_jit.oracle.registry import MOVEMENT, Function, defines
@@ -40,6 +41,17 @@ def _rows(values: Array, indices: Array) -> tuple[Array, Array]:
 @defines("GATHER", table=MOVEMENT)
 def gather(node: Node, values: Array, indices: Array) -> Array:
     return values[_rows(values, indices)]
+
+
+@defines("ROW_GATHER", table=MOVEMENT)
+def row_gather(node: Node, values: Array, indices: Array, row_count: Array) -> Array:
+    (batches, rows, _), count = values.shape, int(row_count[0])
+    if count < 1:
+        raise InvalidGraphError(
+            f"breaks ERROR_IF rule row_count_below_one: row_count is {count}", "row_count_below_one"
+        )
+    require((indices >= 0) & (indices <= rows - count), "index_out_of_range", index=indices, K=rows, row_count=count)
+    return values[_rows(values, (indices[..., None] + np.arange(count)).reshape(batches, -1))]
 
 
 @defines("SCATTER", table=MOVEMENT)

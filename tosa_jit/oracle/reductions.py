@@ -6,7 +6,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array
 from tosa_jit.ir import Node
-from tosa_jit.oracle.numerics import fitting
+from tosa_jit.oracle.numerics import fitting, unbounded
 from tosa_jit.oracle.registry import Function, defines
 
 _PLAIN: dict[str, Function] = {"REDUCE_ALL": np.all, "REDUCE_ANY": np.any, "REDUCE_PRODUCT": np.prod}
@@ -19,9 +19,9 @@ def plain(node: Node, x: Array) -> Any:
 
 @defines("REDUCE_SUM")
 def reduce_sum(node: Node, x: Array) -> Any:
-    axis = node.attrs["axis"]
-    partial_sums = fitting(np.cumsum(x, axis), node.outputs[0].dtype, "sum_overflows")
-    return 0 + np.take(partial_sums, [-1], axis)  # the sum starts from +0
+    axis, dtype = node.attrs["axis"], node.outputs[0].dtype
+    partial_sums = fitting(np.cumsum(unbounded(x, dtype), axis), dtype, "sum_overflows")
+    return 0 + np.take(partial_sums, [-1], axis)[..., 0]  # the sum starts from +0
 
 
 def _extreme(node: Node, x: Array, *, greatest: bool) -> Array:
@@ -37,7 +37,7 @@ def reduce_extreme(node: Node, x: Array) -> Array:
     return _extreme(node, x, greatest=node.op == "REDUCE_MAX")
 
 
-@defines("ARGMAX")
-def argmax(node: Node, x: Array) -> Any:
-    greatest = _extreme(node, x, greatest=True)
-    return np.argmax((x == greatest) | (np.isnan(x) & np.isnan(greatest)), node.attrs["axis"])
+@defines("ARGMAX", "ARGMIN")
+def position(node: Node, x: Array) -> Any:
+    best = _extreme(node, x, greatest=node.op == "ARGMAX")
+    return np.argmax((x == best) | (np.isnan(x) & np.isnan(best)), node.attrs["axis"])

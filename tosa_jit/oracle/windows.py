@@ -51,8 +51,9 @@ def _centred(node: Node, x: Array, weight: Array, input_zp: Array, weight_zp: Ar
     )
 
 
-@defines("MATMUL")
+@defines("MATMUL", "MATMUL_T")
 def matmul(node: Node, a: Array, b: Array, a_zp: Array, b_zp: Array) -> Array:
+    b = b.swapaxes(-1, -2) if node.op == "MATMUL_T" else b
     return fitting(_dot(*_centred(node, a, b, a_zp, b_zp)), node.outputs[0].dtype, "sum_overflows")
 
 

@@ -1,7 +1,8 @@
 """Operands, attributes, type rows and rules that operators of several groups share."""
 
 from tosa_jit.dtypes import DType
-from tosa_jit.spec.declare import Attribute, Operand, Rule, rows
+from tosa_jit.spec.declare import Attribute, Operand, Rule
+from tosa_jit.spec.type_rows import rows
 from tosa_jit.spec.view import holding, scalar
 
 _INT8 = DType.INT8

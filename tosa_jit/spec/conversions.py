@@ -5,7 +5,9 @@ import numpy as np
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import UnpredictableError
 from tosa_jit.spec.common import zero_point
-from tosa_jit.spec.declare import Attribute, Operand, Operator, Rule, rows
+from tosa_jit.spec.declare import Attribute, Operand, Operator, Rule
+from tosa_jit.spec.features import V1_1
+from tosa_jit.spec.type_rows import rows
 from tosa_jit.spec.view import View, grown, holding, reshaped, retyped, scalar
 
 _INTS = "i8 i16 i32"
@@ -37,7 +39,18 @@ CAST = Operator(
             "BF16&FP8E5M2": _both_ways("bf16", "fp8e5m2"),
         },
     ),
+    [Attribute("input_unsigned", bool, False, since=V1_1)],
     shape=lambda n: n.input.shape,
+    error_if=[
+        Rule(
+            "unsigned_not_integer",
+            "only an integer can be read as unsigned",
+            when=lambda n: vars(n).get("input_unsigned") and not n.input.dtype.is_int,
+            found="input_unsigned is set and input is {n.input.type}",
+            provoke=lambda n: [{"input_unsigned": True}],
+            since=V1_1,
+        )
+    ],
 )
 
 

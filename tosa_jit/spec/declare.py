@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.errors import InvalidGraphError, RuleError
 from tosa_jit.ir import Node, Value, Version
-from tosa_jit.spec.features import V1_0, Needs, parse_needs
+from tosa_jit.spec.draft_rows import draft_rows
+from tosa_jit.spec.features import V1_0
+from tosa_jit.spec.type_rows import Row
 from tosa_jit.spec.view import View
 
 ANY_RANK = 1 << 30  # levels limit ranks, operators do not
@@ -26,6 +28,8 @@ class Operand:
     constant  a compile-time constant, unless EXT-DYNAMIC is present
     variadic  a list of tensors; it comes last
     default   the element that the builder supplies if the operand is left out
+    sizing    a tensor whose elements decide a shape, as those of a shape operand do
+    scales    the operand whose block scales this one holds. It is absent in a row that lacks its column.
     """
 
     def __init__(
@@ -39,16 +43,22 @@ class Operand:
         constant: bool = False,
         variadic: bool = False,
         default: int | None = None,
+        sizing: bool = False,
+        scales: str = "",
     ) -> None:
+        self.sizing, self.scales = sizing, scales
         self.name, self.type, self.constant, self.variadic, self.default = name, type, constant, variadic, default
         self.dims = tuple(dims.split(",")) if dims else ()
         self.rank = len(self.dims) or None
         self.min_rank, self.max_rank = self.rank or min_rank, self.rank or max_rank
 
-    def dtypes(self, row: "Row") -> tuple[DType, ...]:
+    def dtypes(self, row: Row) -> tuple[DType, ...]:
         """The element types that this operand may have in `row`; none if any will do."""
         if isinstance(self.type, str):
-            return (row.types[self.type],)
+            if self.scales and self.type not in row.types:
+                return ()
+            dtype = row.types[self.type]
+            return (DType.FP32 if dtype.is_block_scaled and self.constant and self.rank == 1 else dtype,)  # zero points
         return (self.type,) if isinstance(self.type, DType) else self.type or ()
 
 
@@ -59,6 +69,7 @@ class Attribute:
     `tuple` holds int32 values, `length` of them if that is given. `float` stands for a number of the input's element
     type. A `str` with `choices` is an enumeration, which maps each name to the extension that it needs, if any.
     A `DType` is the column `acc_t` of the type rows. Without a `default`, users must give the attribute.
+    One that came after TOSA 1.0 may be left out of a node, and needs the version `since` unless it has its default.
     """
 
     name: str
@@ -66,30 +77,7 @@ class Attribute:
     default: Any = None
     length: int | None = None
     choices: Mapping[str, str | None] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Row:
-    """One legal combination of element types, by column name."""
-
-    types: Mapping[str, DType]
-    needs: Needs
     since: Version = V1_0
-
-    def __str__(self) -> str:
-        return "_".join(map(str, self.types.values()))
-
-
-_BY_LABEL = {dtype.label: dtype for dtype in DType}
-
-
-def rows(columns: str, table: Mapping[str, str], since: Version = V1_0) -> tuple[Row, ...]:
-    """Type rows from `rows("in_t out_t", {"INT": "i8 i32", "FP": "fp16 i32, fp32 i32"})`; see `parse_needs`."""
-    return tuple(
-        Row(dict(zip(columns.split(), (_BY_LABEL[label] for label in row.split()), strict=True)), needs, since)
-        for needs, text in zip(map(parse_needs, table), table.values(), strict=True)
-        for row in text.split(",")
-    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +89,7 @@ class Rule:
     found    the values, as a format string over `n` or a function
     provoke  edits of a valid node, each of which is likely to break this rule and no earlier one
     blocks   later rules rely on this one
+    since    the first version in which a node can break it
     """
 
     name: str
@@ -110,9 +99,13 @@ class Rule:
     provoke: Callable[[View], Iterable[Edit]]
     blocks: bool = True
     error: type[RuleError] = InvalidGraphError
+    since: Version = V1_0
+
+    def describe(self, n: View) -> str:
+        return self.found.format(n=n) if isinstance(self.found, str) else self.found(n)
 
     def explain(self, n: View) -> str:
-        return f"{self.found.format(n=n) if isinstance(self.found, str) else self.found(n)}, but {self.demand}"
+        return f"{self.describe(n)}, but {self.demand}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,23 +122,33 @@ class Operator:
     """All that the specification says of an operator, but for its arithmetic.
 
     family    operators of one family take the same kind of arguments, so their test cases are built alike
-    shape     the shape of every output, given that `error_if` holds
+    stable    the type rows of TOSA 1.0. `rows` adds those of `draft_rows`, which no 1.0 graph waits for.
+    shape     the shape of every output but block scales, given that `error_if` holds
     results   in place of `shape`: values whose types the outputs have. With neither, outputs are as declared.
     error_if  in order, after the checks of counts, attributes, types, ranks and named dimensions
     require   REQUIRE conditions that constant operands decide. Kernels enforce them; `validate` reports them too.
+    fold      the elements of a shape operator's result, which may be UNKNOWN
+    revised   the declaration that holds from the 1.1 draft on, if that allows more shapes
     """
 
     name: str
     family: str
     inputs: Sequence[Operand]
     outputs: Sequence[Operand]
-    rows: Sequence[Row]
+    stable: Sequence[Row] = ()
     attrs: Sequence[Attribute] = ()
     shape: Callable[[View], Shape] | None = None
     results: Callable[[Node], Sequence[Value]] | None = None
     error_if: Sequence[Rule] = ()
     require: Sequence[Rule] = ()
     limits: Sequence[Limit] = ()
+    fold: Callable[[View], Sequence[int]] | None = None
+    revised: "Operator | None" = None
+
+    @cached_property
+    def rows(self) -> tuple[Row, ...]:
+        known = [row.types for row in self.stable]
+        return (*self.stable, *(row for row in draft_rows(self.name) if row.types not in known))
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
@@ -164,11 +167,22 @@ class Operator:
         return any(attr.type is DType for attr in self.attrs)
 
     @cached_property
+    def scales_are_optional(self) -> bool:
+        return any(operand.scales for operand in self.operands) and any("scale_t" not in row.types for row in self.rows)
+
+    @cached_property
     def signatures(self) -> dict[tuple[DType, ...], Row]:
         """Each row, keyed by the element types of the typed operands in order, then `acc_type` if there is one."""
+        return self._keyed(self.rows)
+
+    @cached_property
+    def stable_signatures(self) -> dict[tuple[DType, ...], Row]:
+        return self._keyed(self.stable)
+
+    def _keyed(self, rows: Sequence[Row]) -> dict[tuple[DType, ...], Row]:
         found: dict[tuple[DType, ...], Row] = {}
-        for row in self.rows:
-            columns = [operand.dtypes(row) for operand in self.operands if operand.type is not None]
+        for row in rows:
+            columns = [dtypes for operand in self.operands if (dtypes := operand.dtypes(row))]
             for key in product(*columns, *([[row.types["acc_t"]]] if self.has_acc_type else [])):
                 found.setdefault(key, row)
         return found

@@ -8,8 +8,9 @@ from typing import Any
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.errors import UnpredictableError
 from tosa_jit.spec.common import BOOLS, FLOATS, INTS, NAN_MODE, OUTPUT_ZERO_POINT, T, only_int8_has, zero_point
-from tosa_jit.spec.declare import Attribute, Operand, Operator, Row, Rule, rows
-from tosa_jit.spec.view import UNKNOWN, View, changed, grown, holding, reshaped, scalar
+from tosa_jit.spec.declare import Attribute, Operand, Operator, Rule
+from tosa_jit.spec.type_rows import Row, rows
+from tosa_jit.spec.view import UNKNOWN, View, broadcast, changed, clash, grown, holding, reshaped, scalar
 
 TABLE_SIZES = {DType.INT8: 256, DType.INT16: 513}
 _FLOATS = rows(T, FLOATS)
@@ -28,16 +29,6 @@ def _unary(name: str, types: Sequence[Row], operand: str = "input1", **rest: Any
     )
 
 
-def _broadcast(left: Shape, right: Shape) -> Shape:
-    """The larger size on each axis. An unknown size gives way to any but 1."""
-    return tuple(
-        [
-            b if (a is UNKNOWN and b > 1) or (a is not UNKNOWN and a == 1) else a
-            for a, b in zip(left, right, strict=True)
-        ]
-    )
-
-
 def _broadcasting(name: str, inputs: list[Operand], result: str, types: Sequence[Row], **rest: Any) -> Operator:
     names = [operand.name for operand in inputs if not operand.constant]
 
@@ -46,12 +37,6 @@ def _broadcasting(name: str, inputs: list[Operand], result: str, types: Sequence
 
     def found(n: View) -> str:
         return "the inputs are " + " and ".join(getattr(n, operand).type for operand in names)
-
-    def clash(n: View) -> bool:
-        given = shapes(n)
-        if given.count(given[0]) == len(given):
-            return False
-        return any(len({size for size in sizes if size > 1}) > 1 for sizes in zip(*given, strict=True))
 
     rules = [
         Rule(
@@ -64,7 +49,7 @@ def _broadcasting(name: str, inputs: list[Operand], result: str, types: Sequence
         Rule(
             "broadcast_mismatch",
             "sizes on the same axis must be equal or 1",
-            when=clash,
+            when=lambda n: clash(*shapes(n)),
             found=found,
             provoke=lambda n: [
                 {"input2": reshaped(n.input2, changed(n.input2.shape, axis, size + 1))}
@@ -74,7 +59,7 @@ def _broadcasting(name: str, inputs: list[Operand], result: str, types: Sequence
     ]
     outputs = [Operand("output", result)]
     return Operator(
-        name, "broadcast", inputs, outputs, types, shape=lambda n: reduce(_broadcast, shapes(n)), error_if=rules, **rest
+        name, "broadcast", inputs, outputs, types, shape=lambda n: reduce(broadcast, shapes(n)), error_if=rules, **rest
     )
 
 

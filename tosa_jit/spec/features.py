@@ -1,5 +1,6 @@
 """Profiles, extensions, versions and levels: the ways in which an implementation may be less than the whole of TOSA."""
 
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from tosa_jit.ir import Version
@@ -23,13 +24,23 @@ EXTENSIONS: dict[str, tuple[str, ...]] = {
     "EXT-DYNAMIC": PROFILES,
     "EXT-DOUBLEROUND": _INT,
     "EXT-INEXACTROUND": _INT,
-    "EXT-INT64": PROFILES,
+    "EXT-INT64": PROFILES,  # this and the rest are the draft's
+    "EXT-SHAPE": PROFILES,
+    "EXT-MX-COMMON": _FP,
+    "EXT-MX-FP4E2M1": _FP,
+    "EXT-MX-FP6E2M3": _FP,
+    "EXT-MX-FP6E3M2": _FP,
+    "EXT-MX-FP8E4M3": _FP,
+    "EXT-MX-FP8E5M2": _FP,
+    "EXT-MX-INT8": _FP,
+    "EXT-MXFP-CONV": _FP,
 }
 
 # Alternatives, each a set of profiles and extensions that must all be present.
 Needs: TypeAlias = tuple[frozenset[str], ...]
 
 
+@cache
 def parse_needs(text: str) -> Needs:
     """Read `"INT|FP"` (either profile) or `"BF16&FP8E4M3"` (both extensions)."""
     return tuple(frozenset(map(feature_name, choice.split("&"))) for choice in text.split("|"))
@@ -59,10 +70,11 @@ class Level(NamedTuple):
     MAX_LOG2_SIZE: int
     MAX_NESTING: int
     MAX_TENSOR_LIST_SIZE: int
+    MAX_SHAPE_LEN: int
 
 
 # Smallest first.
 LEVELS = {
-    "8k": Level("8k", 6, 8192, 8192, 256, 31, 6, 64),
-    "none": Level("none", 32, 2**31 - 1, 2**31 - 1, 2048, 63, 256, 256),
+    "8k": Level("8k", 6, 8192, 8192, 256, 31, 6, 64, 16),
+    "none": Level("none", 32, 2**31 - 1, 2**31 - 1, 2048, 63, 256, 256, 64),
 }

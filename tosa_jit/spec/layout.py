@@ -4,15 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from tosa_jit.dtypes import DType, Shape
+from tosa_jit.dtypes import BLOCK, DType, Shape
 from tosa_jit.spec.common import AXIS, BOOLS, FLOATS, FP8S, INTS, MOVABLE, T, axis_within, shape_operand
-from tosa_jit.spec.declare import SUITE_RANK, Attribute, Edit, Limit, Operand, Operator, Rule, rows
-from tosa_jit.spec.view import UNKNOWN, View, changed, elements, grown, holding, reshaped
+from tosa_jit.spec.declare import SUITE_RANK, Attribute, Edit, Limit, Operand, Operator, Rule
+from tosa_jit.spec.features import V1_1
+from tosa_jit.spec.type_rows import rows
+from tosa_jit.spec.view import UNKNOWN, View, changed, elements, grown, holding, reshaped, scalar
 
 _INPUT = Operand("input1", T, min_rank=1, max_rank=SUITE_RANK)
 _OUTPUT = [Operand("output", T, min_rank=1)]
-_INDEXED = rows(T, INTS | FLOATS | FP8S)
-_INDICES = Operand("indices", DType.INT32, "N,W")
+_INDEXED = rows(
+    f"{T} index_t", {needs: f"{types.replace(',', ' i32,')} i32" for needs, types in (INTS | FLOATS | FP8S).items()}
+)
+_INDICES = Operand("indices", "index_t", "N,W")
 
 
 def set_each(n: View, name: str, value: Callable[[int], int]) -> list[Edit]:
@@ -120,7 +124,7 @@ PAD = Operator(
 )
 
 
-def _reshaped(n: View) -> Shape:
+def new_shape(n: View) -> Shape:
     """The new shape. MLIR writes -1 for the one size that follows from the others."""
     sizes = elements(n.shape)
     free = [axis for axis, size in enumerate(sizes) if size < 0]
@@ -133,7 +137,7 @@ RESHAPE = Operator(
     [Operand("input1", T), shape_operand("shape", "rank")],
     [Operand("output", T)],
     MOVABLE,
-    shape=_reshaped,
+    shape=new_shape,
     error_if=[
         Rule(
             "size_below_one",
@@ -145,7 +149,7 @@ RESHAPE = Operator(
         Rule(
             "element_count_mismatch",
             "RESHAPE must keep the number of elements",
-            when=lambda n: n.input1.size != math.prod(_reshaped(n)),
+            when=lambda n: n.input1.size != math.prod(new_shape(n)),
             found=lambda n: f"input1 is {n.input1.type} and shape is {elements(n.shape)}",
             provoke=lambda n: [{"input1": grown(n.input1, axis)} for axis in range(n.input1.rank)],
         ),
@@ -183,6 +187,14 @@ SLICE = Operator(
             ),
             found=lambda n: f"start is {elements(n.start)}, size is {elements(n.size)} and input1 is {n.input1.type}",
             provoke=lambda n: set_each(n, "start", lambda axis: n.input1.shape[axis] - n.output.shape[axis] + 1),
+        ),
+        Rule(
+            "start_inside_block",
+            f"a slice of block-scaled data must start at a multiple of {BLOCK} on the last axis",
+            when=lambda n: n.input1.dtype.is_block_scaled and elements(n.start)[-1] % BLOCK,
+            found=lambda n: f"start is {elements(n.start)} and input1 is {n.input1.type}",
+            provoke=lambda n: set_each(n, "start", lambda axis: 1),
+            since=V1_1,
         ),
     ],
 )
@@ -228,6 +240,31 @@ TRANSPOSE = Operator(
             found=_PERMS,
             provoke=lambda n: [{"perms": changed(n.perms, 0, n.perms[-1])}],
         ),
+        Rule(
+            "block_axis_moved",
+            "the last axis of block-scaled data must stay last",
+            when=lambda n: n.input1.dtype.is_block_scaled and n.perms[-1] != len(n.perms) - 1,
+            found=_PERMS,
+            provoke=lambda n: [{"perms": n.perms[::-1]}],
+            since=V1_1,
+        ),
+    ],
+)
+
+ROW_GATHER = Operator(
+    "ROW_GATHER",
+    "indexed",
+    [Operand("values", T, "N,K,C"), _INDICES, Operand("row_count", DType.INT32, "1", constant=True, sizing=True)],
+    [Operand("output", T, "N,W*row_count,C")],
+    shape=lambda n: (n.N, n.W * scalar(n.row_count), n.C),
+    error_if=[
+        Rule(
+            "row_count_below_one",
+            "row_count must be at least 1",
+            when=lambda n: scalar(n.row_count) < 1,
+            found=lambda n: f"row_count is {scalar(n.row_count)}",
+            provoke=lambda n: [{"row_count": holding(n.row_count, [0])}],
+        )
     ],
 )
 
@@ -248,6 +285,7 @@ OPERATORS = [
     SLICE,
     TILE,
     TRANSPOSE,
+    ROW_GATHER,
     Operator(
         "GATHER",
         "indexed",

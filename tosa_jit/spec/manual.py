@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import InvalidGraphError
-from tosa_jit.spec import LEVELS, OPERATORS, Attribute, Level, Operand, Operator
+from tosa_jit.spec import LEVELS, OPERATORS, Attribute, Level, Operand, Operator, Row
 from tosa_jit.spec.declare import ANY_RANK, SUITE_RANK
 from tosa_jit.spec.features import V1_0, describe_needs
 from tosa_jit.spec.requires import REQUIRES
@@ -18,6 +18,9 @@ declarations in `tosa_jit/spec/`, by `python -m tosa_jit.spec.manual > docs/oper
 `execute` runs any type row below. `validate` also holds a graph to a version, profiles, extensions and a level.
 An operand marked *constant* must be a compile-time constant unless EXT-DYNAMIC is present. Defaults are those of
 `Builder`. Dimensions of the same name must agree. An error's `rule` is one of the names on this page.
+
+What is marked *draft* belongs to the [TOSA 1.1 draft](draft.md), which also says which extensions its types need. A
+line of a draft table stands for every combination of its cells, and `bs:T` is the block-scaled type of T.
 
 Three things differ from a plain reading of TOSA 1.0.2:
 
@@ -40,6 +43,7 @@ GRAPH_RULES = {
     "dimension_mismatch": "Dimensions of the same name agree.",
     "output_shape_mismatch": "An output has the shape that the inputs and attributes give.",
     "dimension_below_one": "Every size is at least 1.",
+    "block_incomplete": "The last size of a block-scaled tensor is a multiple of 32.",
     "shape_invalid": "A shape is a tuple of 64-bit integers, and a shape operand has at most 128 elements.",
     "shape_unknown": "The inputs fix every dynamic shape.",
     "value_undefined": "A value is an input of its graph or the output of an earlier node.",
@@ -81,21 +85,48 @@ def _attribute(attr: Attribute) -> list[str]:
     choices = " or ".join(f"{name} ({needs})" if needs else name for name, needs in attr.choices.items())
     kind = "int32" if attr.type is tuple else choices or _KINDS.get(attr.type, attr.type.__name__.lower())
     shape = f"`[{attr.length or 'rank'}]`" if attr.type is tuple else ""
-    return [f"`{attr.name}`", "attribute", kind, shape, "" if attr.default is None else f"default {attr.default}"]
+    return [
+        f"`{attr.name}`",
+        "attribute",
+        kind,
+        shape,
+        "" if attr.default is None else f"default {attr.default}" + ", draft" * (attr.since > V1_0),
+    ]
+
+
+def _draft_rows(rows: Sequence[Row]) -> Iterator[str]:
+    """A table whose lines each stand for every combination of their cells."""
+    columns = max((list(row.types) for row in rows), key=len) if rows else []
+    lines = [tuple(_short(row.types.get(column)) for column in columns) for row in rows if columns]
+    for index in range(len(columns)):
+        merged: dict[tuple[str, ...], list[str]] = {}
+        for line in lines:
+            merged.setdefault(line[:index] + line[index + 1 :], []).append(line[index])
+        lines = [(*rest[:index], ", ".join(cells), *rest[index:]) for rest, cells in merged.items()]
+    yield from _table([f"Draft {column}" for column in columns], lines)
+
+
+def _short(dtype: DType | None) -> str:
+    return str(dtype or "none").replace("32_fp8ue8m0_", ":")
 
 
 def _operator(operator: Operator) -> Iterator[str]:
     yield f"## {operator.name}\n"
+    if not operator.stable:
+        always = frozenset.intersection(*(choice for row in operator.rows for choice in row.needs))
+        yield f"Draft.{f' Needs {describe_needs((always,))}.' if always else ''}\n"
     arguments = [_operand("input", operand) for operand in operator.inputs] + list(map(_attribute, operator.attrs))
     arguments += [_operand("output", operand) for operand in operator.outputs]
     yield from _table(["Argument", "Role", "Type", "Shape", "Notes"], arguments)
     by_needs: dict[str, list[str]] = {}
-    for row in operator.rows:
-        needs = describe_needs(row.needs) + ("" if row.since == V1_0 else f" (TOSA {row.since})")
-        by_needs.setdefault(needs, []).append(f"`{row}`" if row.types else "any")
+    for row in operator.stable:
+        by_needs.setdefault(describe_needs(row.needs), []).append(f"`{row}`" if row.types else "any")
     columns = ", ".join(operator.rows[0].types)
     head = ["Needs", f"Type rows ({columns})" if columns else "Types"]
     yield from _table(head, ([needs, ", ".join(rows)] for needs, rows in by_needs.items()))
+    yield from _draft_rows(operator.rows[len(operator.stable) :])
+    if operator.revised:
+        yield "In the draft, A and B have rank 2 to 6 and their batch axes broadcast, under the rules of MATMUL_T.\n"
     rules = (
         [f"`{rule.name}`", "ERROR_IF" if rule.error is InvalidGraphError else "REQUIRE", rule.demand]
         for rule in (*operator.error_if, *operator.require)

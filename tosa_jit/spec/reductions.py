@@ -1,10 +1,10 @@
-"""Operators that combine the elements along an axis: the reductions, ARGMAX, MATMUL and the Fourier transforms."""
+"""Operators that combine the elements along an axis: the reductions, ARGMAX, ARGMIN and the Fourier transforms."""
 
 from collections.abc import Sequence
 
-from tosa_jit.spec.common import AXIS, BOOLS, FLOATS, INTS, NAN_MODE, T, axis_within, only_int8_has, zero_point
-from tosa_jit.spec.declare import SUITE_RANK, Attribute, Limit, Operand, Operator, Row, Rule, rows
-from tosa_jit.spec.features import V1_1
+from tosa_jit.spec.common import AXIS, BOOLS, FLOATS, INTS, NAN_MODE, T, axis_within
+from tosa_jit.spec.declare import SUITE_RANK, Attribute, Limit, Operand, Operator, Rule
+from tosa_jit.spec.type_rows import Row, rows
 from tosa_jit.spec.view import changed, grown
 from tosa_jit.spec.windows import LOCAL_BOUND
 
@@ -47,67 +47,25 @@ def _fourier(name: str, inputs: list[str], width: str, *attrs: Attribute) -> Ope
     )
 
 
-ARGMAX = Operator(
-    "ARGMAX",
-    "reduction",
-    [Operand("input", "in_t", min_rank=1, max_rank=SUITE_RANK)],
-    [Operand("output", "out_t")],
-    rows(
-        "in_t out_t",
-        {
-            "INT": "i8 i32",
-            "INT16": "i16 i32",
-            "FP": "fp16 i32, fp32 i32",
-            "BF16": "bf16 i32",
-            "FP8E4M3": "fp8e4m3 i32",
-            "FP8E5M2": "fp8e5m2 i32",
-        },
+def _position(name: str, types: Sequence[Row] = ()) -> Operator:
+    return Operator(
+        name,
+        "reduction",
+        [Operand("input", "in_t", min_rank=1, max_rank=SUITE_RANK)],
+        [Operand("output", "out_t")],
+        types,
+        [AXIS, NAN_MODE],
+        shape=lambda n: n.input.shape[: n.axis] + n.input.shape[n.axis + 1 :],
+        error_if=[AXIS_OUT_OF_RANGE],
     )
-    + rows(
-        "in_t out_t",
-        {
-            "INT64": "i8 i64, i16 i64",
-            "FP&INT64": "fp16 i64, fp32 i64",
-            "BF16&INT64": "bf16 i64",
-            "FP8E4M3&INT64": "fp8e4m3 i64",
-            "FP8E5M2&INT64": "fp8e5m2 i64",
-        },
-        since=V1_1,
-    ),
-    [AXIS, NAN_MODE],
-    shape=lambda n: n.input.shape[: n.axis] + n.input.shape[n.axis + 1 :],
-    error_if=[AXIS_OUT_OF_RANGE],
-)
 
-MATMUL = Operator(
-    "MATMUL",
-    "matmul",
-    [
-        Operand("A", "in_t", "N,H,C"),
-        Operand("B", "in_t", "N,C,W"),
-        zero_point("A_zp", "in_t"),
-        zero_point("B_zp", "in_t"),
-    ],
-    [Operand("output", "out_t", "N,H,W")],
-    rows(
-        "in_t out_t",
-        {
-            "INT": "i8 i32",
-            "INT16": "i16 i48",
-            "FP": "fp16 fp16, fp16 fp32, fp32 fp32",
-            "BF16": "bf16 fp32",
-            "FP8E4M3": "fp8e4m3 fp16",
-            "FP8E5M2": "fp8e5m2 fp16",
-        },
-    ),
-    shape=lambda n: (n.N, n.H, n.W),
-    # The pseudocode of 1.0.2 lacks the "not" that its comment and its argument table have.
-    error_if=[only_int8_has("input_zero_point", "A_zp"), only_int8_has("weight_zero_point", "B_zp")],
-)
+
+_ARGMAX_TYPES = {"INT": "i8 i32", "INT16": "i16 i32", "FP": "fp16 i32, fp32 i32", "BF16": "bf16 i32"}
+_ARGMAX_TYPES |= {"FP8E4M3": "fp8e4m3 i32", "FP8E5M2": "fp8e5m2 i32"}
 
 OPERATORS = [
-    ARGMAX,
-    MATMUL,
+    _position("ARGMAX", rows("in_t out_t", _ARGMAX_TYPES)),
+    _position("ARGMIN"),
     _fourier("FFT2D", ["input_real", "input_imag"], "W", Attribute("inverse", bool, False)),
     _fourier("RFFT2D", ["input_real"], "W/2+1"),
     _reduction("REDUCE_ALL", rows(T, BOOLS)),

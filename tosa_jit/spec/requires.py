@@ -13,5 +13,6 @@ REQUIRES: dict[str, str] = {
     "table_slope": "Neighbouring entries of an int16 table that are interpolated must differ by an int16 value.",
     "pow_domain": "POW needs finite operands and a base of at least 0, and a positive exponent if the base is 0.",
     "cast_of_nan": "A NaN must not be cast to an integer.",
+    "shape_domain": "EXP2_SHAPE needs exponents from 0 to 62, and the logarithm of a shape needs sizes of at least 1.",
     "variable_unwritten": "A variable without an initial value must be written before it is read.",
 }

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from tosa_jit.dtypes import Shape
 from tosa_jit.spec.common import shape_operand
-from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule, rows
+from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule
+from tosa_jit.spec.features import V1_1
 from tosa_jit.spec.layout import set_each
+from tosa_jit.spec.type_rows import rows
 from tosa_jit.spec.view import View, elements, grown
 
 MAX_IMAGE = 16383
@@ -86,6 +88,15 @@ RESIZE = Operator(
             found="mode is {n.mode} from {n.input.dtype} to {n.output.dtype}",
             provoke=lambda n: [{"mode": "NEAREST"}, {"mode": "BILINEAR"}],
             blocks=False,
+        ),
+        Rule(
+            "block_scaled_bilinear",
+            "block-scaled data can only be resized with NEAREST",
+            when=lambda n: n.input.dtype.is_block_scaled and n.mode == "BILINEAR",
+            found="mode is {n.mode} and input is {n.input.type}",
+            provoke=lambda n: [{"mode": "BILINEAR"}],
+            blocks=False,
+            since=V1_1,
         ),
         _rule(
             "scale_below_one",

@@ -8,7 +8,8 @@ import numpy as np
 from tosa_jit.dtypes import DType
 from tosa_jit.ir import DYNAMIC, Graph, Node, Value
 from tosa_jit.spec.common import FLOATS, FP8S, T
-from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule, rows
+from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule
+from tosa_jit.spec.type_rows import rows
 from tosa_jit.spec.view import View, as_known, differ, reshaped
 
 _STORED = {"INT|FP": "bool, i8, i16, i32", "INT4": "i4", "INT16": "i48"} | FLOATS | FP8S

@@ -34,8 +34,8 @@ class _Unknown:
 UNKNOWN: Any = _Unknown()
 
 
-class UnknownRank(Exception):
-    """A rule asked for the shape of an unranked tensor, so it cannot be decided yet."""
+class Undecided(Exception):
+    """A rule asked for the shape of an unranked tensor, or for data that is missing, so it cannot be decided."""
 
 
 class _Unranked:
@@ -49,7 +49,7 @@ class _Unranked:
 
     @property
     def shape(self) -> Shape:
-        raise UnknownRank
+        raise Undecided
 
 
 class View:
@@ -73,8 +73,23 @@ def differ(left: Value, right: Value) -> bool:
     """Whether two values, as rules see them, cannot have the same type."""
     try:
         return left.dtype is not right.dtype or left.shape != right.shape
-    except UnknownRank:
+    except Undecided:
         return False
+
+
+def broadcast(left: Shape, right: Shape) -> Shape:
+    """The larger size on each axis. An unknown size gives way to any but 1."""
+    return tuple(
+        [
+            b if (a is UNKNOWN and b > 1) or (a is not UNKNOWN and a == 1) else a
+            for a, b in zip(left, right, strict=True)
+        ]
+    )
+
+
+def clash(*shapes: Shape) -> bool:
+    """Whether shapes of one rank cannot broadcast."""
+    return any(len({size for size in sizes if size > 1}) > 1 for sizes in zip(*shapes, strict=True))
 
 
 def scalar(operand: Value) -> Any:
@@ -87,7 +102,7 @@ def elements(operand: Value) -> list[Any]:
     if operand.data is not None:
         return list(np.asarray(operand.data).tolist())
     if operand.shape[0] is UNKNOWN:
-        raise UnknownRank
+        raise Undecided
     return [UNKNOWN] * operand.shape[0]
 
 

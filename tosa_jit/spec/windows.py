@@ -14,7 +14,9 @@ from tosa_jit.spec.common import (
     only_int8_has,
     zero_point,
 )
-from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule, rows
+from tosa_jit.spec.declare import Attribute, Edit, Limit, Operand, Operator, Rule
+from tosa_jit.spec.type_rows import rows
+from tosa_jit.spec.variants import variant
 from tosa_jit.spec.view import View, changed, grown, reshaped
 
 ACC_TYPE = Attribute("acc_type", DType)
@@ -222,7 +224,7 @@ _POOL_RULES = [
     *_POOL.rules,
 ]
 
-OPERATORS = [
+_POOLS = [
     Operator(
         "AVG_POOL2D",
         "pool",
@@ -255,7 +257,13 @@ OPERATORS = [
         error_if=_POOL_RULES,
         limits=_POOL_LIMITS,
     ),
-    _convolution("CONV2D", "N,IH,IW,IC", "OC,KH,KW,IC", "N,OH,OW,OC", lambda n: n.OC),
+]
+CONV2D = _convolution("CONV2D", "N,IH,IW,IC", "OC,KH,KW,IC", "N,OH,OW,OC", lambda n: n.OC)
+
+OPERATORS = [
+    *_POOLS,
+    *(variant(pool, f"{pool.name}_ADAPTIVE", pool.inputs, {}) for pool in _POOLS),
+    CONV2D,
     _convolution("CONV3D", "N,ID,IH,IW,IC", "OC,KD,KH,KW,IC", "N,OD,OH,OW,OC", lambda n: n.OC),
     _convolution("DEPTHWISE_CONV2D", "N,IH,IW,C", "KH,KW,C,M", "N,OH,OW,C*M", lambda n: n.C * n.M),
     TRANSPOSE_CONV2D,

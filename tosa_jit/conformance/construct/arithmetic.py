@@ -8,6 +8,7 @@ from tosa_jit.dtypes import DType, Shape
 from tosa_jit.ir import Value
 from tosa_jit.spec import Operator, Row
 from tosa_jit.spec.elementwise import TABLE_SIZES
+from tosa_jit.spec.features import V1_0
 
 
 def unary(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
@@ -15,6 +16,8 @@ def unary(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     if operator.name == "TABLE":
         shape = (TABLE_SIZES[dtype],)
         return {"table": d.tensor(dtype, shape, domain_of("TABLE", 1, dtype, shape), 100 - d.style.dynamic)}
+    if operator.name == "CAST":
+        return {"input_unsigned": dtype.is_int and (d.style.draft or row.since > V1_0) and c.chance(30)}
     if operator.name != "CLAMP":
         return {}
     low, high = finite_limits(dtype)
@@ -42,7 +45,7 @@ def broadcast(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     shape = _broadcast_with(d, x.shape)
     domain = domain_of(op, 1, x.dtype, shape)
     if op == "INTDIV":
-        domain = Domain(*c.pick(((1, 9), (-9, -2), (1, 2**31 - 1), (-(2**31), -2), (1, 70000))))
+        domain = Domain(*c.pick(((1, 9), (-9, -2), (1, x.dtype.limits[1]), (x.dtype.limits[0], -2), (1, 70000))))
     other = d.style.fixed.get("other") or d.partner(x.dtype, shape, domain)
     if op == "SELECT":
         mask = tuple(c.pick((max(sizes), 1)) for sizes in zip(x.shape, other.shape, strict=True))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tosa_jit.blocks import split
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.ir import Graph, Node, Value
@@ -66,7 +67,8 @@ class Case:
 def _data(data: Any) -> str:
     if isinstance(data, Lazy):
         return f"{type(data).__name__}({', '.join(f'{k}={v}' for k, v in list(vars(data).items())[2:])})"[:200]
-    return np.array2string(np.asarray(data).reshape(-1), threshold=12, separator=", ", max_line_width=200)
+    flat = (np.asarray(part).reshape(-1) for part in split(data))
+    return " scaled by ".join(np.array2string(x, threshold=12, separator=", ", max_line_width=200) for x in flat)
 
 
 def _lines(graph: Graph, inputs: Sequence[Any], indent: str) -> Iterable[str]:

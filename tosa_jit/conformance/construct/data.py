@@ -3,12 +3,14 @@
 import math
 from typing import NamedTuple
 
+from tosa_jit.blocks import scale_shape
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.style import Style
-from tosa_jit.datagen import Fixed, FullRange, Lazy, Random, Special
+from tosa_jit.datagen import Fixed, FullRange, Lazy, Random, Scaled, Special
 from tosa_jit.datagen.values import finite_limits, number, special_values
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.oracle.numerics import normal_max, normal_min
+from tosa_jit.spec import Row
 
 
 class Domain(NamedTuple):
@@ -23,9 +25,14 @@ def whole(dtype: DType) -> Domain:
     return Domain(*finite_limits(dtype), None)
 
 
+def has_blocks(row: Row) -> bool:
+    """Whether the last axis of the row's data is made of blocks."""
+    return "scale_t" in row.types or any(dtype.is_block_scaled for dtype in row.types.values())
+
+
 def sum_of_products(dtype: DType, terms: int, accumulator: DType) -> Domain:
     """Floats whose products, `terms` of them, add up without overflow."""
-    top = min(normal_max(dtype), math.sqrt(normal_max(accumulator) / (terms + 1)))
+    top = min(finite_limits(dtype)[1], math.sqrt(normal_max(accumulator) / (terms + 1)))
     return Domain(-top, top, (1, -2, 0, math.inf, 3, -0.0, -1, math.nan, 0.5, -math.inf, 2))
 
 
@@ -37,7 +44,7 @@ def domain_of(op: str, position: int, dtype: DType, shape: Shape) -> Domain:
         match op, position:
             case "ADD" | "SUB", _:
                 return Domain(low // 2 + 1, high // 2)
-            case "ABS" | "NEGATE", _ if dtype is DType.INT32:
+            case "ABS" | "NEGATE", _ if dtype.bits >= 32:
                 return Domain(low + 1, high)
             case "REDUCE_SUM", _:
                 return Domain(-(high // longest), high // longest)
@@ -64,7 +71,7 @@ def domain_of(op: str, position: int, dtype: DType, shape: Shape) -> Domain:
             return Domain(least, 1 / least, (1, -1, 1, math.inf, -1, 0, 1, math.nan, -0.0))
         case "FFT2D" | "RFFT2D", _ if longest > 256:  # with infinities, the oracle's time is quadratic
             return sum_of_products(dtype, math.prod(shape), dtype)._replace(special=())
-        case "REDUCE_SUM" | "AVG_POOL2D" | "FFT2D" | "RFFT2D", _:
+        case "REDUCE_SUM" | "AVG_POOL2D" | "AVG_POOL2D_ADAPTIVE" | "FFT2D" | "RFFT2D", _:
             return sum_of_products(dtype, math.prod(shape), dtype if dtype.bits > 8 else DType.FP16)
     return whole(dtype)
 
@@ -76,6 +83,11 @@ def without_nan(dtype: DType) -> Domain:
 def describe(c: Choices, style: Style, dtype: DType, shape: Shape, domain: Domain, position: int = 0) -> Lazy:
     """Choose data within `domain`, and within the style's range for floats as far as the two overlap."""
     low, high, special = domain
+    if dtype.is_block_scaled:
+        top = min(max(-low, high), math.inf if not style.floats else 2) / normal_max(dtype)
+        scales = Domain(top / 64, top) if special is not None or style.floats else whole(DType.FP8UE8M0)
+        values = describe(c, style, dtype.unscaled, shape, whole(dtype.unscaled), position)
+        return Scaled(shape, dtype, values, describe(c, style, DType.FP8UE8M0, scale_shape(shape), scales))
     seed, size = c.seed(), math.prod(shape)
     if not dtype.is_float:
         kind = c.pick(("any", "small", "any", "extreme")) if dtype is not DType.BOOL else "any"

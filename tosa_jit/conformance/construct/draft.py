@@ -14,6 +14,7 @@ from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.graph.builder import Builder
 from tosa_jit.ir import Value
+from tosa_jit.spec import OPERATORS
 
 MANY = 8  # a longer list of operands repeats one value, to keep the test small
 # Small sizes, then primes and the sizes about the edges of vectors and register tiles.
@@ -90,7 +91,9 @@ class Draft:
 
     def emit(self, op: str, **arguments: Any) -> Any:
         """Add an operator. Its outputs get their shapes even if a shape operand is an input."""
-        unbound = [x for x in arguments.values() if isinstance(x, Value) and x.dtype is DType.SHAPE and x.data is None]
+        deciding = (arguments.get(x.name) for x in OPERATORS[op].inputs if x.sizing or x.type is DType.SHAPE)
+        operands = (x for item in deciding for x in (item if isinstance(item, list) else [item]))
+        unbound = [x for x in operands if isinstance(x, Value) and x.data is None and x in self.data]
         for value in unbound:
             value.data = self.data[value]
         try:

@@ -13,7 +13,7 @@ from tosa_jit.oracle.numerics import normal_frac, normal_min, widen
 # The accuracy rules accept either zero, and these turn the difference into one of infinities.
 SEES_SIGN_OF_ZERO = ("RECIPROCAL", "RSQRT")
 _ROUNDED_ONCE = ("ADD", "SUB", "MUL", "CAST", "CEIL", "FLOOR")
-_NEVER_WHOLE = ("AVG_POOL2D", "FFT2D", "RFFT2D")
+_NEVER_WHOLE = ("AVG_POOL2D", "AVG_POOL2D_ADAPTIVE", "FFT2D", "RFFT2D")
 
 
 @np.errstate(all="ignore")
@@ -29,7 +29,7 @@ def is_exact(node: Node, inputs: Sequence[Array], results: Sequence[Array], doub
         return False
     if compliance(node, inputs)[0]["mode"] == "EXACT":
         return True
-    if doubtful:
+    if doubtful or any(value.dtype.is_mx for value in node.outputs):
         return False
     if node.op in _ROUNDED_ONCE:
         return np.array_equal(oracle.evaluate(node, inputs, precise=True)[0], widen(results[0]))

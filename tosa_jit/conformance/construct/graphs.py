@@ -16,17 +16,17 @@ from tosa_jit import oracle
 from tosa_jit.conformance.construct import control
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
-from tosa_jit.conformance.construct.data import Domain
+from tosa_jit.conformance.construct.data import Domain, has_blocks
 from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.conformance.construct.exactness import SEES_SIGN_OF_ZERO, is_exact
-from tosa_jit.conformance.construct.steps import FAMILIES, apply, leading
+from tosa_jit.conformance.construct.operators import in_blocks
+from tosa_jit.conformance.construct.steps import FAMILIES, apply, leading, rows_taking
 from tosa_jit.conformance.construct.style import Style
 from tosa_jit.datagen import Random
-from tosa_jit.dtypes import DType, Shape
+from tosa_jit.dtypes import BLOCK, DType, Shape
 from tosa_jit.errors import RuleError
 from tosa_jit.ir import Node, Value
 from tosa_jit.spec import OPERATORS, Operator, Row
-from tosa_jit.spec.features import V1_0
 
 FIRST_TYPES = (DType.INT8, DType.FP32, DType.INT32, DType.INT8, DType.FP32, DType.FP16, DType.INT16, DType.BF16)
 
@@ -36,13 +36,13 @@ class _Stop(Exception):
 
 
 @cache
-def _steps_from(dtype: DType) -> dict[str, list[Row]]:
+def _steps_from(dtype: DType, draft: bool, in_blocks: bool) -> dict[str, list[Row]]:
     """The rows that take `dtype` as their leading operand, by operator."""
     found: dict[str, list[Row]] = {}
     for operator in OPERATORS.values():
         if operator.family in FAMILIES:
-            for row in operator.rows:
-                if row.since == V1_0 and leading(operator).dtypes(row) == (dtype,):
+            for row in rows_taking(operator, [dtype], draft):
+                if "block_size" not in (attr.name for attr in operator.attrs) and (in_blocks or not has_blocks(row)):
                     found.setdefault(operator.name, []).append(row)
     return found
 
@@ -70,13 +70,16 @@ class Growth(Draft):
     def allows(self, op: str) -> bool:
         return self.ops is None or op in self.ops
 
+    def steps_from(self, x: Value) -> dict[str, list[Row]]:
+        return _steps_from(x.dtype, self.style.draft, x.rank > 0 and x.shape[-1] % BLOCK == 0)
+
     def add(self, data: Any, dtype: DType, constant: bool) -> Value:
         return super().add(np.asarray(data), dtype, constant)
 
     def tensor(self, dtype: DType, shape: Shape, domain: Domain | None = None, constant: int = 30) -> Value:
         """Data as networks have it: floats and wide integers are small."""
         low, high = domain[:2] if domain else (-math.inf, math.inf)
-        if dtype.is_float and self.whole_numbers:
+        if dtype.is_float and not dtype.is_mx and self.whole_numbers:
             data = np.asarray(Random(shape, DType.INT8, self.c.seed(), max(low, -3), min(high, 3)))
             return self.add(data.astype(dtype.numpy), dtype, self.c.chance(constant))
         top = 2 if dtype.is_float else 1 << 14
@@ -91,7 +94,7 @@ class Growth(Draft):
     def step(self, op: str, x: Value, result: DType | None = None, **fixed: Any) -> Value:
         """Apply `op` to `x`, with the arguments `fixed` and, if there is a choice, the output type `result`."""
         operator = OPERATORS[op]
-        rows = [row for row in _steps_from(x.dtype).get(op, ()) if result in (None, row.types.get("out_t", x.dtype))]
+        rows = [row for row in self.steps_from(x).get(op, ()) if result in (None, row.types.get("out_t", x.dtype))]
         if not rows or not self.allows(op) or not _takes(operator, x) or fixed.get("other", x).dtype is not x.dtype:
             raise _Stop
         style, self.style = self.style, replace(self.style, fixed=fixed)
@@ -130,7 +133,7 @@ class Growth(Draft):
 
 
 def _any_step(g: Growth, x: Value) -> None:
-    names = [op for op in _steps_from(x.dtype) if g.allows(op) and _takes(OPERATORS[op], x)]
+    names = [op for op in g.steps_from(x) if g.allows(op) and _takes(OPERATORS[op], x)]
     if names:
         g.step(g.c.pick(names), x)
 
@@ -139,7 +142,7 @@ def _chain(g: Growth, x: Value) -> None:
     """Elementwise operators in a row."""
     for _ in range(g.c.integer(1, 4)):
         families = ("unary", "broadcast", "rescale")
-        x = g.step(g.c.pick([op for op in _steps_from(x.dtype) if OPERATORS[op].family in families]), x)
+        x = g.step(g.c.pick([op for op in g.steps_from(x) if OPERATORS[op].family in families]), x)
 
 
 def _moved(g: Growth, x: Value) -> Value:
@@ -154,9 +157,11 @@ def _movement(g: Growth, x: Value) -> None:
 
 def _sandwich(g: Growth, x: Value) -> None:
     """An operator between a TRANSPOSE and its inverse, as converters from channels-first write it."""
+    if x.dtype.is_block_scaled:
+        raise _Stop
     perms = g.c.shuffled(range(x.rank))
     y = g.step("TRANSPOSE", x, perms=perms)
-    y = g.step(g.c.pick([op for op in _steps_from(y.dtype) if OPERATORS[op].family in ("unary", "broadcast")]), y)
+    y = g.step(g.c.pick([op for op in g.steps_from(y) if OPERATORS[op].family in ("unary", "broadcast")]), y)
     g.step("TRANSPOSE", y, perms=np.argsort(perms))
 
 
@@ -258,7 +263,10 @@ def graph_case(
     if len(shape) == 4 and c.chance(70):  # one image, with the largest size as its channels
         batch, *sizes = sorted(shape)
         shape = (min(batch, 2), *sizes)
-    g.pool.append(g.tensor(c.pick(list(dtypes)), shape, constant=0))
+    dtype = c.pick(list(dtypes))
+    if dtype.is_block_scaled or (style.draft and c.chance(50)):
+        shape = in_blocks(shape, shrink=True)
+    g.pool.append(g.tensor(dtype, shape, constant=0))
     for count in range(8 * max_motifs):  # a motif may add nothing, and a graph should not be empty
         if g.broken or (g.nodes and (count >= max_motifs or not c.chance(80))):
             break

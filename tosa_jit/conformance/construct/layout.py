@@ -1,10 +1,10 @@
 """Arguments for the operators that move elements."""
 
-from tosa_jit.conformance.construct.data import Domain, describe
+from tosa_jit.conformance.construct.data import Domain, describe, has_blocks
 from tosa_jit.conformance.construct.draft import MANY, Draft
 from tosa_jit.conformance.construct.windows import Arguments
 from tosa_jit.datagen import Fixed
-from tosa_jit.dtypes import DType
+from tosa_jit.dtypes import BLOCK, DType
 from tosa_jit.ir import Value
 from tosa_jit.spec import Operator, Row
 from tosa_jit.spec.view import changed
@@ -17,12 +17,18 @@ def _few_axes(d: Draft, x: Value) -> list[int]:
     return d.c.shuffled(range(x.rank))[:3]
 
 
+def _units(x: Value) -> list[int]:
+    """What each size of a tensor of this type is a multiple of."""
+    return [BLOCK if x.dtype.is_block_scaled and axis == x.rank - 1 else 1 for axis in range(x.rank)]
+
+
 def concat(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     axis, constants = d.c.integer(0, x.rank - 1), d.style.constants
     count = d.given("count", max(d.c.pick((2, 3, 1, 4)), (constants or 0) + 1))
     parts = [x] * (count if count > MANY else 1)
     for index in range(count - len(parts)):
-        shape = changed(x.shape, axis, d.c.pick((x.shape[axis], d.size(x.shape[axis]))))
+        unit = _units(x)[axis]
+        shape = changed(x.shape, axis, d.c.pick((x.shape[axis], unit * d.size(x.shape[axis] // unit))))
         parts.append(
             d.partner(x.dtype, shape)
             if constants is None
@@ -44,6 +50,8 @@ def reshape(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     """Deal the prime factors of the size out to the new axes."""
     rank = d.given("rank", d.c.pick((2, 4, 1, 3, 4, 5, 6, 0 if x.size == 1 else 3)))
     sizes, left, prime = [1] * rank, x.size, 2
+    if has_blocks(row):
+        sizes[-1], left = BLOCK, left // BLOCK
     while left > 1:
         if prime * prime > left:
             prime = left
@@ -52,12 +60,14 @@ def reshape(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
         else:
             left //= prime
             sizes[rank - 1 - d.c.integer(0, rank - 1)] *= prime
-    return {"shape": d.shape_parameter("shape", sizes)}
+    return {operator.inputs[-1].name: d.shape_parameter("shape", sizes)}
 
 
 def slice_(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     sizes = [size - d.c.pick((0, d.c.integer(0, size - 1))) for size in x.shape]
     starts = [d.c.integer(0, size - part) for size, part in zip(x.shape, sizes, strict=True)]
+    sizes = [-(-size // unit) * unit for size, unit in zip(sizes, _units(x), strict=True)]
+    starts = [start // unit * unit for start, unit in zip(starts, _units(x), strict=True)]
     return {"start": d.shape_parameter("start", starts), "size": d.shape_parameter("size", sizes)}
 
 
@@ -71,23 +81,28 @@ def tile(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
 
 
 def transpose(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
-    return {"perms": d.given("perms", d.c.shuffled(range(x.rank)))}
+    free = x.rank - x.dtype.is_block_scaled
+    return {"perms": d.given("perms", [*d.c.shuffled(range(free)), *range(free, x.rank)])}
 
 
 def indexed(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
     batches, rows, channels = x.shape
     count = d.size(4 * d.room(batches * channels))
     stray = d.reckless and d.c.chance(70)
-    if operator.name == "GATHER" or stray:
+    index_t, arguments = row.types["index_t"], {}
+    if operator.name.startswith("ROW_"):
+        length = d.c.integer(1, min(rows + stray, 5))
+        arguments["row_count"], rows = d.parameter(DType.INT32, [length]), max(rows - length + 1, 1)
+    if operator.name != "SCATTER" or stray:
         domain = Domain(-d.c.chance(50), rows) if stray else Domain(0, rows - 1)
-        data = describe(d.c, d.style, DType.INT32, (batches, count), domain)
+        data = describe(d.c, d.style, index_t, (batches, count), domain)
     else:
         count, many = min(count, rows, _MAX_SCATTERED), d.c.fork()
         distinct = min(batches, _MAX_SCATTERED // count)  # later batches repeat these
         start = many.integer(0, max(0, rows - 2 * _MAX_SCATTERED))
         pool = range(start, min(rows, start + 2 * _MAX_SCATTERED))
         data = Fixed(
-            (batches, count), DType.INT32, [index for _ in range(distinct) for index in many.shuffled(pool)[:count]]
+            (batches, count), index_t, [index for _ in range(distinct) for index in many.shuffled(pool)[:count]]
         )
-    arguments = {"indices": d.add(data, DType.INT32, d.c.chance(40))}
+    arguments["indices"] = d.add(data, index_t, d.c.chance(40))
     return arguments | ({"input": d.partner(x.dtype, (batches, count, channels))} if operator.name == "SCATTER" else {})

@@ -55,7 +55,10 @@ def level_styles(operator: Operator, beyond: bool) -> dict[str, Style]:
         found["nesting"] = replace(_TINY, fixed={"count": 1, "depth": _8K.MAX_NESTING + beyond})
     for limit in operator.limits:
         # A pooling's padding is below its kernel, and constructed lists of inputs and outputs are equally long.
-        if (limit.subject, operator.family) != ("pad", "pool") and not limit.subject.startswith("output"):
-            name = limit.subject.split("/")[0].split(" * ")[-1].lower()
+        if (limit.subject, operator.family) not in (
+            ("pad", "pool"),
+            ("input", "shape"),
+        ) and not limit.subject.startswith("output"):
+            name = limit.subject.split("/")[0].split(" * ")[-1].split("(")[0].lower()
             found[name] = _reaching(operator, limit, getattr(_8K, limit.limit) + beyond)
     return found

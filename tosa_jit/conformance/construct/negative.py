@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.operators import operator_case
 from tosa_jit.conformance.construct.style import Style
 from tosa_jit.datagen import Constant
-from tosa_jit.dtypes import DType
+from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InvalidGraphError
 from tosa_jit.graph.validate import validate
 from tosa_jit.graph.validate.node import bind
 from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.spec import Operand, Operator, Row
 from tosa_jit.spec.declare import ANY_RANK, Edit
+from tosa_jit.spec.features import V1_0
 from tosa_jit.spec.view import View, grown, reshaped, retyped
 
 _ATTEMPTS = 200
@@ -23,7 +26,9 @@ Provoke = Callable[[View], Iterable[Edit]]
 
 
 def _single(n: View, operands: Iterable[Operand]) -> list[tuple[Operand, Value]]:
-    return [(operand, getattr(n, operand.name)) for operand in operands if not operand.variadic]
+    return [
+        (operand, getattr(n, operand.name)) for operand in operands if not operand.variadic and operand.name in vars(n)
+    ]
 
 
 def _wrong_ranks(n: View, operator: Operator) -> Iterator[Edit]:
@@ -42,7 +47,7 @@ def provocations(operator: Operator) -> dict[str, list[Provoke]]:
     dims = [dim for operand in operator.inputs for dim in operand.dims]
     if not operator.is_variadic:
         found["operand_count"] = [lambda n: [{operator.inputs[-1].name: None}]]
-    if any(operand.type for operand in operator.operands):
+    if any(operand.type not in (None, DType.SHAPE) for operand in operator.operands):
         found["types_unsupported"] = [
             lambda n: [
                 {operand.name: retyped(value, dtype)}
@@ -74,21 +79,20 @@ def provocations(operator: Operator) -> dict[str, list[Provoke]]:
     return found
 
 
-def error_if_rules(operator: Operator) -> list[str]:
+def error_if_rules(operator: Operator, draft: bool = True) -> list[str]:
     """The names of the rules whose breach is an error, and not merely unpredictable."""
-    unpredictable = {
-        rule.name for rule in (*operator.error_if, *operator.require) if rule.error is not InvalidGraphError
-    }
-    return [name for name in provocations(operator) if name not in unpredictable]
+    rules = (*operator.error_if, *operator.require)
+    left_out = {rule.name for rule in rules if rule.error is not InvalidGraphError or (rule.since > V1_0 and not draft)}
+    return [name for name in provocations(operator) if name not in left_out]
 
 
 def negative_case(c: Choices, operator: Operator, rule: str, rows: Iterable[Row], style: Style) -> Case | None:
     """A case in one of `rows` whose first problem is `rule`, or None if those rows cannot break it."""
     rows, provokes = list(rows), provocations(operator)[rule]
-    style = replace(style, dynamic=0, undefined=0)
+    style = replace(style, dynamic=0, undefined=0, draft=False)
     for _ in range(_ATTEMPTS):
         valid = operator_case(c, operator, c.pick(rows), style)
-        node = valid.graph.nodes[-1]
+        node = next(node for node in reversed(valid.graph.nodes) if node.op == operator.name)
         n = bind(node, operator, [])
         assert n is not None
         for edit in c.shuffled([edit for provoke in provokes for edit in provoke(n)]):
@@ -101,7 +105,7 @@ def negative_case(c: Choices, operator: Operator, rule: str, rows: Iterable[Row]
 
 def _edited(valid: Case, node: Node, operator: Operator, arguments: Edit) -> Case:
     def flat(operands: Iterable[Operand]) -> list[Value]:
-        lists = (arguments[operand.name] if operand.variadic else [arguments[operand.name]] for operand in operands)
+        lists = (arguments[operand.name] if operand.variadic else [arguments.get(operand.name)] for operand in operands)
         return [value for values in lists for value in values if value is not None]
 
     attrs = {name: arguments[name] for name in node.attrs}
@@ -113,4 +117,10 @@ def _edited(valid: Case, node: Node, operator: Operator, arguments: Edit) -> Cas
     ]
     data = dict(zip(valid.graph.inputs, valid.inputs, strict=True))
     graph = Graph(inputs, node.outputs, [*constants, node], version=valid.graph.version)
-    return Case(graph, [data.get(value, Constant(value.shape, value.dtype, 1)) for value in inputs])
+    return Case(graph, [data[value] if value in data else _ones(value) for value in inputs])
+
+
+def _ones(value: Value) -> Constant | Array:
+    if value.dtype.is_block_scaled:  # its shape may be one that no description can have
+        return np.ones(value.shape, value.dtype.numpy)
+    return Constant(value.shape, value.dtype, 1)

@@ -6,16 +6,18 @@ from dataclasses import replace
 from tosa_jit.conformance.construct import control
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
-from tosa_jit.conformance.construct.data import Domain, domain_of, sum_of_products, without_nan
+from tosa_jit.conformance.construct.data import Domain, domain_of, has_blocks, sum_of_products, without_nan
 from tosa_jit.conformance.construct.draft import MANY, Draft
+from tosa_jit.conformance.construct.shapes import shape_case
 from tosa_jit.conformance.construct.steps import apply, leading, rows_taking
 from tosa_jit.conformance.construct.style import Style
 from tosa_jit.datagen import dot_product_inputs
-from tosa_jit.dtypes import DType, Shape
+from tosa_jit.dtypes import BLOCK, DType, Shape
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Node, Value
 from tosa_jit.oracle import DOT_PRODUCTS
 from tosa_jit.spec import OPERATORS, Operand, Operator, Row
+from tosa_jit.spec.features import V1_0
 from tosa_jit.spec.resize import MAX_IMAGE
 
 MIN_DOT_PRODUCTS = 1000  # the specification judges the statistics of no fewer results
@@ -27,18 +29,26 @@ def operator_case(c: Choices, operator: Operator, row: Row, style: Style) -> Cas
     if operator.name == "CONST_SHAPE":  # a graph's outputs are tensors, so something must use the shape
         reshape = OPERATORS["RESHAPE"]
         return operator_case(
-            c, reshape, c.pick(rows_taking(reshape, style.dtypes) or reshape.rows), replace(style, dynamic=0)
+            c, reshape, c.pick(rows_taking(reshape, style.dtypes) or reshape.stable), replace(style, dynamic=0)
         )
+    if operator.family == "shape" and not row.types:
+        return d.finish([shape_case(d, operator)])
     if not row.types:
         return d.finish(_structured(d, operator))
     operand = leading(operator) if operator.operands else _ANY_TENSOR
     (dtype,) = operand.dtypes(row) or row.types.values()
+    if operator.revised and style.draft:
+        operand = leading(operator.revised)
     shape = leading_shape(d, operator, operand)
+    if has_blocks(row):
+        shape = in_blocks(shape, d.style.shape is None)
     x = d.tensor(dtype, shape, _leading_domain(d, operator, row, dtype, shape), 100 if operator.name == "CONST" else 0)
     if operator.family == "constant":
         return d.finish([x])
+    if operator.family == "shape":
+        return d.finish([shape_case(d, operator, x)])
     outputs = control.variable(d, x) if operator.family == "variable" else apply(d, operator, row, x)
-    test_set = _use_test_set(d, d.b.nodes[-1])
+    test_set = _use_test_set(d, d.b.nodes[-1]) if row.since == V1_0 and not style.draft else None
     return replace(d.finish(outputs), test_set=test_set)
 
 
@@ -86,13 +96,21 @@ def leading_shape(d: Draft, operator: Operator, operand: Operand) -> Shape:
     return tuple(sizes)
 
 
+def in_blocks(shape: Shape, shrink: bool) -> Shape:
+    """A shape whose last axis is made of whole blocks. If it has to grow much, the longest other axis may `shrink`."""
+    *sizes, last = shape or (1,)
+    if shrink and sizes and last < BLOCK // 4 and max(sizes) < 65000:
+        sizes[sizes.index(max(sizes))] = -(-max(sizes) // 4)
+    return (*sizes, -(-last // BLOCK) * BLOCK)
+
+
 def _leading_domain(d: Draft, operator: Operator, row: Row, dtype: DType, shape: Shape) -> Domain:
     if operator.name == "CAST" and dtype.is_float and row.types["out_t"].is_int and not d.reckless:
         return without_nan(dtype)
     if operator.name in ("RESCALE", "MUL") and dtype.is_int and dtype.bits > 16:
         top = 1 << d.c.pick((15, dtype.bits - 1, 7, d.c.integer(1, dtype.bits - 1)))
         return Domain(-top, top - 1)
-    if dtype.is_float and (operator.name == "MATMUL" or "weight_t" in row.types):
+    if dtype.is_float and (operator.family == "matmul" or "weight_t" in row.types):
         return sum_of_products(dtype, math.prod(shape[1:]), row.types["out_t"])
     return domain_of(operator.name, 0, dtype, shape)
 

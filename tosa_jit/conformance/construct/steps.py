@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tosa_jit.blocks import scale_shape
 from tosa_jit.conformance.construct import arithmetic, layout, windows
+from tosa_jit.conformance.construct.data import Domain, whole
 from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import InputError
@@ -43,8 +45,18 @@ def leading(operator: Operator) -> Operand:
 def apply(d: Draft, operator: Operator, row: Row, x: Value) -> list[Value]:
     """Add `operator` with `x` as its leading operand, and return its outputs."""
     arguments: dict[str, Any] = {leading(operator).name: x} | FAMILIES[operator.family](d, operator, row, x)
+    given, arguments = arguments, {}
+    for name, argument in given.items():
+        name = f"{name}_data" if f"{name}_data" in operator.operand_names else name
+        if not name.endswith("_zp") or name in operator.operand_names:
+            arguments[name] = argument
     for operand in operator.inputs:
-        if operand.name.endswith("_zp"):
+        if operand.type is DType.SHAPE and isinstance(arguments[operand.name], tuple):
+            arguments[operand.name] = d.parameter(DType.SHAPE, arguments[operand.name])
+        elif operand.scales and operand.dtypes(row):
+            domain = d.c.pick((Domain(2**-6, 4), Domain(2**-6, 4), whole(DType.FP8UE8M0)))
+            arguments[operand.name] = d.tensor(DType.FP8UE8M0, scale_shape(arguments[operand.scales].shape), domain)
+        elif operand.name.endswith("_zp"):
             (dtype,) = operand.dtypes(row)
             point = arguments[operand.name] if operand.name in arguments else arithmetic.zero_point(d, dtype)
             if d.reckless and d.c.chance(d.style.dynamic):  # at run time it may be what the type forbids
@@ -54,7 +66,7 @@ def apply(d: Draft, operator: Operator, row: Row, x: Value) -> list[Value]:
     for attr in operator.attrs:
         if attr.type is DType:
             arguments[attr.name] = row.types["acc_t"]
-        elif attr.name not in arguments:
+        elif attr.name not in arguments and attr.name != "block_size":
             arguments[attr.name] = d.given(attr.name, d.c.pick(list(attr.choices) or [False, True]))
     outputs = d.emit(operator.name, dtype=operator.outputs[0].dtypes(row)[0], **arguments)
     return outputs if isinstance(outputs, list) else [outputs]
@@ -73,9 +85,10 @@ def find_operators(names: str | Iterable[str] | None) -> list[Operator]:
     return list(dict.fromkeys(found))
 
 
-def rows_taking(operator: Operator, dtypes: Collection[DType] | None) -> list[Row]:
+def rows_taking(operator: Operator, dtypes: Collection[DType] | None, draft: bool = False) -> list[Row]:
     """The rows whose leading operand has one of `dtypes`. An operator without types has one row, which takes any."""
-    if dtypes is None or not operator.rows[0].types:
-        return list(operator.rows)
+    rows = operator.rows if draft else operator.stable
+    if dtypes is None or not rows or not rows[0].types:
+        return list(rows)
     column = str(leading(operator).type) if operator.operands else "var_t"
-    return [row for row in operator.rows if row.types[column] in dtypes]
+    return [row for row in rows if row.types[column] in dtypes]

@@ -20,6 +20,7 @@ class Style:
     dynamic              a compile-time constant arrives as an input instead (EXT-DYNAMIC)
     undefined            data and parameters may break a REQUIRE
     dtypes               the types that control flow and CUSTOM carry
+    draft                cases may use what the 1.1 draft adds
     fixed                arguments that are given and not chosen, by name
     """
 
@@ -37,4 +38,5 @@ class Style:
     dynamic: int = 0
     undefined: int = 0
     dtypes: tuple[DType, ...] | None = None
+    draft: bool = False
     fixed: Mapping[str, Any] = field(default_factory=dict)

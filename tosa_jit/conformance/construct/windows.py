@@ -71,7 +71,13 @@ def _filters(d: Draft, operator: Operator, row: Row, x: Value, kernel: tuple[int
         shape = (outputs, *kernel, channels)
     weights = factor_domain(weight_t, terms, out_t)
     top = 1 << d.c.pick((10, 15, out_t.bits - 3))
-    biases = Domain(weights.low, weights.high) if out_t.is_float else Domain(-top, top)
+    biases = (
+        sum_of_products(out_t, terms, out_t)._replace(special=())
+        if weight_t.is_mx
+        else Domain(*weights[:2])
+        if out_t.is_float
+        else Domain(-top, top)
+    )
     return {
         "weight": d.tensor(weight_t, shape, weights, constant=65),
         "bias": d.tensor(out_t, (1 if d.c.chance(15) else outputs,), biases, constant=75),
@@ -98,10 +104,16 @@ def transpose_convolution(d: Draft, operator: Operator, row: Row, x: Value) -> A
 
 
 def matmul(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
-    batches, rows, depth = x.shape
-    shape = (batches, depth, d.size(4 * d.room(batches * max(rows, depth))))
-    domain = factor_domain(x.dtype, depth, row.types["out_t"])
-    return {"B": d.partner(x.dtype, shape, domain)} | ({"B_zp": 0} if depth > 16000 else {})
+    *batches, rows, depth = x.shape
+    width, dtype = d.size(4 * d.room(math.prod(batches) * max(rows, depth))), row.types["B_t"]
+    if operator.name == "MATMUL_T_BLOCK_SCALED":
+        batches = [d.c.pick((batches[0], 1))]
+    elif d.style.draft or operator.name == "MATMUL_T":
+        batches = [d.c.pick((size, 1, max(size, 2))) for size in batches][d.c.pick((0, 0, 1)) :]
+        batches = [2] * (x.rank < 6 and d.c.chance(15)) + batches if len(batches) == x.rank - 2 else batches
+    shape = (*batches, depth, width) if operator.name == "MATMUL" else (*batches, width, depth)
+    domain = factor_domain(dtype, depth, row.types["out_t"])
+    return {"B": d.partner(dtype, shape, domain)} | ({"B_zp": 0} if depth > 16000 else {})
 
 
 def _resampling(d: Draft, size: int, most: int, axis: int) -> tuple[int, int, int, int]:
@@ -135,4 +147,4 @@ def resize(d: Draft, operator: Operator, row: Row, x: Value) -> Arguments:
         "scale": d.shape_parameter("scale", (y_n, y_d, x_n, x_d)),
         "offset": d.shape_parameter("offset", (y_offset, x_offset)),
         "border": d.shape_parameter("border", (y_border, x_border)),
-    } | ({} if x.dtype.is_float else {"mode": "BILINEAR" if widens else "NEAREST"})
+    } | ({} if x.dtype.is_float and not x.dtype.is_block_scaled else {"mode": "BILINEAR" if widens else "NEAREST"})

@@ -76,6 +76,7 @@ def add_generator_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tensor-dim-range", type=size_range, metavar="LOW,HIGH", help="the range of sizes that are left to choose")
     add("--num-rand-permutations", type=at_least(1), metavar="N", help="sets of arguments for each shape and type")
     add("--allow-pooling-and-conv-oversizes", action="store_true", default=None, help="also large kernels and strides")
+    add("--draft", action="store_true", default=None, help="also the operators and types of the TOSA 1.1 draft")
     add("--filter", type=pattern, metavar="REGEX", help="only operators whose lower-case name begins with a match")
     add("--max-conv-dilation", type=at_least(1), metavar="N", help="default: 3")
     add("--num-const-inputs-concat", type=at_least(0), metavar="N", help="how many of CONCAT's inputs are constants")

@@ -15,10 +15,9 @@ from tosa_jit.conformance.generate.selection import Selection
 from tosa_jit.conformance.suite.documents import Entry, read_document
 from tosa_jit.errors import InputError
 from tosa_jit.spec import OPERATORS
-from tosa_jit.spec.features import V1_0
+from tosa_jit.spec.features import V1_0, V1_1
 
 T = TypeVar("T")
-_DRAFT_OPERATORS = ("dim",)
 _OLD_PROFILES = {"tosa-bi": "PRO-INT", "tosa-mi": "PRO-FP"}
 
 
@@ -45,12 +44,9 @@ def read_config(path: Path, overrides: argparse.Namespace, note: Note) -> list[G
         for profile in entry.at("profile", []).items():
             if new := _OLD_PROFILES.get(profile.a(str)):
                 note(f"the profile {profile.value} is {new} in TOSA 1.0; the target dtypes choose the tests")
-        is_draft = name in _DRAFT_OPERATORS and name.upper() not in OPERATORS
         with entry.blamed():
-            subject = Subject(name) if is_draft else find_subject(name)
-        if is_draft:
-            note(f"{name}: no tests: {name.upper()} belongs to the TOSA 1.1 draft, which is not supported")
-        elif subject.name == FULLY_CONNECTED:
+            subject = find_subject(name)
+        if subject.name == FULLY_CONNECTED:
             note(f"{name} is not in TOSA 1.0: its tests are RESHAPE, CONV2D and RESHAPE")
         selections = entry.at("selection", {"default": {"all": True}})
         for generation in entry.at("generation").fields().values():
@@ -58,9 +54,9 @@ def read_config(path: Path, overrides: argparse.Namespace, note: Note) -> list[G
             version = generation.at("from_version", "0.0")
             if not (numbers := re.fullmatch(r"v?(\d{1,9})\.(\d{1,9})(\.\d+)?", version.a(str))):
                 version.fail(f"expected a version such as v0.80.0, found '{version.value}'")
-            if (int(numbers[1]), int(numbers[2])) > V1_0[:2]:
+            if (int(numbers[1]), int(numbers[2])) > (V1_1 if getattr(overrides, "draft", None) else V1_0)[:2]:
                 note(f"{name}: no tests from {generation.place}: it is for TOSA {version.value} and later")
-            elif not is_draft:
+            else:
                 groups.append(group)
     return groups
 
@@ -121,7 +117,9 @@ def choose_groups(args: argparse.Namespace, note: Note) -> list[Group]:
     """The groups that a command line asks for: those of its config file, or else one for each operator."""
     subjects = None if args.ops is None else list(dict.fromkeys(map(find_subject, args.ops.split(","))))
     if args.config is None:
-        subjects = subjects or [Subject(name.lower()) for name in OPERATORS if name != "CUSTOM"]
+        subjects = subjects or [
+            Subject(name.lower()) for name, x in OPERATORS.items() if name != "CUSTOM" and (x.stable or args.draft)
+        ]
         groups = [Group(subject, [parse_generator_arguments([], args)]) for subject in subjects]
     else:
         groups = [group for group in read_config(args.config, args, note) if not subjects or group.subject in subjects]

@@ -38,6 +38,11 @@ def row_labels(operator: Operator, row: Row) -> dict[str, str]:
         return {}
     first = next(iter(row.types.values()))
     labels = {"type": _type(first) + (f"x{_type(row.types['weight_t'])}" if "weight_t" in row.types else "")}
+    labels["type"] += "".join(
+        f"x{_type(row.types[key])}"
+        for key, usual in (("B_t", first), ("index_t", DType.INT32))
+        if row.types.get(key, usual) is not usual
+    )
     if "out_t" in row.types and "in_t" in row.types and not operator.has_acc_type:
         labels["output_type"] = f"out{_type(row.types['out_t'])}"
     return labels | ({"accum_type": f"acc{_type(row.types['acc_t'])}"} if operator.has_acc_type else {})
@@ -55,7 +60,8 @@ def case_labels(case: Case, operator: Operator, row: Row, variant: int) -> dict[
 
 def _argument_labels(node: Node) -> dict[str, str]:
     operator = OPERATORS[node.op]
-    operands = dict(zip(operator.operand_names, node.inputs, strict=False))
+    present = (x for x in operator.inputs if not x.scales or len(node.inputs) == len(operator.inputs))
+    operands = {x.name.removesuffix("_data"): value for x, value in zip(present, node.inputs, strict=False)}
     found = node.attrs | {name: elements(value) for name, value in operands.items() if value.dtype is DType.SHAPE}
     found["pad"] = found.get("pad") or found.get("out_pad") or found.get("padding")
     if weight := operands.get("weight"):

@@ -23,7 +23,9 @@ def plan(group: Group, seed: int, per_op: int | None, note: Note) -> Iterator[Te
     arguments = [args for args in group.arguments if not args.filter or args.filter.match(subject.name)]
     rows = list(dict.fromkeys(row for args in arguments for row in subject.rows(args)))
     if arguments and not rows:
-        note(f"{subject.name}: no tests: it takes none of the target dtypes")
+        is_draft = not subject.operator.stable and not any(args.draft for args in arguments)
+        reason = "it belongs to the TOSA 1.1 draft; add --draft" if is_draft else "it takes none of the target dtypes"
+        note(f"{subject.name}: no tests: {reason}")
     if not rows:
         return
 

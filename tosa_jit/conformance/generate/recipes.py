@@ -52,10 +52,12 @@ class Subject:
         """The operand that target shapes and ranks are for."""
         if self.name == FULLY_CONNECTED:
             return Operand("input", None, "N,IC")
-        return leading(self.operator) if self.operator.family in FAMILIES else Operand("input", None)
+        return (
+            leading(self.operator) if self.operator.family in FAMILIES or self.name == "dim" else Operand("input", None)
+        )
 
     def rows(self, args: argparse.Namespace) -> list[Row]:
-        return [row for row in rows_taking(self.operator, args.target_dtype) if row.since == V1_0]
+        return rows_taking(self.operator, args.target_dtype, bool(args.draft))
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def style_of(args: argparse.Namespace) -> Style:
         max_resize=min(args.max_resize_output_dim or Style.max_resize, Style.max_resize),
         constants=args.num_const_inputs_concat,
         dtypes=tuple(args.target_dtype) if args.target_dtype else None,
+        draft=bool(args.draft),
     )
     return replace(style, max_elements=1 << 18) if args.tensor_dim_range else style
 
@@ -145,7 +148,7 @@ def built(recipes: Sequence[Recipe], seed: int, note: Note) -> Iterator[Test]:
 def negative_tests(subject: Subject, rows: Sequence[Row], sizes: tuple[int, int] | None, seed: int) -> Iterator[Test]:
     """One test for each ERROR_IF rule that these rows can break."""
     style = Style(sizes=sizes, ranks=(1, 2, 3), max_elements=256, floats=("-2", "2"))
-    for rule in error_if_rules(subject.operator) if rows else ():
+    for rule in error_if_rules(subject.operator, any(row.since > V1_0 for row in rows)) if rows else ():
         digest = _digest(subject, rule, list(map(str, rows)), sizes)
         if rule != _UNWRITABLE and (case := negative_case(Seeded(seed, digest), subject.operator, rule, rows, style)):
             yield Test(f"{subject.name}_ERRORIF_{rule}_{digest}", subject.name, case, {}, rule)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tosa_jit import api
+from tosa_jit.blocks import parts, ports, scale_name, split
 from tosa_jit.conformance.accuracy import compliance, graph_references
 from tosa_jit.conformance.construct import Case
 from tosa_jit.conformance.generate.recipes import Test
@@ -24,14 +25,17 @@ from tosa_jit.datagen.metadata import PREFIX
 from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import Chunks, write_files
 from tosa_jit.formats.graph_files import encode_graph
-from tosa_jit.formats.npy import write_npy
+from tosa_jit.formats.npy import scale_file, write_npy
 from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.oracle.numerics import widen
 from tosa_jit.spec import OPERATORS
 
 MARKER = "tosa-jit-suite.json"
 _GRAPH = "test.tosa"
 _SCHEMA = "1.2"  # of Arm's test descriptions
-_OWN_FILES = re.compile(r"desc\.json|test\.tosa|(input|(bounds_)?result)-\d+\.npy|meta_(data_gen|compliance)\.cpp")
+_OWN_FILES = re.compile(
+    r"desc\.json|test\.tosa|(input|(bounds_)?result)-\d+(_scale)?\.npy|meta_(data_gen|compliance)\.cpp"
+)
 _MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
 _STAND_IN = ".data"  # ends the name of the input that stands for a constant that is itself an output
 
@@ -92,9 +96,12 @@ def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = Fals
     _clear(folder)
     if not lazy:
         for file, array in zip(desc["ifm_file"], data.values(), strict=True):
-            write_npy(folder / file, np.asarray(array))
+            for path, part in zip((folder / file, scale_file(folder / file)), split(array), strict=False):
+                write_npy(path, np.asarray(part))
         for name, file in zip(outputs, desc["ofm_file"], strict=True) if references else ():
             _write_result(folder / file, references[name])
+            if scale_name(name) in references.keys() - outputs:
+                _write_result(scale_file(folder / file), references[scale_name(name)])
     write_files(files | {folder / DESC: [_json(desc)]})
 
 
@@ -129,25 +136,27 @@ def _large_constants(graph: Graph) -> dict[Value, str]:
         if operand.constant
     }
     values = (value for node in graph.nodes for value in node.outputs if isinstance(value.data, Lazy))
-    large = (value for value in values if value.size > _MAX_STORED and value not in fixed)
+    large = (
+        value for value in values if value.size > _MAX_STORED and value not in fixed and not value.dtype.is_block_scaled
+    )
     return {value: value.name + _STAND_IN * (value in graph.outputs) for value in large}
 
 
 def _descriptions(graph: Graph, data: Mapping[Value, Any], constants: Mapping[Value, str]) -> Iterator[tuple[str, Any]]:
     uses = {value: (node.op, index) for node in graph.nodes for index, value in enumerate(node.inputs)}
     for value in (*data, *constants):
-        lazy = data.get(value, value.data)
-        if not isinstance(lazy, Lazy):
-            lazy = Fixed(value.shape, value.dtype, lazy.reshape(-1).tolist())
-        entry = to_metadata(lazy, *uses.get(value, ("CONST", 0)), constant=value in constants)
-        yield constants.get(value, value.name), entry
+        for part, lazy in zip(parts(value), split(data.get(value, value.data)), strict=True):
+            if not isinstance(lazy, Lazy):
+                lazy = Fixed(lazy.shape, part.dtype, widen(lazy).reshape(-1).tolist())
+            entry = to_metadata(lazy, *uses.get(value, ("CONST", 0)), constant=value in constants)
+            yield constants.get(value, part.name), entry
 
 
 def _rules(case: Case) -> dict[str, Any]:
     """The rule for each output. One operator, perhaps between RESHAPEs, needs no evaluation to find them."""
     graph = case.graph
     nodes = [node for node in case.operators if node.op != "RESHAPE"] or graph.nodes[-1:]
-    if len(nodes) > 1 or graph.variables or nodes[0].subgraphs:
+    if len(nodes) > 1 or graph.variables or nodes[0].subgraphs or ports(graph.outputs) != graph.outputs:
         return {name: found.rule for name, found in graph_references(graph, case.inputs, case.test_set).items()}
     data = dict(zip(graph.inputs, case.inputs, strict=True))
     rules = compliance(nodes[0], [data.get(value, value.data) for value in nodes[0].inputs], case.test_set)
@@ -193,16 +202,19 @@ def materialize(test: Folder) -> bool:
         for name, source in missing.items()
         if described[name].get("input_type") == "CONSTANT" and described[name]["generator"].startswith(PREFIX)
     }
-    files = dict(zip(job.inputs, desc.at("ifm_file").items(), strict=True))
     for name in missing.keys() - constants.keys():
-        write_npy(files[name].path(), np.asarray(missing[name]))
+        write_npy(test.input_files[name], np.asarray(missing[name]))
     for file, reference in references.items():
         _write_result(file, reference)
     if constants:
         path = desc.at("tosa_file").path()
         graph = api.load(path)
         _demote(graph, constants)
-        kept = {name: file.value for name, file in files.items() if name not in constants}
+        kept = {
+            name: file
+            for name, file in zip(desc.at("ifm_name").value, desc.at("ifm_file").value, strict=True)
+            if name not in constants
+        }
         changed = desc.value | {"ifm_name": list(kept), "ifm_file": list(kept.values())}
         write_files({path: encode_graph(graph, path.suffix), test.desc_file: [_json(changed)]})
     return bool(missing or results)

@@ -21,7 +21,8 @@ _DTYPES = {
     "bool": DType.BOOL,
     **{f"int{bits}": DType[f"INT{bits}"] for bits in (4, 8, 16, 32, 48, 64)},
     **{f"uint{bits}": DType[f"INT{bits}"] for bits in (8, 16, 32, 64)},
-    **{dtype.numpy.name: dtype for dtype in DType if dtype.is_float and dtype is not DType.FP64},
+    **{x.numpy.name: x for x in DType if "float" in x.numpy.name and x is not DType.FP64},
+    "mxint8": DType.MXINT8,
 }
 _DATA_KEYS = {
     "values": ["values"],

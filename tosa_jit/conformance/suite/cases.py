@@ -34,8 +34,8 @@ def operands_of(op: str) -> tuple[list[str], list[str], bool]:
     if op in _OWN_INPUTS:
         return _OWN_INPUTS[op], [], False
     single = [operand for operand in OPERATORS[op].inputs if not operand.variadic]
-    required = [operand.name for operand in single if operand.default is None]
-    return required, [x.name for x in single if x.default is not None], len(single) < len(OPERATORS[op].inputs)
+    optional = [x.name for x in single if x.default is not None or (x.scales and OPERATORS[op].scales_are_optional)]
+    return [x.name for x in single if x.name not in optional], optional, len(single) < len(OPERATORS[op].inputs)
 
 
 class Tensor(NamedTuple):
@@ -119,7 +119,8 @@ class Case:
             return b.build(b.op("VARIABLE_READ", name=variable))
 
         declared = {operand.name: operand for operand in operator.inputs if not operand.variadic}
-        listed = [given(name) for name in self.inputs if name not in declared]
+        of_shapes = operator.family == "shape"
+        listed = [b.const(arrays[x], DType.SHAPE) if of_shapes else given(x) for x in self.inputs if x not in declared]
         attributes |= {operand.name: listed for operand in operator.inputs if operand.variadic}
         for name in (name for name in self.inputs if name in declared):
             dtype = DType.SHAPE if declared[name].type is DType.SHAPE else self.inputs[name].dtype

@@ -9,7 +9,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,14 +17,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosa_jit import api
+from tosa_jit.blocks import ports, scale_name, split_named
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError, RuleError, TosaError
-from tosa_jit.formats.files import read_file
-from tosa_jit.formats.flatbuffer_reader import decode
-from tosa_jit.formats.from_document import to_graph
-from tosa_jit.formats.graph_files import naming
-from tosa_jit.formats.npy import read_npy, write_npy
+from tosa_jit.formats.npy import read_npy, scale_file, write_npy
 from tosa_jit.ir import Graph
 
 Source: TypeAlias = Array | Lazy | Path
@@ -42,23 +39,14 @@ class Job:
     desc: dict[str, Any] = field(default_factory=dict)
 
     def load(self) -> Graph:
-        """Read the graph. Arm's lazy tests list each constant among the inputs, yet keep its CONST without data."""
-        if isinstance(self.graph, Graph) or self.graph.suffix != ".tosa":
-            return api.load(self.graph)
-        with naming(self.graph):
-            document = decode(read_file(self.graph))
-            for block in (block for region in document["regions"] for block in region["blocks"]):
-                fed = set(block["inputs"]) - {tensor["name"] for tensor in block["tensors"] if len(tensor["data"])}
-                block["operators"] = [
-                    x for x in block["operators"] if x["op"] != "CONST" or fed.isdisjoint(x["outputs"])
-                ]
-            return to_graph(document)
+        return api.load(self.graph)
 
     def data(self, graph: Graph) -> list[Array | Lazy]:
-        """The inputs in the graph's order, with files read."""
-        if missing := [value.name for value in graph.inputs if value.name not in self.inputs]:
+        """The inputs in the graph's order, with files read. A block-scaled one comes as two."""
+        inputs, declared = split_named(self.inputs), ports(graph.inputs)
+        if missing := [value.name for value in declared if value.name not in inputs]:
             raise InputError(f"the test has no data for the input '{missing[0]}'; it has {list(self.inputs)}")
-        sources = ((self.inputs[value.name], value.dtype) for value in graph.inputs)
+        sources = ((inputs[value.name], value.dtype) for value in declared)
         return [read_npy(source, dtype) if isinstance(source, Path) else source for source, dtype in sources]
 
 
@@ -142,19 +130,35 @@ def _end(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
+def _file_names(job: Job, names: Collection[str], side: str) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """The file of each tensor, and the lists of a description. These leave out the scales of block-scaled tensors."""
+    key, files = "ifm" if side == "input" else "ofm", {}
+    if isinstance(job.graph, Graph):
+        values = job.graph.inputs if side == "input" else job.graph.outputs
+        unlisted = {scale_name(value.name) for value in values if value.dtype.is_block_scaled}
+    else:
+        unlisted = set(names) - set(job.desc.get(f"{key}_name", names))
+    listed = [name for name in names if name not in unlisted]
+    for index, name in enumerate(listed):
+        files[name] = f"{side}-{index}.npy"
+        if scale_name(name) in unlisted:
+            files[scale_name(name)] = scale_file(Path(files[name])).name
+    return files, {f"{key}_name": listed, f"{key}_file": [files[name] for name in listed]}
+
+
 def _stage(job: Job, folder: Path) -> dict[str, Path]:
     """Write a job as a test folder, and return where its outputs are to go."""
-    inputs = [f"input-{index}.npy" for index in range(len(job.inputs))]
-    outputs = [f"output-{index}.npy" for index in range(len(job.outputs))]
+    sources = split_named(job.inputs)
+    inputs, input_lists = _file_names(job, sources, "input")
+    outputs, output_lists = _file_names(job, job.outputs, "output")
     if isinstance(job.graph, Path) and job.graph.suffix == ".tosa":
         shutil.copyfile(job.graph, folder / "test.tosa")
     else:
         api.save(job.graph, folder / "test.tosa")
-    for file, source in zip(inputs, job.inputs.values(), strict=True):
+    for name, source in sources.items():
         if isinstance(source, Path):
-            shutil.copyfile(source, folder / file)
+            shutil.copyfile(source, folder / inputs[name])
         else:
-            write_npy(folder / file, np.asarray(source))
-    files = {"ifm_name": list(job.inputs), "ifm_file": inputs, "ofm_name": job.outputs, "ofm_file": outputs}
-    (folder / "desc.json").write_text(json.dumps(job.desc | files | {"tosa_file": "test.tosa"}))
-    return {name: folder / file for name, file in zip(job.outputs, outputs, strict=True)}
+            write_npy(folder / inputs[name], np.asarray(source))
+    (folder / "desc.json").write_text(json.dumps(job.desc | input_lists | output_lists | {"tosa_file": "test.tosa"}))
+    return {name: folder / file for name, file in outputs.items()}

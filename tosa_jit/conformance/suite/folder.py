@@ -4,13 +4,17 @@ An input whose file is missing comes from `meta.data_gen`. A missing result or b
 name) comes from the oracle, and so does a rule that `meta.compliance` lacks. With `expected_failure`, the graph must
 raise InvalidGraphError. Two entries of the list `tag` are ours: `unpredictable` says that it must raise
 UnpredictableError instead, and `level-8k` runs the test at that level.
+
+A block-scaled tensor `x` is listed once. Its scales, `x_scale`, are in a file beside it whose stem ends in `_scale`.
 """
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from tosa_jit.blocks import ports, scale_name
 from tosa_jit.conformance.accuracy import flush_subnormals, graph_references
 from tosa_jit.conformance.suite.arm_data import ArmData
 from tosa_jit.conformance.suite.documents import Entry, read_document
@@ -21,9 +25,10 @@ from tosa_jit.datagen.metadata import PREFIX
 from tosa_jit.datagen.values import element_type
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import FormatError, InputError, InvalidGraphError, RuleError, UnpredictableError
-from tosa_jit.formats.npy import read_npy, restore
+from tosa_jit.formats.npy import read_npy, restore, scale_file
 from tosa_jit.graph.validate import check
 from tosa_jit.ir import Graph
+from tosa_jit.oracle.numerics import widen
 
 DESC = "desc.json"
 UNPREDICTABLE_TAG, LEVEL_8K_TAG = "unpredictable", "level-8k"
@@ -51,7 +56,18 @@ class Folder:
         names, files = self.desc.at(names_key).items(), self.desc.at(files_key).items()
         if len(names) != len(files):
             self.desc.fail(f"{names_key} has {len(names)} entries, but {files_key} has {len(files)}")
-        return {name.a(str): file.path() for name, file in zip(names, files, strict=True)}
+        listed = {name.a(str): file.path() for name, file in zip(names, files, strict=True)}
+        section = "data_gen" if names_key == "ifm_name" else "compliance"
+        described, found = self.desc.at("meta", {}).at(section, {}).at("tensors", {}), {}
+        for name, file in listed.items():
+            found[name] = file
+            if scale_name(name) not in listed and (described.has(scale_name(name)) or _has_scales(file, listed)):
+                found[scale_name(name)] = scale_file(file)
+        return found
+
+    @functools.cached_property
+    def input_files(self) -> dict[str, Path]:
+        return self._files("ifm_name", "ifm_file")
 
     @functools.cached_property
     def result_files(self) -> dict[str, Path]:
@@ -59,7 +75,7 @@ class Folder:
 
     @functools.cached_property
     def job(self) -> Job:
-        files = self._files("ifm_name", "ifm_file")
+        files = self.input_files
         inputs = {name: file if file.exists() else self._described(name, file) for name, file in files.items()}
         level = "8k" if LEVEL_8K_TAG in self.desc.at("tag", []).a(list) else "none"
         return Job(self.desc.at("tosa_file").path(), inputs, list(self.result_files), level, self.desc.value)
@@ -78,11 +94,11 @@ class Folder:
         graph = self.job.load()
         check(graph)
         inputs = [np.asarray(data) for data in self.job.data(graph)]
-        for value, array in zip(graph.inputs, inputs, strict=True):
+        for value, array in zip(ports(graph.inputs), inputs, strict=True):
             if array.dtype != value.dtype.numpy or (value.is_static and array.shape != value.shape):
                 found = f"{array.dtype}{list(array.shape)}"
                 raise InputError(f"the input '{value.name}' is {value.type}, but the test's data is {found}")
-        if missing := set(self.result_files) - {value.name for value in graph.outputs}:
+        if missing := set(self.result_files) - {value.name for value in ports(graph.outputs)}:
             self.desc.at("ofm_name").fail(f"the graph has no output '{min(missing)}'")
         return graph, inputs
 
@@ -114,24 +130,43 @@ class Folder:
         if rules.has(name) and dtype.is_float and mode != "EXACT" and value.dtype != np.float64:
             raise FormatError(f"{file}: rule {mode} needs a precise (fp64) result, but this is {value.dtype}")
         if mode not in MODES_WITH_BOUNDS:
-            return Reference(rule.value, value)
+            scales = rule.at("scale_tensor_name", name).a(str)
+            return Reference(rule.value, value, scale=None if scales == name else widen(self._scales(scales)))
         beside = file.with_name(f"bounds_{file.name}")
         if bounds is None and not beside.exists():
             derived = self._derived[name]  # one rescaled result does not give the range of those that are allowed
             return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
         return Reference(rule.value, value, read_npy(bounds or beside))
 
-    def verify(self, name: str, actual: Array, file: Path | None = None, bounds: Path | None = None) -> Failure | None:
-        """Judge one output. Where the oracle gives the result, an executor may also flush all subnormal inputs."""
+    def _scales(self, name: str) -> Array:
+        if name not in self.result_files:
+            self.desc.fail(f"the scales '{name}' are no output")
+        file = self.result_files[name]
+        return read_npy(file, DType.FP8UE8M0) if file.exists() else self._derived[name].value
+
+    def verify(
+        self,
+        name: str,
+        actual: Array,
+        file: Path | None = None,
+        bounds: Path | None = None,
+        others: Mapping[str, Array] | None = None,
+    ) -> Failure | None:
+        """Judge one output. Where the oracle gives the result, an executor may also flush all subnormal inputs.
+
+        Values of blocks are judged under their scales, if those are among the `others`.
+        """
         reference = self.reference(name, file, bounds)
         actual = restore(actual, DType[reference.rule["data_type"]])
-        failure = verify(actual, reference)
+        scale = (others or {}).get(reference.rule.get("scale_tensor_name", ""))
+        scale = None if scale is None else restore(scale, DType.FP8UE8M0)
+        failure = verify(actual, reference, scale)
         if failure and file is None and not self.result_files[name].exists():
             try:
                 flushed = self._derived_when_flushing[name]._replace(rule=reference.rule)
             except UnpredictableError:
                 return failure
-            return failure if verify(actual, flushed) else None
+            return failure if verify(actual, flushed, scale) else None
         return failure
 
     def run(self, executor: Executor) -> str | None:
@@ -152,9 +187,13 @@ class Folder:
         for name in self.result_files:
             if name not in outputs:
                 return f"there is no output '{name}'"
-            if failure := self.verify(name, outputs[name]):
+            if failure := self.verify(name, outputs[name], others=outputs):
                 return f"output '{name}': {failure}"
         return None
+
+
+def _has_scales(file: Path, listed: Mapping[str, Path]) -> bool:
+    return bool(file.name) and scale_file(file) not in listed.values() and scale_file(file).exists()
 
 
 def _told(error: RuleError) -> str:

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from tosa_jit.dtypes import Shape
+from tosa_jit.blocks import join, scale_shape
+from tosa_jit.dtypes import BLOCK, Array, DType, Shape
 from tosa_jit.formats.limits import MAX_EXPANSION
 from tosa_jit.formats.mlir import elements
 from tosa_jit.formats.mlir.printer import print_attribute
@@ -34,7 +35,8 @@ _SYMBOL = token(r'(?:(?:::)?@(?:[\w$.-]++|"(?:[^"\\\n]|\\.)*+"))++')
 _LOCATION = token(r"loc(?=\s*\()")
 _ALIAS_USE = re.compile(r'"(?:[^"\\]|\\.)*+"|[#!][\w$.-]++')
 _QUANTIZED = re.compile(r"!quant(?:\.\w+<|<\"?\w+<)\s*([su]?)i?(\d+)\b")
-_SCALAR = re.compile(r"[su]?i\d+|index|none|(?:b|t)?f\d+\w*")
+_SCALAR = re.compile(r"[su]?i\d+|index|none|mxi8|(?:b|t)?f\d+\w*")
+_LITERAL_TYPE = re.compile(r":\s*+\w++|//.*")
 _CONTAINERS = ("tensor", "vector", "memref", "complex", "tuple")
 
 
@@ -42,6 +44,18 @@ class _Alias(NamedTuple):
     meaning: Any
     size: int  # of its text with every alias in it expanded
     depth: int
+
+
+def _constant(tensor: Tensor, values: Array) -> Dense:
+    """A constant of these values. A block-scaled one takes its scales from its type."""
+    dtype = elements.DTYPES.get(tensor.element.storage)
+    if dtype is None or not dtype.is_block_scaled:
+        return Dense(tensor, values)
+    literals = _LITERAL_TYPE.sub("", tensor.element.scales).split(",") if tensor.element.scales else []
+    if not values.ndim or values.shape[-1] % BLOCK or len(literals) * BLOCK != values.size:
+        raise ValueError(f"it has {len(literals)} scales, but needs one for each {BLOCK} values along its last axis")
+    scales = elements.parse_literals(literals, elements.Layout(DType.FP8UE8M0, 8))
+    return Dense(tensor, join(values, scales.reshape(scale_shape(values.shape)), dtype))
 
 
 class AttributeParser(Scanner):
@@ -113,6 +127,10 @@ class AttributeParser(Scanner):
             return Element.of(name)
         if name and (name in _CONTAINERS or (name[0] == "!" and ("." in name or self.at("<")))):
             text = name + self._parameters()
+            if name == "!tosa.block_scaled":
+                plain, _, scales = "".join(text.split()).partition(",{")
+                plain = plain.removesuffix(">") + ">"
+                return Element(plain, plain, scales.removesuffix("}>"))
             stored = _QUANTIZED.match(text)
             return Element(text, f"{stored[1].strip('s')}i{stored[2]}" if stored else text)
         self.pos = start
@@ -201,6 +219,8 @@ class AttributeParser(Scanner):
     def _dense(self, word: str, start: int) -> Dense | Verbatim:
         self.expect("<")
         body_start = self.pos
+        if word == "dense" and self.at(("tensor<", "!")):
+            return self._typed_dense(start)
         digits = self._hex_string()
         if digits is None:
             body = self.name("the name of a resource") if word != "dense" else self.need(_LIST_BODY, "elements")
@@ -221,10 +241,25 @@ class AttributeParser(Scanner):
             return self._resource_uses[body][-1]
         try:
             if digits is not None:
-                return Dense(tensor, elements.from_bytes(elements.parse_hex(digits), layout, shape))
-            return Dense(tensor, elements.parse_list(re.sub("//.*", "", body), layout, shape))
+                return _constant(tensor, elements.from_bytes(elements.parse_hex(digits), layout, shape))
+            return _constant(tensor, elements.parse_list(re.sub("//.*", "", body), layout, shape))
         except ValueError as error:
             raise self.error(f"bad constant of type {tensor}: {error}", body_start) from None
+
+    def _typed_dense(self, start: int) -> Dense | Verbatim:
+        """The rest of `dense<TYPE : [1 : i8, 2 : i8]>`, the form for element types that MLIR itself lacks."""
+        tensor = self.type()
+        self.expect(":")
+        body = self.need(_LIST_BODY, "elements")
+        self.expect(">")
+        layout = elements.layout_of(tensor.element.storage) if isinstance(tensor, Tensor) else None
+        if layout is None or not isinstance(tensor, Tensor):
+            return Verbatim(f"dense<{tensor} : {body}>")
+        shape = self._static_shape(tensor, start)
+        try:
+            return _constant(tensor, elements.parse_list(_LITERAL_TYPE.sub("", body), layout, shape))
+        except ValueError as error:
+            raise self.error(f"bad constant of type {tensor}: {error}", start) from None
 
     def _static_shape(self, tensor: Tensor, start: int) -> Shape:
         if tensor.shape is None or DYNAMIC in tensor.shape:
@@ -270,6 +305,7 @@ class AttributeParser(Scanner):
                 layout = elements.layout_of(dense.type.element.storage)
                 assert layout and dense.type.shape is not None
                 try:
-                    dense.data = elements.from_bytes(memoryview(blob)[4:], layout, dense.type.shape)
+                    values = elements.from_bytes(memoryview(blob)[4:], layout, dense.type.shape)
+                    dense.data = _constant(dense.type, values).data
                 except ValueError as error:
                     raise self.error(f"resource '{name}' is no {dense.type}: {error}", start) from None

@@ -11,6 +11,7 @@ from tosa_jit.formats.mlir.printer import print_attribute
 from tosa_jit.formats.mlir.syntax import Dense, Element, Number, NumberArray, Operation, Tensor, Verbatim
 from tosa_jit.ir import Graph
 from tosa_jit.spec import OPERATORS, Attribute, Operator
+from tosa_jit.spec.features import V1_0
 
 OPERATORS_BY_NAME = {f"tosa.{name.lower()}": operator for name, operator in OPERATORS.items()}
 
@@ -125,6 +126,7 @@ def encode(op: Operation, operator: Operator, attrs: dict[str, Any]) -> dict[str
         declared.name: _encode(op, declared, attrs[declared.name])
         for declared in operator.attrs
         if declared.name in attrs and declared.type is not Graph
+        if declared.since == V1_0 or attrs[declared.name] != declared.default
     }
 
 

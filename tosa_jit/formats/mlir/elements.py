@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.dtypes import BLOCK_SCALED, Array, DType, Shape
 from tosa_jit.formats.packing import Buffer, pack, unpack
 
 DTYPES = {
@@ -22,6 +22,17 @@ DTYPES = {
     "f32": DType.FP32,
     "f64": DType.FP64,
     "index": DType.SHAPE,
+    "f4E2M1FN": DType.FP4E2M1,
+    "f6E2M3FN": DType.FP6E2M3,
+    "f6E3M2FN": DType.FP6E3M2,
+    "f8E8M0FNU": DType.FP8UE8M0,
+    "mxi8": DType.MXINT8,
+    "!tosa.mxint8": DType.MXINT8,
+}
+DTYPES |= {
+    f"!tosa.block_scaled<BLOCK_SHAPE_32:f8E8M0FNU:{name}>": BLOCK_SCALED[dtype]
+    for name, dtype in DTYPES.items()
+    if dtype in BLOCK_SCALED
 }
 SPELLINGS = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -39,8 +50,9 @@ class Layout(NamedTuple):
 
 @lru_cache(maxsize=256)
 def layout_of(storage: str) -> Layout | None:
+    """Of a block-scaled type, the layout is that of its values."""
     if storage in DTYPES:
-        return Layout(DTYPES[storage], DTYPES[storage].bits)
+        return Layout(DTYPES[storage].unscaled, DTYPES[storage].bits)
     match = re.fullmatch(r"([su]?)i([1-9]\d?)", storage)
     if not match or (bits := int(match[2])) > 64:
         return None
@@ -59,12 +71,12 @@ def parse_integer(literal: str) -> int:
 def parse_literals(literals: Sequence[str], layout: Layout) -> Array:
     """A flat array. As in MLIR, an integer may be written signed or unsigned, and a float as hexadecimal bits."""
     dtype, bits = layout.dtype, layout.bits
-    if dtype.is_float:
+    if dtype.is_float and dtype is not DType.MXINT8:
         with np.errstate(over="ignore", invalid="ignore"):
             array = np.array([0.0 if "x" in text else float(text) for text in literals]).astype(dtype.numpy)
         for index, text in enumerate(literals):
             if "x" in text:
-                array.view(f"i{array.itemsize}")[index] = _wrapped([parse_integer(text)], bits, 0)[0]
+                array.view(f"i{array.itemsize}")[index] = _wrapped([parse_integer(text)], max(bits, 8), 0)[0]
         return array
     numbers = _wrapped([*map(parse_integer, literals)], bits, 0 if layout.unsigned else -(1 << bits - 1))
     return numbers.astype(dtype.numpy)
@@ -111,6 +123,8 @@ def from_bytes(data: Buffer, layout: Layout, shape: Shape) -> Array:
     stored = shape if len(data) == count * width else ()
     if layout.dtype is DType.BOOL or 8 * width == layout.dtype.bits:
         array = unpack(data, layout.dtype, stored, "the constant")
+    elif layout.dtype.is_float:
+        array = (np.frombuffer(data, np.uint8) & (1 << layout.bits) - 1).view(layout.dtype.numpy).reshape(stored)
     else:
         wide = np.zeros((len(data) // width, 8), np.uint8)
         wide[:, :width] = np.frombuffer(data, np.uint8).reshape(-1, width)
@@ -124,6 +138,8 @@ def print_literals(array: Array, layout: Layout) -> list[str]:
     flat = array.reshape(-1)
     if layout.dtype is DType.BOOL:
         return ["true" if element else "false" for element in flat]
+    if layout.dtype is DType.MXINT8:
+        return [*map(str, flat.view(np.int8).tolist())]
     if not layout.dtype.is_float:
         return [str(number % (1 << layout.bits) if layout.unsigned else number) for number in flat.tolist()]
     digits = 16 if layout.dtype is DType.FP64 else 8
@@ -132,17 +148,17 @@ def print_literals(array: Array, layout: Layout) -> list[str]:
     return [f"{number:.{digits}e}" if math.isfinite(number) else f"0x{bits:X}" for number, bits in pairs]
 
 
-def print_dense(array: Array, layout: Layout) -> str:
-    """What goes between the angle brackets of `dense<...>`."""
+def print_dense(array: Array, layout: Layout, suffix: str = "") -> str:
+    """What goes between the angle brackets of `dense<...>`. A `suffix` follows each literal, and rules out hex."""
     if array.size == 0:
         return ""
     bits = array.view(f"u{array.itemsize}")
     if not any(array.strides) or (bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all()):
-        return print_literals(np.array(array.flat[0]), layout)[0]
+        return print_literals(np.array(array.flat[0]), layout)[0] + suffix
     # Versions of MLIR disagree on how to pack i1 into bytes, but all read lists.
-    if array.size > _LONGEST_LIST and layout.bits == layout.dtype.bits >= 8:
+    if array.size > _LONGEST_LIST and layout.bits == layout.dtype.bits >= 8 and not suffix:
         return f'"0x{pack(array, layout.dtype).hex().upper()}"'
-    rows: list[Any] = print_literals(array, layout)
+    rows: list[Any] = [literal + suffix for literal in print_literals(array, layout)]
     for size in reversed(array.shape):
         rows = [f"[{', '.join(rows[start : start + size])}]" for start in range(0, len(rows), size)]
     return str(rows[0])

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tosa_jit.blocks import is_joined, split
+from tosa_jit.dtypes import Array, DType
 from tosa_jit.formats.mlir import elements
-from tosa_jit.formats.mlir.syntax import UNIT, Dense, Number, NumberArray, Operation, Signature, Ssa, Verbatim
+from tosa_jit.formats.mlir.syntax import UNIT, Dense, Number, NumberArray, Operation, Signature, Ssa, Tensor, Verbatim
 from tosa_jit.formats.names import UniqueNames
 
 _BARE_NAME = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
@@ -36,10 +38,21 @@ def print_attribute(attr: Any) -> str:
         case Dense(tensor, None, resource):
             return f"dense_resource<{_name(resource or '')}> : {tensor}"
         case Dense(tensor, data) if data is not None and (layout := elements.layout_of(tensor.element.storage)):
+            if is_joined(data) or layout.dtype is DType.MXINT8:
+                return _typed_dense(tensor, data, layout)
             return f"dense<{elements.print_dense(data, layout)}> : {tensor}"
         case Verbatim(text):
             return text
     return str(attr)  # a type
+
+
+def _typed_dense(tensor: Tensor, data: Array, layout: elements.Layout) -> str:
+    """The form for element types that MLIR itself lacks. The type comes first, and holds any block scales."""
+    values, *scales = split(data)
+    kind, literal = str(tensor), "i8" if layout.dtype is DType.MXINT8 else elements.SPELLINGS[layout.dtype]
+    if scales:
+        kind = f"{kind[:-2]}, {{{', '.join(elements.print_literals(scales[0], elements.Layout(DType.FP8UE8M0, 8)))}}}>>"
+    return f"dense<{kind} : {elements.print_dense(values, layout, f' : {literal}')}>"
 
 
 def _name(name: str) -> str:

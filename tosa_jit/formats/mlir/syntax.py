@@ -19,6 +19,7 @@ class Element:
 
     text: str = field(compare=False)
     storage: str
+    scales: str = field(default="", compare=False)  # the list that the type of a block-scaled constant holds
 
     @classmethod
     def of(cls, name: str) -> "Element":

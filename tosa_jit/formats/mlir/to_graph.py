@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
-from tosa_jit.dtypes import DType
+from tosa_jit.datagen import Lazy
+from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import FormatError, LimitError
 from tosa_jit.formats.limits import MAX_NESTING
 from tosa_jit.formats.mlir import attributes, elements
@@ -23,9 +24,10 @@ from tosa_jit.formats.mlir.syntax import (
     index_constant,
 )
 from tosa_jit.formats.names import UniqueNames
-from tosa_jit.formats.schema import OPS
 from tosa_jit.formats.versions import check_version
+from tosa_jit.graph.validate.version import lowest_version
 from tosa_jit.ir import UNSIGNED_TYPES, Graph, Node, Value, Version
+from tosa_jit.spec.view import Undecided
 
 NAME_ATTRIBUTE = "tosa.tensor_name"
 VERSION_ATTRIBUTE = "tosa.fbs_version"
@@ -34,6 +36,23 @@ VERSION_ATTRIBUTE = "tosa.fbs_version"
 _CARRY_UNSIGNED = """RESCALE CONST IDENTITY CONCAT PAD RESHAPE REVERSE SLICE TILE TRANSPOSE GATHER SCATTER SELECT
     COND_IF WHILE_LOOP CUSTOM VARIABLE_READ VARIABLE_WRITE""".split()  # noqa: SIM905
 _VERSION = re.compile(r'(?:^|specification_version = ")(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?(\.?d)?')
+
+
+class _NoData(FormatError, Undecided):
+    """It stops running and saving. A rule that asks for the data is left undecided."""
+
+
+@dataclass(frozen=True)
+class Elided(Lazy):
+    """A constant that the text names but does not hold."""
+
+    reason: str
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        raise _NoData(self.reason)
+
+    def _generate(self, out: Array, threads: int | None) -> None:
+        raise _NoData(self.reason)
 
 
 def _refusal(op: Operation, reason: str) -> ParseError:
@@ -78,7 +97,7 @@ class Program:
             raise FormatError(f"no function is named '{name}'; choose the entry from {', '.join(self.functions)}")
         function = self.functions[name]
         graph = _Scope(None).read(function, function.regions[0], name)
-        graph.version = self._version
+        graph.version = self._version or lowest_version(graph, widest=True)
         for op in self._variables + [op for op in function.regions[0].walk() if op.name == "tosa.variable"]:
             variable = _variable(op)
             if graph.variables.setdefault(variable.name, variable) is not variable:
@@ -87,11 +106,13 @@ class Program:
         return graph
 
 
-def _version(attrs: dict[str, Any]) -> Version:
+def _version(attrs: dict[str, Any]) -> Version | None:
     stamp = attrs.get(VERSION_ATTRIBUTE, attrs.get("tosa.target_env"))
     text = stamp.text if isinstance(stamp, Verbatim) else attributes.text(stamp) if isinstance(stamp, bytes) else ""
     found = _VERSION.search(text)
-    if found is None or int(found[1]) == 0:  # older text has been upgraded
+    if found is None:
+        return None
+    if int(found[1]) == 0:  # older text has been upgraded
         return Version(1, 0)
     major, minor, patch = (int(part or 0) for part in found.groups()[:3])
     return check_version({"_major": major, "_minor": minor, "_patch": patch, "_draft": bool(found[4])})
@@ -125,11 +146,11 @@ def _fill(value: Value, op: Operation, key: str) -> None:
         return
     if not isinstance(dense, Dense):
         raise _refusal(op, f"'{op.name}' needs the attribute {key}, a dense constant")
-    if dense.data is None:
-        raise _refusal(op, f"the text does not hold the data of dense_resource<{dense.resource}>")
-    value.data = dense.data
+    reason = f"{op.location}: the text does not hold the data of dense_resource<{dense.resource}>"
+    data = Elided(dense.type.shape or (), _value("", dense.type).dtype, reason) if dense.data is None else dense.data
+    value.data = cast(Array, data)
     if not value.is_static:
-        value.shape, value.unranked = dense.data.shape, False
+        value.shape, value.unranked = data.shape, False
     elif value.dtype is DType.SHAPE and value.size == 0:  # MLIR once had no empty constant to write
         value.data = index_constant(()).data
 
@@ -226,8 +247,6 @@ class _Scope:
         name = operator.name if operator else op.name.removeprefix("tosa.").upper()
         if operator is None and (not op.name.startswith("tosa.") or op.name == "tosa.yield"):
             raise _foreign(op)
-        if (operator is None and name in OPS) or (name == "CAST" and op.attrs.get("input_unsigned") is True):
-            raise _refusal(op, f"'{op.name}' is used here as in the TOSA 1.1 draft, which is not supported")
         inputs, outputs = [*map(self.find, op.operands)], [*map(self.define, op.results)]
         node = Node(name, inputs, outputs, {}, op.location, op.spelling, op.fault)
         if operator is None:

@@ -59,7 +59,9 @@ class Sum:
         self.input_zp = c.zero_point(input_zp, "input_zero_point")
         self.weight_zp = c.zero_point(weight_zp, "weight_zero_point")
         self.is_float = self.x.dtype.is_float
-        self.lane = "f64" if c.precise else "f32"  # of the sums; integer operators choose their own
+        self.lane = (
+            "f64" if c.precise or self.x.dtype is DType.FP64 else "f32"
+        )  # of the sums; integer operators choose their own
         self._bias = c.view(bias[0]) if bias else None
         self.bound = self.raw_bound = 0
         # Whether the instruction set's dot product of bytes serves, and what it needs the input to be XORed with.

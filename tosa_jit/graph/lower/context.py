@@ -7,6 +7,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import InvalidGraphError, RuleError, UnpredictableError
+from tosa_jit.graph.infer import fold_shapes
 from tosa_jit.graph.passes.fusion import Role, stored_values
 from tosa_jit.graph.passes.simplify import EFFECTFUL, simplify
 from tosa_jit.graph.tensor import maps
@@ -60,7 +61,7 @@ class Context:
         self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
 
     def numpy(self, value: Value) -> np.dtype[Any]:
-        return np.dtype(np.float64) if self.precise and value.dtype.is_float else value.dtype.numpy
+        return (value.dtype.precise if self.precise else value.dtype).numpy
 
     def lane(self, value: Value) -> str:
         """The lane type of a value in memory. Narrow floats are bits, and bools are bytes of 0 or 1."""
@@ -121,7 +122,26 @@ class Context:
 
     def decode(self, expr: Expr, dtype: DType) -> Expr:
         """From the lanes of memory to those of arithmetic."""
+        if dtype.is_block_scaled and expr.lane == "i16":
+            return self.scaled(expr.to("i8"), (expr >> 8).to("i8"), dtype.unscaled)
         return Expr("decode", "f32", (expr,), dtype.label) if dtype.is_float and expr.lane[0] == "i" else expr
+
+    def scaled(self, values: Expr, scales: Expr, dtype: DType, wide: bool = False) -> Expr:
+        """Values of `dtype` times their scales. That is exact, but f32 may overflow."""
+        lane = "f64" if wide or self.precise else "f32"
+        return self.decode(values, dtype).to(lane) * self.decode(scales, DType.FP8UE8M0).to(lane)
+
+    def define(self, expr: Expr, dtype: DType, shape: Shape) -> Value:
+        """A value that no graph has, for `lower_as`."""
+        value = Value("", dtype, shape)
+        self._exprs[value] = expr
+        return value
+
+    def lower_as(self, op: str, inputs: Sequence[Value], output: Value, attrs: dict[str, Any]) -> Expr:
+        """Do the current node's work by another operator's lowering."""
+        result = LOWERINGS[op][0](self, Node(op, list(inputs), [output], attrs))
+        assert isinstance(result, Expr)
+        return result
 
     def number(self, value: Value) -> Expr:
         return self.decode(self.expr(value), value.dtype)
@@ -163,7 +183,7 @@ class Context:
     def lower(self, graph: Graph, inputs: Sequence[Expr], outermost: bool = False) -> list[View]:
         """Add the steps of a graph and return its outputs. Only the outermost graph is sure to run, so only its
         constant operators move to the setup."""
-        nodes, outputs = simplify(graph)
+        nodes, outputs = simplify(fold_shapes(graph))
         nodes = [node for node in nodes if not node.outputs or node.outputs[0].data is None]
         self._exprs.update(
             (value, expr) for value, expr in zip(graph.inputs, inputs, strict=True) if value.data is None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
+from tosa_jit.graph.lower.blocks import joined, quantise, store_blocks
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import checked
 from tosa_jit.graph.lower.scaling import scale, scale_wide
@@ -14,12 +15,19 @@ from tosa_jit.ir import Node, Value
 
 @lowers("CAST", role=Role.LANEWISE)
 def _cast(c: Context, node: Node) -> Expr:
-    x, output = c.number(node.inputs[0]), node.outputs[0]
+    (source,), (output,) = node.inputs, node.outputs
+    if output.dtype.is_block_scaled:
+        values, scales = quantise(c, source, output.dtype.unscaled)
+        codes = Expr("encode", "i8", (values.to("f32"),), output.dtype.unscaled.label)
+        return load(store_blocks(c.program, joined(codes, load(scales)), output.shape))
+    x = c.number(source)
+    if node.attrs.get("input_unsigned") and x.lane != "i64":
+        x = x.unsigned("i64" if x.lane == "i32" else "i32")
     if output.dtype is DType.BOOL:
         return (~x.equals(0)).to("i8")
     if x.lane[0] == "f" and output.dtype.is_int:
         return _to_integer(x.require(x.equals(x), c.site("cast_of_nan", "the input")), c.lane(output))
-    if x.lane == "i32" and output.dtype is DType.BF16 and not c.precise:
+    if x.lane in ("i32", "i64") and output.dtype is DType.BF16 and not c.precise:
         # Rounding to fp32 and then to bf16 could round twice, unless the bits that fp32 drops leave a trace.
         x = x.between(-(1 << 24), 1 << 24).select(x, (x | ((x & 255) + 255)) & -256)
     return c.encode(x, output)

@@ -37,7 +37,8 @@ def checked(op: str, a: Expr, b: Expr, site: Site) -> Expr:
     if least <= low and high <= most:
         return result
     signs = (a ^ result) & ((b ^ result) if op == "add" else (a ^ b))
-    return result.require(signs >= 0, site, apply(op, a.to("i64"), b.to("i64"))).assume(low, high)
+    wide = "f64" if a.lane == "i64" else "i64"
+    return result.require(signs >= 0, site, apply(op, a.to(wide), b.to(wide))).assume(low, high)
 
 
 def extreme(which: str, node: Node, lane: str) -> str:

@@ -1,4 +1,4 @@
-"""Operators that read or write at computed positions: GATHER, SCATTER and RESIZE."""
+"""Operators that read or write at computed positions: the gathers, SCATTER and RESIZE."""
 
 import numpy as np
 
@@ -26,6 +26,27 @@ def pick(view: View, axis: int, index: Expr) -> Expr:
 def _gather(c: Context, node: Node) -> Expr:
     values = c.view(node.inputs[0])
     return pick(values, 1, _rows(c, node.inputs[1], values.shape[1]))
+
+
+@lowers("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED")
+def _gather_rows(c: Context, node: Node) -> list[Expr]:
+    *parts, indices, row_count = node.inputs
+    count, given = node.outputs[0].shape[1] // indices.shape[1], c.scalar(row_count)
+    site = c.site("output_shape_mismatch", f"row_count, which must give {node.outputs[0].type},")
+    c.demand(
+        (given.to("i64") * param(indices.shape[1], "i64")).equals(param(node.outputs[0].shape[1], "i64")), site, given
+    )
+    starts = parts[0].shape[1] - count + 1
+    if starts < 1 or count * indices.shape[1] != node.outputs[0].shape[1]:  # no run is right, and none may be read
+        c.demand(param(0, "i1"), c.site("index_out_of_range", f"row_count, with {parts[0].shape[1]} rows,"), given)
+        return [param(0, c.lane(output)) for output in node.outputs]
+    index = _rows(c, indices, starts).map_views(lambda view: view.reshape(*view.shape, 1))
+    results = []
+    for view, output in zip(map(c.view, parts), node.outputs, strict=True):
+        (batch, _, channels), step = view.shape, view.strides[1] // view.itemsize
+        runs = take(view.cut(1, 0, count).reshape(batch, 1, count, channels), index * param(step, "i64"))
+        results.append(load(maps.copy(c.program, runs, (*indices.shape, count, channels)).reshape(*output.shape)))
+    return results
 
 
 @lowers("SCATTER")

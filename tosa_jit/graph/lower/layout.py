@@ -13,6 +13,12 @@ def _reshape(c: Context, node: Node) -> Expr:
     return c.reshaped(node.inputs[0], node.outputs[0].shape)
 
 
+@lowers("RESHAPE_BLOCK_SCALED")
+def _reshape_blocks(c: Context, node: Node) -> list[Expr]:
+    pairs = zip(node.inputs, node.outputs, strict=False)
+    return [load(maps.reshaped(c.program, c.view(part), output.shape)) for part, output in pairs]
+
+
 @lowers("TRANSPOSE", role=Role.MOVE)
 def _transpose(c: Context, node: Node) -> Expr:
     return c.expr(node.inputs[0]).map_views(lambda view: view.expand(node.inputs[0].shape).permute(node.attrs["perms"]))

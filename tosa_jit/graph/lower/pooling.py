@@ -68,3 +68,9 @@ def _average(c: Context, node: Node) -> Expr:
     bits = np.frexp(counts - 1)[1].astype(np.int64)
     mean = scale(sums, (((1 << 30) + 1) << bits) // counts, 30 + bits, double_round=False)
     return (mean.assume(-1 << 16, 1 << 16).to("i32") + output_zp).saturate(c.lane(output))
+
+
+@lowers("AVG_POOL2D_ADAPTIVE", "MAX_POOL2D_ADAPTIVE", role=Role.TILE)
+def _adaptive(c: Context, node: Node) -> Expr:
+    window = dict(zip(("kernel", "stride", "pad"), map(c.ints, node.inputs[-3:]), strict=True))
+    return c.lower_as(node.op.removesuffix("_ADAPTIVE"), node.inputs[:-3], node.outputs[0], node.attrs | window)

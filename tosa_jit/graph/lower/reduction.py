@@ -1,4 +1,4 @@
-"""Reductions along one axis, and ARGMAX."""
+"""Reductions along one axis, ARGMAX and ARGMIN."""
 
 import numpy as np
 
@@ -37,20 +37,20 @@ def _reduce(c: Context, node: Node) -> Expr:
 
 
 def _rank(c: Context, node: Node) -> Expr:
-    """An integer that orders the 8- or 16-bit input as ARGMAX does."""
-    x, dtype = c.expr(node.inputs[0]), node.inputs[0].dtype
+    """An integer that orders the 8- or 16-bit input so that the greatest wins."""
+    x, dtype, least_wins = c.expr(node.inputs[0]), node.inputs[0].dtype, node.op == "ARGMIN"
     if dtype.is_int:
-        return x
+        return x ^ -1 if least_wins else x
     least, most = LIMITS[x.lane]
     codes = np.arange(most + 1, dtype=NUMPY[x.lane])
     with np.errstate(invalid="ignore"):
         last_number = int(codes[~np.isnan(codes.view(dtype.numpy))].max())
     size, nan = x & most, param(most if node.attrs["nan_mode"] == "PROPAGATE" else least, x.lane)
-    return (size > last_number).select(nan, (x < 0).select(size.like(0) - size, size))
+    return (size > last_number).select(nan, (x >= 0 if least_wins else x < 0).select(size.like(0) - size, size))
 
 
-@lowers("ARGMAX", role=Role.REDUCE)
-def _argmax(c: Context, node: Node) -> Expr:
+@lowers("ARGMAX", "ARGMIN", role=Role.REDUCE)
+def _position(c: Context, node: Node) -> Expr:
     source, output, axis = node.inputs[0], node.outputs[0], node.attrs["axis"]
     shape, count = source.shape, source.shape[axis]
     if c.numpy(source).itemsize <= 2 and count <= 1 << 16:
@@ -59,11 +59,12 @@ def _argmax(c: Context, node: Node) -> Expr:
         best = load(maps.reduce(c.program, key, shape, axis, "max").reshape(*output.shape))
         return ((best & 0xFFFF) ^ 0xFFFF).assume(0, count - 1).to(c.lane(output))
     x = c.decode(load(c.view(source)), source.dtype)
-    best = load(maps.reduce(c.program, x, shape, axis, extreme("max", node, x.lane)))
+    best = load(maps.reduce(c.program, x, shape, axis, extreme(node.op[3:].lower(), node, x.lane)))
     found = x.equals(best)
     if source.dtype.is_float:  # the first NaN wins; or, where they are ignored, wins only if there is nothing else
         found |= ~x.equals(x) if node.attrs["nan_mode"] == "PROPAGATE" else ~best.equals(best)
-    index = found.select(along(np.arange(count), shape, axis, "i32"), param(count - 1, "i32"))
+    lane = "i32" if count <= 1 << 31 else "i64"
+    index = found.select(along(np.arange(count), shape, axis, lane), param(count - 1, lane))
     first = maps.reduce(c.program, index, shape, axis, "min")
     first.buffer.limits = 0, count - 1
     return load(first.reshape(*output.shape)).to(c.lane(output))

@@ -1,6 +1,7 @@
 """Hold a graph to the specification. Whatever `check` passes is safe to hand to the kernels."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from tosa_jit.errors import InputError, InvalidGraphError
@@ -28,7 +29,8 @@ class Requirements(NamedTuple):
 
 
 def check(graph: Graph, level: str = "none") -> None:
-    """Raise the graph's first problem. A type row of any profile, extension or version will do.
+    """Raise the graph's first problem. A type row of any profile, extension or version will do,
+    but shapes must be those of the version that the graph states.
 
     Dynamic and unranked tensors are checked as far as is known; `infer.specialise` checks the rest.
     """
@@ -56,7 +58,7 @@ def validate(
         extensions = EXTENSIONS if profiles is None else ()
     features = _features(PROFILES if profiles is None else profiles, "profile", PROFILES)
     features += _features(extensions, "extension", tuple(EXTENSIONS))
-    walk = _walk(graph, _level(level), stop=False)
+    walk = _walk(replace(graph, version=version) if version else graph, _level(level), stop=False)
     problems = walk.problems
     if "types" in wanted:
         problems += unmet(walk, features, version or graph.version)

@@ -7,7 +7,7 @@ from tosa_jit.errors import UnpredictableError
 from tosa_jit.graph.validate.diagnostic import Diagnostic, mlir_name
 from tosa_jit.ir import Node, Value
 from tosa_jit.spec import LEVELS, Level, Operator
-from tosa_jit.spec.view import UnknownRank, View
+from tosa_jit.spec.view import Undecided, View
 
 _FAILED = "failed level check"
 Failure = tuple[str, str]  # the limit, and the words that follow the operator's name
@@ -52,7 +52,7 @@ def argument_failures(operator: Operator, n: View, level: Level) -> list[Failure
         most = getattr(level, limit.limit)
         try:
             numbers = limit.measure(n)
-        except UnknownRank:
+        except Undecided:
             continue
         for number in numbers:
             if number > most:

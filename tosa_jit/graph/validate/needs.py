@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tosa_jit.graph.validate.diagnostic import Diagnostic, broken, mlir_name
 from tosa_jit.graph.validate.structure import VARIABLE_ROWS, Walk
+from tosa_jit.graph.validate.version import draft_form
 from tosa_jit.ir import Node, Value, Version
 from tosa_jit.spec import EXTENSIONS, OPERATORS, PROFILES
-from tosa_jit.spec.features import V1_0, Needs, describe_needs, parse_needs
+from tosa_jit.spec.features import V1_0, V1_1, Needs, describe_needs, parse_needs
 
 _DYNAMIC = parse_needs("DYNAMIC")
 
@@ -29,12 +30,15 @@ def demands(walk: Walk) -> Iterator[Demand]:
     for node, row in walk.rows:
         operator = OPERATORS[node.op]
         yield Demand(node, f"{node.op} on {row}" if row.types else node.op, row.needs, row.since)
-        for operand, value in zip(operator.inputs, node.inputs, strict=False):
+        present = [operand for operand in operator.inputs if not operand.scales or operand.dtypes(row)]
+        for operand, value in zip(present, node.inputs, strict=False):
             if operand.constant and value.data is None:
                 yield Demand(node, f"a {operand.name} that is not a constant", _DYNAMIC)
         for attr in operator.attrs:
             if attr.choices and (extension := attr.choices[node.attrs[attr.name]]):
                 yield Demand(node, f"{attr.name} {node.attrs[attr.name]}", parse_needs(extension))
+        if cause := draft_form(node):
+            yield Demand(node, cause, row.needs, V1_1)
 
 
 def _met(needs: Needs, features: Collection[str]) -> bool:

@@ -1,17 +1,23 @@
 """Hold one node to its operator's declaration. Its values are sound: `structure` has seen to that."""
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from tosa_jit.blocks import scale_shape
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.errors import InvalidGraphError
 from tosa_jit.graph.validate.diagnostic import Diagnostic, broken
 from tosa_jit.ir import Node, Value
 from tosa_jit.spec import Attribute, Operand, Operator, Row, Rule
-from tosa_jit.spec.view import UNKNOWN, UnknownRank, View, as_known
+from tosa_jit.spec.features import V1_0
+from tosa_jit.spec.view import UNKNOWN, Undecided, View, as_known
 
 _INT32 = 1 << 31
+_HINTS = 8  # type rows that a message lists
 _FIXED_SIZES = {"1": 1, "2": 2, "4": 4}
 _KINDS = {int: "an int32", tuple: "a tuple of int32", float: "a number", DType: "an element type", bytes: "bytes"}
 
@@ -36,17 +42,20 @@ def _attribute_fits(attr: Attribute, value: Any) -> bool:
 
 
 def _attribute_problem(node: Node, operator: Operator) -> Diagnostic | None:
-    attrs = node.attrs
+    attrs, left_out = node.attrs, 0
     for attr in operator.attrs:
         if not _attribute_fits(attr, attrs.get(attr.name)):
             if attr.name not in attrs:
+                if attr.since > V1_0:
+                    left_out += 1
+                    continue
                 return broken(node, "attribute_missing", f"it has no attribute {attr.name}")
             kind = " or ".join(attr.choices) or _KINDS.get(attr.type, f"a {attr.type.__name__}")
             kind += f" of length {attr.length}" if attr.length else ""
             return broken(
                 node, "attribute_invalid", f"{attr.name} is {reprlib.repr(attrs[attr.name])}, but must be {kind}"
             )
-    if len(attrs) > len(operator.attrs):
+    if len(attrs) > len(operator.attrs) - left_out:
         extra = attrs.keys() - {attr.name for attr in operator.attrs}
         return broken(node, "attribute_unknown", f"{node.op} has no attribute {', '.join(sorted(map(str, extra)))}")
     return None
@@ -56,15 +65,15 @@ def row_of(node: Node, operator: Operator) -> Row | None:
     """The type row that the node matches, given that it has the right number of operands."""
     key = [value.dtype for value in node.inputs + node.outputs]
     if operator.has_acc_type:
-        key.append(node.attrs["acc_type"])
+        key.append(node.attrs.get("acc_type", DType.FP64))
     elif operator.is_variadic:
-        if DType.SHAPE in key:
-            return None
         if operator.outputs[0].type is None:
+            if DType.SHAPE in key:
+                return None
             key = key[: len(operator.inputs) - 1]
         else:
             key = key[-1:] * 2 if len(set(key)) == 1 else []
-    return operator.signatures.get(tuple(key))
+    return operator.stable_signatures.get(signature := tuple(key)) or operator.signatures.get(signature)
 
 
 def _type_problem(node: Node, operator: Operator, operands: Sequence[Operand]) -> Diagnostic:
@@ -77,7 +86,8 @@ def _type_problem(node: Node, operator: Operator, operands: Sequence[Operand]) -
     if operator.is_variadic and operator.outputs[0].type is None:
         hint = "a condition must be bool, and a list holds tensors, not shapes"
     elif near:
-        hint = "it takes " + " or ".join(f"({', '.join(map(str, key))})" for key in near)
+        hint = "it takes " + " or ".join(f"({', '.join(map(str, key))})" for key in near[:_HINTS])
+        hint += f" or {len(near) - _HINTS} more" * (len(near) > _HINTS)
     else:
         hint = f"{operands[0].name} must be " + " or ".join({str(key[0]): 0 for key in operator.signatures})
     return broken(node, "types_unsupported", f"no profile or extension allows {found}; {hint}", "types")
@@ -109,6 +119,11 @@ def bind(node: Node, operator: Operator, problems: list[Diagnostic], static: boo
     operands: Sequence[Operand] = operator.operands
     if operator.is_variadic or len(node.inputs) != len(operator.inputs) or len(node.outputs) != len(operator.outputs):
         inputs, outputs = _spread(operator.inputs, len(node.inputs)), _spread(operator.outputs, len(node.outputs))
+        if inputs is None and outputs is None and operator.scales_are_optional:
+            inputs, outputs = (
+                _spread([operand for operand in declared if not operand.scales], len(values))
+                for declared, values in ((operator.inputs, node.inputs), (operator.outputs, node.outputs))
+            )
         if inputs is None or outputs is None:
             takes, gives = (", ".join(operand.name for operand in side) for side in (operator.inputs, operator.outputs))
             found = f"it has {len(node.inputs)} inputs and {len(node.outputs)} outputs"
@@ -164,7 +179,7 @@ def apply_rules(node: Node, rules: Sequence[Rule], n: View, problems: list[Diagn
         try:
             if not rule.when(n):
                 continue
-        except UnknownRank:
+        except Undecided:
             reliable = False
             continue
         kind = "ERROR_IF" if rule.error is InvalidGraphError else "REQUIRE"
@@ -176,18 +191,20 @@ def apply_rules(node: Node, rules: Sequence[Rule], n: View, problems: list[Diagn
     return reliable
 
 
-def output_shape(node: Node, operator: Operator, n: View, problems: list[Diagnostic]) -> Shape | None:
+def output_shapes(node: Node, operator: Operator, n: View, problems: list[Diagnostic]) -> list[Shape] | None:
     """Apply the ERROR_IF rules, then the shape rule. None if it gives no answer; sizes may be UNKNOWN."""
     if not apply_rules(node, operator.error_if, n, problems) or operator.shape is None:
         return None
     try:
-        shape = operator.shape(n)
-    except UnknownRank:
+        shapes = [operator.shape(n)]
+    except Undecided:
         return None
-    for value in node.outputs:
+    if len(node.outputs) > 1:
+        shapes.append(scale_shape(shapes[0]) if operator.outputs[1].scales else shapes[0])
+    for value, shape in zip(node.outputs, shapes, strict=True):
         if value.shape != shape:
             expected = f"[{','.join(map(str, shape))}]"
-            if any(size < 1 for size in shape):
+            if any(size < 1 for size in shape) and value.dtype is not DType.SHAPE:
                 text = (
                     f"the inputs and attributes give the output the shape {expected}, but every size must be at least 1"
                 )
@@ -197,4 +214,22 @@ def output_shape(node: Node, operator: Operator, n: View, problems: list[Diagnos
                 text = f"'{value.name}' is declared {value.type}, but the inputs and attributes give {expected}"
                 problems.append(broken(node, "output_shape_mismatch", text))
                 return None
-    return shape
+    return shapes
+
+
+def folded(node: Node, operator: Operator, n: View) -> dict[Value, Value]:
+    """A constant for the result of a sound shape operator, if its elements are known by now."""
+    try:
+        items = operator.fold(n) if operator.fold else [UNKNOWN]
+    except Undecided:
+        return {}
+    if any(item is UNKNOWN for item in items):
+        return {}
+    return {value: Value(value.name, value.dtype, (len(items),), np.array(items, np.int64)) for value in node.outputs}
+
+
+def with_constants(node: Node, constants: Mapping[Value, Value]) -> Node:
+    """The node with the shapes that have been folded in the place of its operands."""
+    if constants.keys().isdisjoint(node.inputs):
+        return node
+    return replace(node, inputs=[constants.get(value, value) for value in node.inputs])

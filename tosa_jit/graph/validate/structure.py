@@ -6,23 +6,25 @@ from collections import Counter
 
 import numpy as np
 
+from tosa_jit.blocks import ports
 from tosa_jit.datagen import Lazy
-from tosa_jit.dtypes import DType
+from tosa_jit.dtypes import BLOCK, DType
 from tosa_jit.graph.validate.diagnostic import Diagnostic, broken, mlir_name
 from tosa_jit.graph.validate.level import argument_failures, exceeded, rank_failure, tensor_failures
-from tosa_jit.graph.validate.node import apply_rules, bind, output_shape, row_of
+from tosa_jit.graph.validate.node import apply_rules, bind, folded, output_shapes, row_of, with_constants
 from tosa_jit.ir import DYNAMIC, UNSIGNED_TYPES, Graph, Node, Value
 from tosa_jit.spec import LEVELS, OPERATORS, Level, Operator, Row
+from tosa_jit.spec.features import V1_1
 from tosa_jit.spec.view import as_known, differ
 
 MAX_DIMENSIONS = 64  # numpy's limit, twice that of any level
-VARIABLE_ROWS = {row.types["var_t"]: row for row in OPERATORS["VARIABLE"].rows}
+VARIABLE_ROWS = {row.types["var_t"]: row for row in OPERATORS["VARIABLE"].stable}
 
 # What is known of a value. The flags of a node's operands are ORed together.
 _DYNAMIC, _LARGE, _UNSOUND = 1, 2, 4
 _FP64, _SHAPE, _INT4, _INT48 = DType.FP64, DType.SHAPE, DType.INT4, DType.INT48  # looking up a member is slow
 _DATA = (np.ndarray, Lazy)
-_CONSTANTS = {name: OPERATORS[name].signatures for name in ("CONST", "CONST_SHAPE")}
+_CONSTANTS = {name: OPERATORS[name].stable_signatures for name in ("CONST", "CONST_SHAPE")}
 
 
 class Walk:
@@ -36,6 +38,8 @@ class Walk:
         self.usual_rank, self.usual_size = level.MAX_RANK, (1 << (level.MAX_LOG2_SIZE - 3)) - 1  # of any element type
         self.problems: list[Diagnostic] = []
         self.rows: list[tuple[Node, Row]] = []
+        self._constants: dict[Value, Value] = {}  # the results of shape operators
+        self._is_draft = graph.version >= V1_1[:2]
         self._interface(graph)
         seen: set[Graph] = set()
         layer: dict[Graph, Node | None] = {graph: None}
@@ -68,6 +72,7 @@ class Walk:
 
     def _interface(self, graph: Graph) -> None:
         for side, values in (("input", graph.inputs), ("output", set(graph.outputs))):
+            values = ports(value for value in values if type(value.dtype) is DType and type(value.shape) is tuple)
             if len({value.name for value in values}) < len(values):
                 name = Counter(value.name for value in values).most_common(1)[0][0]
                 self._report(None, "name_repeated", f"more than one {side} is named '{name}'")
@@ -128,6 +133,9 @@ class Walk:
                 "shape_invalid",
                 f"'{value.name}' is {value.type}, but a shape is a list of at most {2 * MAX_DIMENSIONS} sizes",
             )
+        if dtype.is_block_scaled and not value.unranked and (not shape or max(shape[-1], 0) % BLOCK):
+            text = f"'{value.name}' is {value.type}, but its last size must be a multiple of {BLOCK}"
+            return self._report(subject, "block_incomplete", text)
         if data is not None:
             if not isinstance(data, _DATA) or data.shape != shape or data.dtype != dtype.numpy or flags & _DYNAMIC:
                 found = f"{data.dtype}{list(data.shape)}" if isinstance(data, _DATA) else f"a {type(data).__name__}"
@@ -204,7 +212,8 @@ class Walk:
                 f"TOSA has no operator {op}" if operator is None else "a variable belongs in Graph.variables",
             )
         else:
-            self._rules(node, operator, flags)
+            node = with_constants(node, self._constants) if self._constants else node
+            self._rules(node, operator.revised if operator.revised and self._is_draft else operator, flags)
 
     def _rules(self, node: Node, operator: Operator, flags: int) -> None:
         problems, level = self.problems, self.level
@@ -212,7 +221,8 @@ class Walk:
         n = bind(node, operator, problems, not flags & _DYNAMIC)
         failures = list(tensor_failures(node, operator, level)) if flags & _LARGE else []
         if n is not None:
-            output_shape(node, operator, n, problems)
+            if output_shapes(node, operator, n, problems) and operator.fold and len(problems) == before:
+                self._constants |= folded(node, operator, n)
             if operator.limits:
                 failures = argument_failures(operator, n, level) + failures
             if operator.family == "variable":
