@@ -7,7 +7,8 @@ import numpy as np
 from tosa_jit.dtypes import DType
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.fusion import Role
-from tosa_jit.graph.tensor.expr import EXACT_RANGE, Expr, Site, apply, confined, param, take
+from tosa_jit.graph.tensor.expr import Expr, Site, apply, confined, param, take
+from tosa_jit.graph.tensor.ranges import EXACT_RANGE
 from tosa_jit.graph.tensor.views import LIMITS
 from tosa_jit.ir import Node
 

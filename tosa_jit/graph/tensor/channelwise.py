@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Shape
-from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor import grid, maps
 from tosa_jit.graph.tensor.expr import Expr, load
 from tosa_jit.graph.tensor.products import per_channel
 from tosa_jit.graph.tensor.program import Note, Program
@@ -61,8 +61,8 @@ def _blocks(target: View, chunks: int, size: int, pixels: int, lanes: int) -> li
     rows = max(elements // (columns * across), 1) if across == width else 1
     if across == width and elements < _SUMS_BYTES // size:
         rows = -(-height // -(-chunks // batch))
-    splits = [maps.split(batch, 1), maps.split(1, 1), maps.split(height, rows)]
-    return [*splits, maps.split(width, across, pixels), maps.split(channels, columns, lanes)]
+    splits = [grid.split(batch, 1), grid.split(1, 1), grid.split(height, rows)]
+    return [*splits, grid.split(width, across, pixels), grid.split(channels, columns, lanes)]
 
 
 def _pack(program: Program, weights: Expr, shape: Shape, tile: Depthwise) -> View:

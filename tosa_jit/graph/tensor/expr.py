@@ -4,7 +4,6 @@ Ranges remove checks and clamps that cannot act. A Python number used as an oper
 whatever comes from a graph goes through `param`, and the kernel serves every graph of the same form.
 """
 
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,10 +11,10 @@ import numpy as np
 
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import RuleError
+from tosa_jit.graph.tensor.ranges import EXACT_RANGE, Range
 from tosa_jit.graph.tensor.views import LIMITS, NUMPY, Buffer, View, constant
 
 Operand: TypeAlias = "Expr | int | float"
-Range: TypeAlias = tuple[int, int]
 _SCANNED = 1 << 16  # constants up to this size are scanned for their range
 
 
@@ -273,50 +272,6 @@ def confined(index: Expr, count: int) -> Expr:
 def take(view: View, index: Expr) -> Expr:
     """The elements that lie `index` elements beyond the view's. The caller keeps them inside the buffer."""
     return Expr("take", view.lane, (index,), view, view.buffer.limits)
-
-
-def _corners(function: Callable[[int, int], int]) -> Callable[[Expr, Expr], Range]:
-    def span(a: Expr, b: Expr) -> Range:
-        values = function(a.low, b.low), function(a.low, b.high), function(a.high, b.low), function(a.high, b.high)
-        return min(values), max(values)
-
-    return span
-
-
-def _and(a: Expr, b: Expr) -> Range:
-    if a.lane == "i1":
-        return a.low & b.low, a.high & b.high
-    tops = [x.high for x in (a, b) if x.low >= 0]
-    return (0, min(tops)) if tops else LIMITS[a.lane]
-
-
-def _or(a: Expr, b: Expr) -> Range:
-    if min(a.low, b.low) < 0:
-        return LIMITS[a.lane]
-    return max(a.low, b.low), (1 << max(a.high, b.high).bit_length()) - 1
-
-
-def _shift(function: Callable[[int, int], int]) -> Callable[[Expr, Expr], Range]:
-    return _corners(lambda value, count: function(value, min(max(count, 0), 64)))
-
-
-# The range of the exact result; one that leaves the lane's limits means that the operation may wrap.
-EXACT_RANGE: dict[str, Callable[[Expr, Expr], Range]] = {
-    "add": lambda a, b: (a.low + b.low, a.high + b.high),
-    "sub": lambda a, b: (a.low - b.high, a.high - b.low),
-    "mul": _corners(operator.mul),
-    "mulhi": _corners(lambda x, y: x * y >> 32),
-    "div": lambda a, b: (-a.magnitude, a.magnitude),
-    "shl": _shift(operator.lshift),
-    "shr": _shift(operator.rshift),
-    "and": _and,
-    "or": _or,
-    "max": lambda a, b: (max(a.low, b.low), max(a.high, b.high)),
-    "min": lambda a, b: (min(a.low, b.low), min(a.high, b.high)),
-    "gt": lambda a, b: (int(a.low > b.high), int(a.high > b.low)),
-    "ge": lambda a, b: (int(a.low >= b.high), int(a.high >= b.low)),
-    "eq": lambda a, b: (int(a.low == a.high == b.low == b.high), int(a.low <= b.high and b.low <= a.high)),
-}
 
 
 def is_exact(expr: Expr) -> bool:

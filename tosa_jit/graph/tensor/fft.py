@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor import grid
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import View, allocate
 from tosa_jit.kernels.bodies import Butterfly
@@ -33,9 +33,9 @@ def transform(program: Program, data: View) -> View:
             Butterfly(radix, min(1 << rest.bit_length() - 1, _LANES)),
             Note("fft", program.sources, traffic=16 * data.size),
         )
-        maps.add(
+        grid.add(
             program,
-            maps.cut_evenly((1, done, rest), program.chunks_wanted(data.size), (1, 1, 64)),
+            grid.cut_evenly((1, done, rest), program.chunks_wanted(data.size), (1, 1, 64)),
             body,
             words,
             data.size,

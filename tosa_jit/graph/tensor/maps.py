@@ -4,38 +4,27 @@ import math
 from collections.abc import Sequence
 
 from tosa_jit.dtypes import Shape
+from tosa_jit.graph.tensor import grid
 from tosa_jit.graph.tensor.chains import ChainBuilder
 from tosa_jit.graph.tensor.expr import Deferred, Expr, Site, load, param
 from tosa_jit.graph.tensor.program import Note, Program
-from tosa_jit.graph.tensor.views import View, allocate, collapse, dense
-from tosa_jit.kernels import abi
-from tosa_jit.kernels.bodies import Kernel, Transpose
+from tosa_jit.graph.tensor.transposes import crosses, transpose
+from tosa_jit.graph.tensor.views import View, allocate, dense
 
-_TRANSPOSED_BLOCK_BYTES = 256  # of each row and column of a block, so that both stay in the first-level cache
 _TOTALS_BYTES = 8192
 _SHORT_ROW = 64  # elements
 _WORTH_TRANSPOSING = 128  # elements
 
 
-def split(extent: int, size: int, least: int = 1) -> abi.Split:
-    """Cut an axis into blocks of `size`; a remainder below `least` joins the last one."""
-    size = min(max(size, least), extent)
-    return abi.Split(extent // size + (extent % size >= least), size, extent)
-
-
-def largest(cuts: abi.Split) -> int:
-    return max(cuts.size, cuts.extent - (cuts.blocks - 1) * cuts.size)
-
-
 def natural_order(expr: Expr, shape: Shape) -> list[int]:
     """The order of axes in which to keep an expression's values: that of its main operand if that has been
     transposed, so that the transposes around lane-wise work cancel."""
-    whole = [view for view in expr.views() if _footprint(view) == math.prod(shape) * view.itemsize]
+    whole = [view for view in expr.views() if view.footprint == math.prod(shape) * view.itemsize]
     whole = [view.expand(shape) for view in whole if not view.buffer.setup]
     main = max(whole, key=lambda view: (isinstance(view.buffer, Deferred), view.itemsize), default=None)
     last = max([axis for axis, size in enumerate(shape) if size > 1], default=None)
     if main and last is not None and main.strides[last] != main.itemsize and main.itemsize in main.strides:
-        return _memory_order(main)
+        return main.memory_order
     return list(range(len(shape)))
 
 
@@ -68,27 +57,27 @@ def write(program: Program, target: View, expr: Expr, index: Expr | None = None)
     target.buffer.setup = program.current is program.setup
     if expr.deferred and index is None:
         order = natural_order(expr, target.shape)
-        if _dense_axis(allocate(target.lane, target.shape, order), target):
+        if crosses(allocate(target.lane, target.shape, order), target):
             expr = load(copy(program, expr, target.shape, order))
         elif _join_producer(target, expr):
             return
     expr = settled(program, expr)
     if index is None and target.size >= _WORTH_TRANSPOSING:
-        if expr.op == "load" and _transpose(program, target, expr.detail.expand(target.shape)):
+        if expr.op == "load" and transpose(program, target, expr.detail.expand(target.shape)):
             return
         expr = _aligned_with(program, target, expr)
     views = list(dict.fromkeys([target, *expr.views(), *(index.views() if index else ())]))
-    order = list(range(len(target.shape))) if index else _memory_order(target)
-    sizes, strides = _space([view.expand(target.shape).permute(order) for view in views])
+    order = list(range(len(target.shape))) if index else target.memory_order
+    sizes, strides = grid.space([view.expand(target.shape).permute(order) for view in views])
     if sizes[-1] < _SHORT_ROW and _only_loads(expr, index) and (joined := _join_rows(program, views, sizes, strides)):
         write(program, joined[target], expr.map_views(joined.__getitem__))
         return
     builder = ChainBuilder(program, dict(zip(views, strides, strict=True)), {}).store(target, expr, index)
     chain = builder.finish(sizes[-1])
-    cycles, traffic = builder.cycles(target.size), sum(map(_footprint, views))
+    cycles, traffic = builder.cycles(target.size), sum(view.footprint for view in views)
     cycles = max(cycles, traffic / 32) + 4 * math.prod(sizes[:-1])
-    splits = cut_evenly(sizes, program.chunks_wanted(cycles), (1, 1, max(chain.lanes, 64)))
-    add(program, splits, chain, builder.words, cycles, Note("map", program.sources, traffic=traffic))
+    splits = grid.cut_evenly(sizes, program.chunks_wanted(cycles), (1, 1, max(chain.lanes, 64)))
+    grid.add(program, splits, chain, builder.words, cycles, Note("map", program.sources, traffic=traffic))
 
 
 def settled(program: Program, expr: Expr) -> Expr:
@@ -121,7 +110,7 @@ def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, 
     target.buffer.setup = program.current is program.setup
     views = list(dict.fromkeys([target, *expr.views()]))
     spread = [view.expand(shape) for view in views]
-    sizes, strides = _space([view.cut(axis, 0, 1).permute(order) for view in spread], 2)
+    sizes, strides = grid.space([view.cut(axis, 0, 1).permute(order) for view in spread], 2)
     by_columns = is_innermost(order) and reducer != "mul" and shape[axis] >= 4
     place = len(sizes) - (not by_columns)
     sizes.insert(place, shape[axis])
@@ -129,52 +118,15 @@ def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, 
         steps.insert(place, view.strides[axis])
     builder = ChainBuilder(program, dict(zip(views, strides, strict=True)), {}).store(target, expr)
     chain = builder.finish(sizes[-1], "reduce_columns" if by_columns else "reduce_rows", reducer, site)
-    traffic = sum(map(_footprint, views))
+    traffic = sum(view.footprint for view in views)
     cycles = max(builder.cycles(math.prod(shape)), traffic / 32) + (12 if by_columns else 3) * math.prod(sizes[:-1])
     units = (1, 1, sizes[-1]) if by_columns else (1, sizes[-2], max(chain.lanes, 64))
-    splits = cut_evenly(sizes, program.chunks_wanted(cycles), units)
+    splits = grid.cut_evenly(sizes, program.chunks_wanted(cycles), units)
     if not by_columns:
-        splits[-1] = split(sizes[-1], min(splits[-1].size, _TOTALS_BYTES // target.itemsize), chain.lanes)
-    scratch = 0 if by_columns else (largest(splits[-1]) + chain.lanes) * target.itemsize
-    add(program, splits, chain, builder.words, cycles, Note("reduce", program.sources, traffic=traffic), scratch)
+        splits[-1] = grid.split(sizes[-1], min(splits[-1].size, _TOTALS_BYTES // target.itemsize), chain.lanes)
+    scratch = 0 if by_columns else (grid.largest(splits[-1]) + chain.lanes) * target.itemsize
+    grid.add(program, splits, chain, builder.words, cycles, Note("reduce", program.sources, traffic=traffic), scratch)
     return target
-
-
-def _memory_order(view: View) -> list[int]:
-    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]))
-
-
-def _footprint(view: View) -> int:
-    return view.itemsize * math.prod([size for size, step in zip(view.shape, view.strides, strict=True) if step])
-
-
-def _space(views: Sequence[View], least: int = 3) -> tuple[list[int], list[list[int]]]:
-    """The fewest axes, but at least `least`, that walk all the views, and each view's strides along them."""
-    sizes, strides = collapse(views[0].shape, [view.strides for view in views])
-    missing = max(least - len(sizes), 0)
-    return [1] * missing + sizes, [[0] * missing + steps for steps in strides]
-
-
-def cut_evenly(sizes: Sequence[int], wanted: int, units: tuple[int, int, int]) -> list[abi.Split]:
-    """Cut the outer axes first into about `wanted` blocks. The last three are cut at multiples of `units`."""
-    splits = [abi.Split(size, 1, size) for size in sizes[:-3]]
-    for size, unit in zip(sizes[-3:], units, strict=True):
-        count = -(-wanted // math.prod([cuts.blocks for cuts in splits]))
-        splits.append(split(size, -(-size // (count * unit)) * unit, min(unit, size)))
-    return splits
-
-
-def add(
-    program: Program,
-    splits: Sequence[abi.Split],
-    body: Kernel,
-    words: Sequence[abi.Word],
-    cycles: float,
-    note: Note,
-    scratch: int = 0,
-) -> None:
-    args = abi.Blocks(len(splits), [word for cuts in splits for word in cuts], body, words)
-    program.add("blocks", args, math.prod([cuts.blocks for cuts in splits]), cycles, note, scratch)
 
 
 def _only_loads(expr: Expr, index: Expr | None) -> bool:
@@ -213,7 +165,7 @@ def _join_producer(target: View, expr: Expr) -> bool:
         return False
     (view,) = waiting
     result, sums = view.buffer, view.expand(target.shape)
-    order = _memory_order(sums)
+    order = sums.memory_order
     if result.stored or sums.offset or sums.size != math.prod(result.shape) or not sums.permute(order).is_dense:
         return False
     moved = {v: v.expand(target.shape).permute(order).try_reshape(result.shape) for v in (target, *expr.views())}
@@ -223,42 +175,12 @@ def _join_producer(target: View, expr: Expr) -> bool:
     return True
 
 
-def _dense_axis(source: View, target: View) -> bool:
-    """Whether the source is dense along one axis and the target along another, over which the source also moves."""
-    if source.itemsize not in source.strides or target.itemsize not in target.strides:
-        return False
-    across = source.strides[target.strides.index(target.itemsize)]
-    return abs(across) > source.itemsize and source.shape[source.strides.index(source.itemsize)] >= 4
-
-
 def _aligned_with(program: Program, model: View, expr: Expr) -> Expr:
     """Copy into the model's order of axes each whole operand that would be read an element at a time."""
     copies = {}
     for view in dict.fromkeys(node.detail for node in expr.nodes() if node.op == "load"):
         spread = view.expand(model.shape)
-        if _dense_axis(spread, model) and _footprint(spread) == spread.size * view.itemsize:
+        if crosses(spread, model) and spread.footprint == spread.size * view.itemsize:
             with program.once(view.buffer.setup):
-                copies[view] = copy(program, load(spread), model.shape, _memory_order(model))
+                copies[view] = copy(program, load(spread), model.shape, model.memory_order)
     return expr.map_views(lambda view: copies.get(view, view)) if copies else expr
-
-
-def _transpose(program: Program, target: View, source: View) -> bool:
-    """Copy through register tiles, if the two views are dense along different axes."""
-    if not _dense_axis(source, target):
-        return False
-    size, order = target.itemsize, _memory_order(target)
-    sizes, strides = _space([source.permute(order), target.permute(order)])
-    axis = strides[0].index(size)
-    for steps in (sizes, *strides):
-        steps.insert(-1, steps.pop(axis))
-    rows = min(1 << sizes[-2].bit_length() - 1, program.isa.vector_bytes // size)
-    packed = sizes[-1] <= 4 and strides[1][-2] == sizes[-1] * size
-    columns = sizes[-1] if packed else min(1 << sizes[-1].bit_length() - 1, rows, 16 // size)
-    cycles, side = target.size * max(size / 8, 0.6 / columns), _TRANSPOSED_BLOCK_BYTES // size
-    planes = split(sizes[-3], side * side // (sizes[-2] * sizes[-1]))
-    splits = [abi.Split(n, 1, n) for n in sizes[:-3]]
-    splits += planes, split(sizes[-2], side * max(side // sizes[-1], 1), rows), split(sizes[-1], side, columns)
-    body = Transpose(f"i{8 * size}", len(sizes), rows, columns, packed)
-    words = [program.address(source), *strides[0], program.address(target), *strides[1]]
-    add(program, splits, body, words, cycles, Note("transpose", program.sources, traffic=2 * size * target.size))
-    return True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor import grid, maps
 from tosa_jit.graph.tensor.expr import Expr
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate, constant, dense
@@ -178,13 +178,13 @@ def multiply(
     )  # fmt: skip
     panel = tile.vectors * program.isa.vector_bytes // size
     splits = [
-        maps.split(target.shape[0], 1),
-        maps.split(deep.outputs, 1),
-        maps.split(high.outputs, rows, -(-tile.rows // pixels)),
+        grid.split(target.shape[0], 1),
+        grid.split(deep.outputs, 1),
+        grid.split(high.outputs, rows, -(-tile.rows // pixels)),
     ]
     splits += (
-        maps.split(wide.outputs, pixels, min(tile.rows, pixels)),
-        maps.split(channels, columns, min(panel, channels)),
+        grid.split(wide.outputs, pixels, min(tile.rows, pixels)),
+        grid.split(channels, columns, min(panel, channels)),
     )
 
     step = WindowStep(program, target, expr, sums, splits)

@@ -5,11 +5,11 @@ import itertools
 
 import numpy as np
 
-from tosa_jit.graph.tensor import maps, products
+from tosa_jit.graph.tensor import grid, products
 from tosa_jit.graph.tensor.expr import Expr, apply, param
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import Buffer, View
-from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets, smallest
+from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import WINOGRAD_FILTER, WINOGRAD_SCALE, Driver, Gemm, Winograd
 from tosa_jit.kernels.isa import Isa
@@ -103,8 +103,8 @@ def multiply(
         isa, source.lane, span, -(-height // size), -(-width // size), inputs, channels, threads
     )
     panel, words = tile.vectors * isa.vector_bytes // 4, -(-inputs * operand // 4)
-    splits = [maps.split(batch, 1), maps.split(depth, 1), maps.split(height, down * size)]
-    splits += maps.split(width, across * size), maps.split(channels, columns, min(panel, channels))
+    splits = [grid.split(batch, 1), grid.split(depth, 1), grid.split(height, down * size)]
+    splits += grid.split(width, across * size), grid.split(channels, columns, min(panel, channels))
     step = WindowStep(program, target, expr, sums, splits, size)
     layout = step.plan_input(source, by_channel=False, stage=True)
     with program.once():
@@ -129,7 +129,7 @@ def multiply(
         tile.rows,
         step.reserve(span * span * output_bytes),
         output_bytes,
-        Winograd(False, size, lane, _lanes(smallest(splits[4]), isa.vector_bytes // 4)),
+        Winograd(False, size, lane, _lanes(grid.smallest(splits[4]), isa.vector_bytes // 4)),
         [*outward_args, program.address(flag) if flag else 0],
     )
     note = Note("winograd", program.sources, macs, panels.buffer.size, source.lane)

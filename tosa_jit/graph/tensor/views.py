@@ -47,6 +47,16 @@ class View(NamedTuple):
     def is_dense(self) -> bool:
         return self.strides == dense_strides(self.shape, self.itemsize)
 
+    @property
+    def footprint(self) -> int:
+        """The bytes of its distinct elements."""
+        return self.itemsize * math.prod([size for size, step in zip(self.shape, self.strides, strict=True) if step])
+
+    @property
+    def memory_order(self) -> list[int]:
+        """Its axes, from the longest stride to the shortest."""
+        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+
     def moved(self, shape: Shape, strides: Shape, offset: int = 0) -> "View":
         return View(self.buffer, self.lane, shape, strides, self.offset + offset)
 

@@ -10,7 +10,7 @@ from tosa_jit.dtypes import Array, Shape
 from tosa_jit.errors import LimitError
 from tosa_jit.graph.tensor.chains import ChainBuilder
 from tosa_jit.graph.tensor.expr import Expr
-from tosa_jit.graph.tensor.maps import largest
+from tosa_jit.graph.tensor.grid import largest, smallest
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, collapse
 from tosa_jit.kernels import abi
@@ -247,7 +247,3 @@ class WindowStep:
         traffic = view.size * view.itemsize + self.target.size * self.target.itemsize + note.traffic
         chunks = math.prod([cuts.blocks for cuts in self.splits])
         program.add("window", args, chunks, cycles, note._replace(traffic=traffic), self._scratch)
-
-
-def smallest(cuts: abi.Split) -> int:
-    return min(cuts.size, cuts.extent - (cuts.blocks - 1) * cuts.size)
