@@ -8,7 +8,7 @@ from support.ways import Tensor as T
 from support.ways import assert_values, every_way, run
 
 import tosa_jit
-from tosa_jit import Builder, DType, InvalidGraphError, UnpredictableError, oracle
+from tosa_jit import Builder, DType, InvalidGraphError, UnpredictableError, execute, oracle
 from tosa_jit.spec.requires import REQUIRES
 
 I8, I16, I32, I48 = DType.INT8, DType.INT16, DType.INT32, DType.INT48
@@ -261,6 +261,17 @@ def test_a_model_runs_again_after_a_failed_require():
     with pytest.raises(UnpredictableError, match=r"ABS 'magnitude'.*result_overflows"):
         model.run([np.array([MIN], np.int32)])
     assert_values(model.run([np.array([-4], np.int32)])["y"], 4)
+
+
+@pytest.mark.parametrize(("op", "last", "beyond"), [("EXP2_SHAPE", 62, 63), ("LOG2_CEIL_SHAPE", 1, 0)])
+def test_shape_arithmetic(op, last, beyond):
+    b = Builder()
+    graph = b.build(b.op(op, b.input("x", DType.SHAPE, (1,))))
+    for engine in (execute, oracle.run):
+        assert [*engine(graph, [np.array([last])]).values()] == [2**62 if last == 62 else 0]
+        with pytest.raises(UnpredictableError) as raised:
+            engine(graph, [np.array([beyond])])
+        assert raised.value.rule == "shape_domain"
 
 
 def test_every_declared_rule_is_tried_here():

@@ -10,6 +10,7 @@ from support.properties import FACTOR, assert_same_bits, run
 
 import tosa_jit
 from tosa_jit import Builder, DType
+from tosa_jit.blocks import split_named
 from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case, operator_case
 from tosa_jit.conformance.construct.steps import FAMILIES
 from tosa_jit.kernels import isa
@@ -28,7 +29,7 @@ def assert_stays_inside(case, seed, monkeypatch):
     for at_end, threads in ((True, 1), (False, 1), (True, 8)):
         found = run_guarded(case.graph, case.inputs, at_end, threads)
         assert (found is None) == (expected is None)
-        assert_same_bits(found or {}, expected, "between guards and in the arena")
+        assert_same_bits(split_named(found or {}), expected, "between guards and in the arena")
 
 
 def is_plain(case):

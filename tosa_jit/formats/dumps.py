@@ -8,7 +8,7 @@ import numpy as np
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import read_file
-from tosa_jit.formats.npy import file_stems, read_loosely
+from tosa_jit.formats.npy import file_stems, read_loosely, scale_file
 from tosa_jit.formats.packing import packed_size, unpack
 from tosa_jit.graph.tensors import named_tensors, own_tensors
 from tosa_jit.ir import Graph, Value
@@ -32,7 +32,8 @@ class Dumps:
                 wanted = tensors[name] in own and tensors[name] not in self.files
                 if wanted and (path := found.pop(f"{stem}.npy", None) or found.pop(f"{stem}.bin", None)):
                     self.files[tensors[name]] = path
-        self.unused = sorted(found)
+        scales = {scale_file(path) for value, path in self.files.items() if value.dtype.is_block_scaled}
+        self.unused = sorted(name for name, path in found.items() if path not in scales)
         if not self.files.keys() - set(graph.inputs):
             example = file_stems(tensors)[graph.outputs[0].name] if graph.outputs else "NAME"
             raise InputError(f"{folder}: no file is named after a result of the graph, as {example}.npy would be")
@@ -41,6 +42,8 @@ class Dumps:
         path = self.files.get(value)
         if path is None or path.suffix == ".npy":
             return read_loosely(path, value) if path else None
+        if value.dtype.is_block_scaled:
+            raise InputError(f"{path}: '{value.name}' is {value.type}, which must be dumped as two .npy files")
         data = read_file(path)
         if len(data) == value.size * value.dtype.numpy.itemsize and value.dtype.bits > 1:
             return np.frombuffer(data, value.dtype.numpy).reshape(value.shape)

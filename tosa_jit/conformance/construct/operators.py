@@ -40,7 +40,7 @@ def operator_case(c: Choices, operator: Operator, row: Row, style: Style) -> Cas
     if operator.revised and style.draft:
         operand = leading(operator.revised)
     shape = leading_shape(d, operator, operand)
-    if has_blocks(row):
+    if has_blocks(row) or (dtype.is_mx and dtype.bits < 8):  # Arm's tools pack these, and only in whole blocks
         shape = in_blocks(shape, d.style.shape is None)
     x = d.tensor(dtype, shape, _leading_domain(d, operator, row, dtype, shape), 100 if operator.name == "CONST" else 0)
     if operator.family == "constant":

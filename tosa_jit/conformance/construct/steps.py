@@ -13,6 +13,7 @@ from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Value
+from tosa_jit.oracle import DOT_PRODUCTS
 from tosa_jit.spec import OPERATORS, Operand, Operator, Row
 
 # What each family needs beyond flags, enumerations, zero points and the accumulator, which follow from declarations.
@@ -54,7 +55,9 @@ def apply(d: Draft, operator: Operator, row: Row, x: Value) -> list[Value]:
         if operand.type is DType.SHAPE and isinstance(arguments[operand.name], tuple):
             arguments[operand.name] = d.parameter(DType.SHAPE, arguments[operand.name])
         elif operand.scales and operand.dtypes(row):
-            domain = d.c.pick((Domain(2**-6, 4), Domain(2**-6, 4), whole(DType.FP8UE8M0)))
+            # The pseudocode's product of two extreme scales overflows, where its accuracy rule wants a number.
+            is_free = operator.name not in DOT_PRODUCTS or d.style.undefined
+            domain = whole(DType.FP8UE8M0) if is_free and d.c.chance(33) else Domain(2**-6, 4)
             arguments[operand.name] = d.tensor(DType.FP8UE8M0, scale_shape(arguments[operand.scales].shape), domain)
         elif operand.name.endswith("_zp"):
             (dtype,) = operand.dtypes(row)
