@@ -43,6 +43,16 @@ def test_winograd_keeps_a_special_value_to_its_own_window(special):
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("pad", [1, 2, 3])
+@pytest.mark.parametrize("taps", [np.s_[:, :], np.s_[0, :], np.s_[2, 2]], ids=["all", "row", "corner"])
+def test_an_output_whose_weights_meet_only_padding_is_exactly_zero(taps, pad):
+    net, x, weights, bias = three_by_three(quantized=False)
+    kept = np.zeros((3, 3, 1), np.float32)
+    kept[taps] = 1
+    weights[5] *= kept
+    assert_right(net.case(net.b.conv2d(x, weights, bias, pad=(pad,) * 4)))
+
+
 def test_local_bound_rules_winograd_out():
     net, x, weights, bias = three_by_three(quantized=False)
     assert kernels_of(net.case(net.b.conv2d(x, weights, bias, pad=(1, 1, 1, 1), local_bound=True))) == ["gemm"]

@@ -30,7 +30,7 @@ class Net:
         inputs, reach = x.shape[3], [(k - 1) * dilation for k in kernel]
         pad = []
         for size, span in zip(x.shape[1:3], reach, strict=True):
-            before = self.choices.pick([span // 2, span // 2, 0, span])
+            before = self.choices.pick([span // 2, span // 2, span // 2, 0, span])
             after = max(span // 2, span + 1 - size - before)
             pad += before, after + -(size - 1 + before + after - span) % stride
         weights = self.data(*kernel, inputs, 1) if depthwise else self.data(channels, *kernel, inputs)

@@ -12,7 +12,7 @@ from tosa_jit.graph.lower.accumulate import EXACT, Sum, deferred, image, slides_
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.fusion import Role
 from tosa_jit.graph.tensor import channelwise, maps, products, spectral
-from tosa_jit.graph.tensor.expr import Expr, load
+from tosa_jit.graph.tensor.expr import Expr, load, param
 from tosa_jit.graph.tensor.views import View, allocate
 from tosa_jit.graph.tensor.windows import Slide, Source
 from tosa_jit.ir import Node, Value
@@ -66,8 +66,9 @@ class _Dense(Sum):
         ):
             return 0
         if self.is_float:
-            allowed = not self.local_bound and program.current is program.main
-            return spectral.best_size(Source(x, slides, "f32"), w.shape[1], (2, 4), 24, 24) if allowed else 0
+            source = Source(x, slides, "f32")
+            allowed = not self.local_bound and program.current is program.main and source.overhang <= 1
+            return spectral.best_size(source, w.shape[1], (2, 4), 24, 24) if allowed else 0
         rate, known = program.isa.vector_bytes, w.known()
         rates = (rate, rate * (2.4 if self.operand == "i8" else 1)) if program.isa.byte_dot else (rate * 3 // 4,) * 2
         source = Source(x, slides, "i16")
@@ -84,7 +85,7 @@ class _Dense(Sum):
 
     def _emit_winograd(self, size: int, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View) -> None:
         """The transforms spread a NaN over a tile and may overflow, so a float result that is not finite is
-        computed again directly."""
+        computed again directly. So is one whose weights leave too small an error bound at the edges."""
         program, lane = self.c.program, "f32" if self.is_float else "i16"
         source, weights = Source(x, slides, lane, self.converter(lane)), self._weights(w, lane)
         if not self.is_float:
@@ -95,7 +96,7 @@ class _Dense(Sum):
             maps.write(program, target, expr.map_views(lambda view: stored if view.buffer is sums.buffer else view))
         else:
             flag = allocate("i8", ())
-            maps.fill(program, flag)
+            maps.write(program, flag, spectral.is_lopsided(program, weights) if source.overhang else param(0, "i8"))
             spectral.multiply(program, size, source, weights, self.initial(*weights), target, expr, sums.buffer, flag)
             skip = program.control(abi.JUMP_UNLESS, flag)
             self._emit_direct(x, slides, w, target, expr, sums, late=True)

@@ -125,7 +125,7 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
     pixels, lanes = _choose_tile(wide.outputs, channels, per_register, registers, *shape[:2])
     step = WindowStep(program, target, expr, sums, _blocks(target, program.chunks_wanted(cycles), size, pixels, lanes))
 
-    edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.is_padded else 0
+    edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.overhang > 0 else 0
     pitch = source.view.strides[3]
     stage = not source.is_usable or (edge > 0 and not (short and edge <= _LONGEST_RUN and 0 <= pitch <= _LONGEST_PITCH))
     layout = step.plan_input(source, by_channel=True, stage=stage)

@@ -189,7 +189,7 @@ def multiply(
 
     step = WindowStep(program, target, expr, sums, splits)
     layout = step.plan_input(
-        source, by_channel=False, stage=not source.is_usable or source.is_padded or inputs % group > 0
+        source, by_channel=False, stage=not source.is_usable or source.overhang > 0 or inputs % group > 0
     )
     joined = layout.taps[2] == inputs * operand
     run = -(-inputs * (wide.taps if joined else 1) // group)

@@ -2,11 +2,12 @@
 
 import functools
 import itertools
+import operator
 
 import numpy as np
 
 from tosa_jit.graph.tensor import grid, products
-from tosa_jit.graph.tensor.expr import Expr, apply, param
+from tosa_jit.graph.tensor.expr import Expr, apply, load, param
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import Buffer, View
 from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets
@@ -16,6 +17,7 @@ from tosa_jit.kernels.isa import Isa
 
 _SPECTRUM_BYTES = 192 << 10  # of a block's input, and again of its output, to stay in the second-level cache
 _LEAST_CHANNELS = 8
+_LEAST_SHARE = 16  # a corner holds at least one part in so many of its channel's weight
 
 
 def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: float, direct_rate: float) -> int:
@@ -26,6 +28,8 @@ def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: float
     deep, high, wide = source.slides
     inputs, images = source.view.shape[4], source.view.shape[0] * deep.outputs
     if deep.taps > 1 or min(inputs, channels) < _LEAST_CHANNELS:
+        return 0
+    if min(source.view.shape[2:4]) < 2:
         return 0
     if any((slide.taps, slide.stride, slide.dilation) != (3, 1, 1) for slide in (high, wide)):
         return 0
@@ -81,6 +85,20 @@ def _spectrum(weights: products.Weights, size: int) -> products.Weights:
             "fma", tap.to(lane), param(factors / WINOGRAD_SCALE[size] if lane == "f64" else factors, lane), total
         )
     return products.Weights(total.to(expr.lane), (len(matrix) ** 2, channels, 1, 1, 1, inputs))
+
+
+def is_lopsided(program: Program, weights: products.Weights) -> Expr:
+    """1 if some output channel has nearly all its weight outside a 2 x 2 corner of the kernel, else 0.
+
+    The specification bounds an output's error by the taps that meet the image. A tile's error comes from all nine.
+    """
+    channels = weights.shape[1]
+    with program.once():
+        sizes = maps.reduce(program, apply("abs", weights.expr), weights.shape, 5, "add").reshape(channels, 3, 3)
+        total = load(maps.reduce(program, load(sizes.reshape(channels, 9, 1)), (channels, 9, 1), 1, "add"))
+        corner = functools.reduce(operator.add, (load(sizes.cut(1, y, 2).cut(2, x, 2)) for y in (0, 1) for x in (0, 1)))
+        thin = maps.copy(program, (corner * _LEAST_SHARE < total).to("i8"), (channels, 2, 2)).reshape(4 * channels)
+        return load(maps.reduce(program, load(thin), thin.shape, 0, "or").reshape())
 
 
 def multiply(

@@ -56,11 +56,10 @@ class Source(NamedTuple):
     fill: float = 0
 
     @property
-    def is_padded(self) -> bool:
-        return any(
-            slide.pad > 0 or slide.span(slide.outputs) - slide.pad > extent
-            for slide, extent in zip(self.slides, self.view.shape[1:4], strict=True)
-        )
+    def overhang(self) -> int:
+        """How far windows reach into the padding."""
+        pairs = zip(self.slides, self.view.shape[1:4], strict=True)
+        return max(0, *[max(slide.pad, slide.span(slide.outputs) - slide.pad - extent) for slide, extent in pairs])
 
     @property
     def is_usable(self) -> bool:
@@ -98,7 +97,7 @@ def offsets(counts: Sequence[int], steps: Sequence[int]) -> Array:
 
 def flatten_pixels(source: Source, target: View, expr: Expr, keep_batch: bool) -> tuple[Source, View, Expr]:
     """With one tap and no padding, walk the pixels along as few axes as every operand allows."""
-    if source.taps > 1 or source.is_padded:
+    if source.taps > 1 or source.overhang > 0:
         return source, target, expr
     view = source.view
     for axis, slide in enumerate(source.slides, 1):
