@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from tosa_jit.graph.tensor import grid, products
+from tosa_jit.graph.tensor import grid, maps, products
 from tosa_jit.graph.tensor.expr import Expr, apply, load, param
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import Buffer, View
