@@ -9,6 +9,7 @@ from tosa_jit.graph.lower import (  # noqa: F401 - importing them fills the tabl
     fourier,
     indexing,
     layout,
+    matmul,
     pooling,
     reduction,
 )
