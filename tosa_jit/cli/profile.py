@@ -47,9 +47,7 @@ def main(args: argparse.Namespace) -> int:
         )
         return SUCCESS
     total = sum(step["us"] for step in steps)
-    print(
-        f"{'step':>4}  {'kernel':<9} {'us':>9} {'time':>6} {'GMAC/s':>7} {'peak':>5} {'GB/s':>6} {'threads':>7}  operators"
-    )
+    print("step  kernel           us   time  GMAC/s  peak   GB/s threads  operators")
     for index, step in enumerate(steps):
         names = step["operators"]
         listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -156,7 +156,7 @@ class Executor:
         held, results = [], {}
         for _, shape, dtype, array, slot in self._input_rows:
             given = inputs[slot]
-            if type(given) is not np.ndarray or given.dtype is not dtype or given.shape != shape:
+            if type(given) is not np.ndarray or dtype is None or given.dtype != dtype or given.shape != shape:
                 given = self._accept(given, self._inputs[slot])
             if array is None:
                 held.append(np.ascontiguousarray(given))

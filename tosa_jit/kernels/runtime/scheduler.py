@@ -57,7 +57,7 @@ def _drain(slot: int, thread: int, own: bool) -> int:
 
 @inline
 def _share(pool: int, thread: int) -> int:
-    """Run this thread's chunks and then others', and return how many. A worker steals only from a job that gave it one."""
+    """Run this thread's chunks and then others', and return how many. A worker steals only after one of its own."""
     done = _drain(_slot(pool, thread), thread, True)
     if done or not thread:
         threads = words(_slot(pool, thread))[_THREADS]
