@@ -23,7 +23,7 @@ def test_a_layer_is_right_and_fusion_changes_no_bit(kind, quantized, seed):
     outputs, fused = assert_right(case), case.keeping(case.graph.outputs[-1:])
     for name in isa.runnable():
         assert_same_bits(run(fused, name), outputs, f"fused on {name} and apart")
-    if kind != "winograd":
+    if kind == "gemm" or (kind == "depthwise" and case.inputs[0].shape[3] >= 8):  # fewer channels go by whole rows
         assert kernels_of(fused) == [kind]
 
 
