@@ -45,7 +45,9 @@ class Case:
         return next(iter(operands[index].dtypes(self.row)), DType.FP32)
 
     def data(self, index: int, shape: tuple[int, ...], below: int = 0) -> Array:
-        return np.roll(_random(self.dtype(index), shape, self.operator.name in _POSITIVE, below), len(self.arrays))
+        return np.roll(
+            _random(self.dtype(index), shape, self.operator.name in _POSITIVE, below), self.unit * len(self.arrays)
+        )
 
     def given(self, array: Array, dtype: DType) -> Any:
         self.arrays += split(array)

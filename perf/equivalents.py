@@ -88,7 +88,7 @@ _EQUIVALENTS: dict[str, Callable[..., Any]] = {
     "AVG_POOL2D": _average,
     "CAST": _cast,
     "CLAMP": lambda n, x: x.clip(n.attrs["min_val"], n.attrs["max_val"]),
-    "CLZ": lambda _, x: 32 - np.frexp(x.view(np.uint32))[1],
+    "CLZ": lambda _, x: np.where(x < 0, 0, 8 * x.itemsize - np.frexp(x)[1]).astype(x.dtype),
     "CONCAT": lambda n, *arrays: np.concatenate(arrays, n.attrs["axis"]),
     "FFT2D": lambda _, real, imaginary: _parts(np.fft.fft2(real + 1j * imaginary)),
     "GATHER": lambda _, values, indices: values.take(indices[0], axis=1),
@@ -120,6 +120,8 @@ def _steps(graph: Graph) -> list[Node]:
 
 
 def has_equivalent(graph: Graph) -> bool:
+    if any(value.dtype.is_block_scaled for value in (*graph.inputs, *graph.outputs)):
+        return False
     return all(node.op in _EQUIVALENTS and node.attrs.get("mode") != "BILINEAR" for node in _steps(graph))
 
 

@@ -18,6 +18,7 @@ from perf.race import Track, contenders, installed
 from perf.report import Row, count_macs, finish, number, print_table, progress, ratio
 from tosa_jit import oracle
 
+_DENSE_SECONDS = 0.1  # after a pause, a virtual machine's second core takes milliseconds to reach its speed
 _PEAKS = {"fp32": "f32", "i8-i32": "int8", "i8-i4-i32": "int8"}
 # Each measure is a speed relative to its yardstick. Large cases should reach these.
 _TARGETS = {"of peak": 0.8, "of fp32": 1 / 1.3, "of copy": 0.6, "vs numpy": 1, "vs reference": 10}
@@ -56,6 +57,7 @@ def main(args: argparse.Namespace) -> int:
             op, types, *_ = job.name.split()
             dense = bool(job.macs) and op != "DEPTHWISE_CONV2D"
             absent = {"numpy": not has_equivalent(tosa_jit.load(job.graph)), "copy": dense}
+            track.seconds = max(args.seconds, _DENSE_SECONDS if dense and " large" in job.name else 0)
             result = track.race(job, contenders(job, [x for x in versions if not absent.get(x)], args.threads))
             row: Row = {"name": job.name, "macs": job.macs, "seconds": result.seconds(), "failed": result.failed()}
             rows.append(row | {"peak": measured_peak(_PEAKS[types]) if dense and types in _PEAKS else None})

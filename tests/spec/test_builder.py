@@ -93,3 +93,11 @@ def test_a_mistake_is_named_at_once_and_leaves_nothing_behind(build, error, word
     with pytest.raises(error, match=words):
         build(b, x)
     assert [node.op for node in b.build(b.abs(x, name="y")).nodes] == ["ABS"]
+
+
+def test_a_block_scaled_constant_has_one_scale_in_each_block():
+    records = Builder().const(np.ones((2, 32)), DType.BS32_FP8UE8M0_FP4E2M1).data.copy()
+    assert Builder().const(records).dtype is DType.BS32_FP8UE8M0_FP4E2M1
+    records["scale"][1, 7] = 8
+    with pytest.raises(InputError, match="one scale for each 32"):
+        Builder().const(records)

@@ -178,6 +178,9 @@ def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
         return cast(Array, array), array.element
     source = np.asarray(array)
     if is_joined(source) and dtype in (None, _NATURAL[source.dtype]):
+        scales = source["scale"].view(np.uint8).ravel()
+        if not source.ndim or source.shape[-1] % BLOCK or (scales != scales[::BLOCK].repeat(BLOCK)).any():
+            raise InputError(f"a block-scaled constant must have one scale for each {BLOCK} along its last axis")
         return source.copy(), _NATURAL[source.dtype]
     if dtype is not None and dtype.is_mx and source.dtype != dtype.numpy and source.dtype.kind in "biuf":
         if dtype.is_block_scaled and (not source.ndim or source.shape[-1] % BLOCK):
