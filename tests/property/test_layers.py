@@ -88,3 +88,9 @@ def test_a_product_with_a_vector_reads_the_matrix_in_place(rows, columns, transp
     case = net.case(net.b.matmul(a, net.b.transpose(b, perms=(0, 2, 1)) if transposed else b))
     assert assert_right(case) is not None
     assert kernels_of(case) == ["reduce"]
+
+
+def test_pixels_too_deep_for_the_cache_still_fill_a_tile():
+    net = Net(Seeded("deep"), quantized=False)
+    sums = net.b.conv2d(net.input(1, 9, 5, 6400), net.data(48, 2, 1, 6400), net.data(48))
+    assert assert_right(net.case(sums)) is not None

@@ -45,11 +45,8 @@ def tiles(isa: Isa, operand: str, pixels: int) -> Iterator[tuple[int, int, float
         if rows == 1 or (rows <= pixels and (rows + 1) * vectors + 1 + separate_add <= isa.registers):
             products, loads = rows * vectors, rows + vectors
             issue = (2 * products + loads) / 4 if separate_add else max(products / 2, (loads + 1) / 2, 4.3)
-            yield (
-                rows,
-                vectors,
-                max(issue + 0.25, vectors * isa.vector_bytes / 32),
-            )  # weights come from the second-level cache
+            fetch = vectors * isa.vector_bytes / 32  # weights come from the second-level cache
+            yield rows, vectors, max(issue + 0.25, fetch)
 
 
 def spread(cycles: float, chunks: int, shares: int, threads: int, moved: int) -> float:
@@ -68,7 +65,7 @@ def _shapes(height: int, width: int, rows: int, aims: set[int]) -> set[tuple[int
     shapes = set()
     for aim in aims:
         if aim >= width:
-            shapes.add((-(-height // -(-height // (aim // width))), width))
+            shapes.add((max(-(-height // -(-height // (aim // width))), -(-rows // width)), width))
         else:
             shapes.add((1, min(-(-width // (-(-width // aim) * rows)) * rows, width)))
     return {shape for shape in shapes if shape[0] * shape[1] >= rows}
@@ -91,9 +88,8 @@ def _choose(
     options = []
     for pixel_cycles, rows, vectors in candidates[:4]:
         panels = -(-channels // (vectors * lanes))
-        for high, wide in _shapes(
-            height, width, rows, {min(aim, most, 48 * rows) for aim in (8 * rows, 16 * rows, most, *shares)}
-        ):
+        aims = {min(aim, most, 48 * rows) for aim in (8 * rows, 16 * rows, most, *shares)}
+        for high, wide in _shapes(height, width, rows, aims):
             blocks = -(-height // high) * -(-width // wide)
             calls = (height // high) * (width // wide) * -(-high * wide // rows)
             calls += -(-(height % high) * width // rows) + height * -(-(width % wide) // rows)

@@ -83,7 +83,6 @@ class Layout(NamedTuple):
     taps: Sequence[int]  # between neighbouring taps along depth, height and width
     row: int  # between the inputs of neighbouring output rows
     pixel: int  # and of neighbouring output pixels
-    channel: int
 
 
 def offsets(counts: Sequence[int], steps: Sequence[int]) -> Array:
@@ -142,7 +141,7 @@ class WindowStep:
                 for slide, pitch in zip(slides, pitches, strict=True)
             ]
             taps = [slide.dilation * pitch for slide, pitch in zip(slides, pitches, strict=True)]
-            return Layout(taps, slides[1].stride * pitches[1], slides[2].stride * pitches[2], size)
+            return Layout(taps, slides[1].stride * pitches[1], slides[2].stride * pitches[2])
 
         counts = 1, self.height, self.width
         whole = [
@@ -162,7 +161,7 @@ class WindowStep:
         self._plan_staging(pixel, row, plane)
         taps = [slides[k].dilation * step if whole[k] else planes[k + 1] for k, step in enumerate((0, row, pixel))]
         steps = [slides[k].stride * step if whole[k] else step for k, step in ((1, row), (2, pixel))]
-        return Layout(taps, steps[0], steps[1], size)
+        return Layout(taps, steps[0], steps[1])
 
     def _plan_staging(self, pixel: int, row: int, plane: int) -> None:
         source, (_, height, width), across = self.source, self.axes, self.splits[3]
