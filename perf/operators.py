@@ -18,7 +18,7 @@ from perf.race import Track, contenders, installed
 from perf.report import Row, count_macs, finish, number, print_table, progress, ratio
 from tosa_jit import oracle
 
-_DENSE_SECONDS = 0.1  # after a pause, a virtual machine's second core takes milliseconds to reach its speed
+_DENSE_SECONDS = 0.1  # to outlast the oracle's spinning BLAS threads, and the second core's slow start
 _PEAKS = {"fp32": "f32", "i8-i32": "int8", "i8-i4-i32": "int8"}
 # Each measure is a speed relative to its yardstick. Large cases should reach these.
 _TARGETS = {"of peak": 0.8, "of fp32": 1 / 1.3, "of copy": 0.6, "vs numpy": 1, "vs reference": 10}
