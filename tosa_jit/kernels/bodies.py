@@ -74,9 +74,13 @@ class Gemm(NamedTuple):
     initial  one sum for each column of the panels
     batch    bytes between the initial sums of one batch entry and the next
 
+    The operand "u8" is unsigned input in pairs, on AVX2. Each panel then has its own depth and taps, and `depth` is
+    the address of i64[panel + 1], where each starts among all words. Before its weights, a word has the shuffle that
+    picks its input from the 16 bytes at its tap.
+
     With an `epilogue`, its words follow; it takes the sums from the registers, and the block's pixels as one plane
-    of whole panels. Otherwise a pitch follows, and whole tiles of sums are written at the frame's target, that many
-    bytes from pixel to pixel. Each sum takes its terms in order; integers wrap.
+    of whole panels. Otherwise two pitches follow, and whole tiles of sums are written at the frame's target, that many
+    bytes from row to row and from pixel to pixel. Each sum takes its terms in order; integers wrap.
     """
 
     operand: str
@@ -85,6 +89,7 @@ class Gemm(NamedTuple):
     narrow: bool = False  # the panels hold i16 operands as i8
     wide: bool = False  # sums start from 0 and are i64; the product of two operands is below 2^23 in size
     streams: bool = False  # prefetch the panel that is used next, if there are two tiles or more
+    gain: int = 0  # "u8" shifts its products left by so many bits
     epilogue: Chain | None = None
 
 
@@ -94,18 +99,20 @@ class Depthwise(NamedTuple):
     The window is a list of runs of `run` taps, `dilation` input pixels apart; outputs are `stride` pixels apart.
     `args` holds:
 
-    runs     their number, divided by `group`
-    starts   i32[runs]: where each starts, in bytes from its pixel
-    row      bytes between the inputs of neighbouring output rows
-    pixel    bytes between input pixels
-    weights  sum[taps, channels] for "fma"; for "dot", a word holds the bytes for one tap of `group` runs
-    channels bytes between the weights of neighbouring taps
+    runs     their number
+    weights  sum[runs, factors, channels], as `terms` numbers the factors; for "dot", words of `group` weights
+    channels bytes between neighbouring factors
     initial  one sum for each channel
 
-    If `edge` is set, the input has no padding of its own. Each run is then a row, and at most `edge` pixels at each
-    end of a tile lie outside. There follow the address of one run's worth of padding; the input's height, and the
-    stride, dilation and padding along it; and its width and left padding. Last come the words of the epilogue, or
-    the pitch of the sums, as for `Gemm`.
+    If `group` is 0, the tile reads padded input in place. There follow an i32 table of where each run starts, in
+    bytes from its pixel; the bytes between the inputs of neighbouring output rows; and those between input pixels.
+
+    Otherwise each run is a row, and the input has no padding of its own: at most `edge` pixels at each end of a tile
+    lie outside. Rows pass through a ring at the start of scratch memory, where a word holds `group` taps. There follow
+    the bytes between input rows and between pixels; the address of one pixel of padding; the ring's rows, a power of
+    two, less one; the input's height, and the stride, dilation, padding and span along it; its width and left padding.
+
+    Last come the words of the epilogue, or the pitches of the sums, as for `Gemm`.
     """
 
     operand: str
@@ -116,9 +123,43 @@ class Depthwise(NamedTuple):
     run: int
     stride: int
     dilation: int
+    group: int = 0
     edge: int = 0
-    group: int = 1
     epilogue: Chain | None = None
+
+    @property
+    def packed(self) -> str:
+        """The lane type of the values in a word."""
+        return {2: "i16", 4: "i8"}.get(self.group, self.operand)
+
+    @property
+    def phases(self) -> int:
+        """Words start at multiples of so many taps, so a window may start at any of so many places in its first."""
+        return 2 if self.group == 4 and self.run < 4 else max(self.group, 1)
+
+    @property
+    def reach(self) -> int:
+        """The most words that one run of a window meets."""
+        return -(-(self.phases - 1 + self.run) // max(self.group, 1))
+
+    @property
+    def terms(self) -> dict[tuple[int, ...], list[tuple[int, int]]]:
+        """For the input positions in each word of a run: every output that takes the word, with its factor.
+
+        Factor `phase * reach + k` has the weights for word `k` of a window that starts `phase` places into word 0.
+        """
+        group, uses = max(self.group, 1), dict[int, list[tuple[int, int]]]()
+        for output in range(self.pixels):
+            phase = output * self.stride // self.dilation % self.phases
+            for k in range(-(-(phase + self.run) // group)):
+                start = output * self.stride + (k * group - phase) * self.dilation
+                uses.setdefault(start, []).append((output, phase * self.reach + k))
+        end = (self.pixels - 1) * self.stride + (self.run - 1) * self.dilation + 1
+        return {tuple(range(start, end, self.dilation)[:group]): uses[start] for start in sorted(uses)}
+
+    @property
+    def words(self) -> list[tuple[int, ...]]:
+        return list(self.terms)
 
 
 # For each size of Winograd tile: the filter transform, and the factor by which it enlarges the output.
@@ -142,6 +183,7 @@ class Winograd(NamedTuple):
     size: int
     lane: str
     lanes: int
+    gain: int = 0  # integer results are shifted left by so many bits, at most two, before initial values are added
 
 
 class Butterfly(NamedTuple):

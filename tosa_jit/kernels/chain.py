@@ -6,7 +6,7 @@ hoists whatever a loop does not change.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Access, Chain
@@ -15,6 +15,8 @@ from tosa_jit.kernels.primitives import PRIMITIVES
 from tosa_jit.kernels.simd import Body, Variable, Vec
 
 _ROWS_IN_REGISTERS = 8  # rows reduced between visits to the running totals: few enough streams to prefetch
+
+Place: TypeAlias = tuple[int, Vec]  # how many rows down, and the column; rows apart share their address arithmetic
 
 
 class Emitter:
@@ -33,15 +35,15 @@ class Emitter:
                 self.fixed[position] = body.next_word()
         self.output: Pointer = self.fixed[chain.operations[-1][2][0]]
         self.planes, self.rows, self.columns = (body.frame_word(word) for word in (abi.PLANES, abi.ROWS, abi.COLS))
+        takes = any(operation[0] == "take" for operation in chain.operations)
+        self.together = 1 if takes else min(max(16 // (self.lanes * self.output.size), 1), 2)
         self.checked = chain.reducer == "checked_add"
         self.site = body.next_word() if self.checked else self.failed
         self.combine = PRIMITIVES.get(chain.reducer, PRIMITIVES["add"])
 
-    def evaluate(self, plane: Vec, row: Vec, column: Vec, sums: Vec | None = None, down: int = 0) -> list[Vec]:
-        """Return the operands of the final store. `sums`, if given, stands for the operand in scratch memory.
-
-        The row is `row + down`, given apart so that a tile's rows share their address arithmetic.
-        """
+    def evaluate(self, plane: Vec, row: Vec, places: Sequence[Place], sums: Vec | None = None) -> list[Vec]:
+        """Return the operands of the final store, for all the places end to end. `sums`, if given, stands for the
+        operand in scratch memory."""
         values: list[Any] = []
         for position, (name, lane, operands, detail) in enumerate(self.chain.operations[:-1]):
             args = [values[operand] for operand in operands]
@@ -53,7 +55,9 @@ class Emitter:
             elif name == "load" and sums and args[0].access.local:
                 value = sums
             elif name in ("load", "take"):
-                value = args[0].load(args[0].row(plane, row, down), column, self.lanes, *args[1:])
+                pointer, *index = args
+                found = [pointer.load(pointer.row(plane, row, down), at, self.lanes, *index) for down, at in places]
+                value = found[0] if len(found) == 1 else self.body.join([part.spread(self.lanes) for part in found])
             elif name == "look_up":
                 value = args[1].look_up(args[0].origin)
             elif name == "check":
@@ -63,7 +67,7 @@ class Emitter:
                 value = PRIMITIVES[name](*args) if detail is None else PRIMITIVES[name](*args, detail)
             values.append(value)
         value, *index = (values[operand] for operand in self.chain.operations[-1][2][1:])
-        return [value.spread(self.lanes), *index]
+        return [value.spread(self.lanes * len(places)), *index]
 
     def require(self, good: Vec, shown: Vec, site: Vec) -> None:
         good, shown = good.unify(shown)
@@ -88,18 +92,20 @@ class Emitter:
             number = (1 << (int(lane[1:]) - 1)) - (reducer == "min")  # the greatest value wraps to the least
         return self.body.const(number, lane, self.lanes)
 
-    def store(self, plane: Vec, row: Vec, column: Vec, sums: Vec | None = None, down: int = 0) -> None:
-        self.output.store(self.output.row(plane, row, down), column, *self.evaluate(plane, row, column, sums, down))
+    def store(self, plane: Vec, row: Vec, places: Sequence[Place], sums: Vec | None = None) -> None:
+        value, *index = self.evaluate(plane, row, places, sums)
+        for (down, column), part in zip(places, value.parts(self.lanes), strict=True):
+            self.output.store(self.output.row(plane, row, down), column, part, *index)
 
     def by_rows(self) -> None:
         body = self.body
         with body.loop(self.planes) as plane, body.loop(self.rows) as row, body.cover(self.columns, self.lanes) as col:
-            self.store(plane, row, col)
+            self.store(plane, row, [(0, col)])
 
     def by_columns(self) -> None:
         body = self.body
         with body.cover(self.columns, self.lanes) as col, body.loop(self.planes) as plane, body.loop(self.rows) as row:
-            self.store(plane, row, col)
+            self.store(plane, row, [(0, col)])
 
     def by_reduce_columns(self) -> None:
         """Lane k takes every `lanes`-th column, and the lanes are folded at the end of the row."""
@@ -108,7 +114,7 @@ class Emitter:
             total = Variable(identity)
             with body.loop(self.columns, self.lanes) as start:
                 column = start.min(self.columns - self.lanes)
-                term = self.evaluate(plane, row, column)[0]
+                term = self.evaluate(plane, row, [(0, column)])[0]
                 if self.chain.reducer in ("add", "mul", "checked_add"):  # the last piece repeats columns
                     term = (body.vector(range(self.lanes), "i32") >= (start - column).to("i32")).select(term, identity)
                 total.set(self.add_in_order(total.get(), term) if self.checked else self.combine(total.get(), term))
@@ -133,7 +139,7 @@ class Emitter:
             with body.loop(self.rows, _ROWS_IN_REGISTERS) as first, body.loop(self.columns, self.lanes) as start:
                 total = Variable(body.load(totals, start * size, identity.lane, self.lanes, fixed=False))
                 with body.loop((self.rows - first).min(_ROWS_IN_REGISTERS)) as row:
-                    term = self.evaluate(plane, first + row, start.min(self.columns - self.lanes))[0]
+                    term = self.evaluate(plane, first + row, [(0, start.min(self.columns - self.lanes))])[0]
                     if self.checked:
                         self.require_sum(total.get(), term)
                     total.set(self.combine(total.get(), term))
@@ -149,25 +155,32 @@ class Outlet:
     def __init__(self, body: Body, chain: Chain | None) -> None:
         self.body = body
         self.chain = Emitter(body, chain) if chain else None
-        self.pitch = None if chain else body.next_word()
+        self.pitches = [] if chain else body.next_words(2)
 
-    def take(self, tile: Sequence[Sequence[Vec]], pixel: Vec, column: Vec, add: Vec | None = None) -> None:
+    def take(self, tile: Sequence[Sequence[Vec]], y: Vec, pixel: Vec, column: Vec, add: Vec | None = None) -> None:
         """Take the sums of consecutive pixels, each a row of vectors. Where `add` holds, add to those in memory."""
         body, lanes = self.body, tile[0][0].lanes
         if self.chain:
             group = max(self.chain.lanes // lanes, 1)
-            for v in range(0, len(tile[0]), group):
-                for r, row in enumerate(tile):
-                    self.chain.store(body.const(0), pixel, column + v * lanes, body.join(row[v : v + group]), r)
-        elif self.pitch:
-            size = abi.ITEMSIZE[tile[0][0].lane]
-            address = body.frame_word(abi.TARGET) + pixel * self.pitch + column * size
+            pieces = [
+                ((r, column + v * lanes), body.join(row[v : v + group]))
+                for v in range(0, len(tile[0]), group)
+                for r, row in enumerate(tile)
+            ]
+            while pieces:  # narrowing is cheapest when its result fills 16 bytes
+                count = min(self.chain.together, 1 << len(pieces).bit_length() - 1)
+                places, values = zip(*pieces[:count], strict=True)
+                self.chain.store(y, pixel, places, body.join(values))
+                del pieces[:count]
+        else:
+            size, (row_bytes, pitch) = abi.ITEMSIZE[tile[0][0].lane], self.pitches
+            address = body.frame_word(abi.TARGET) + y * row_bytes + pixel * pitch + column * size
             for row in tile:
                 for v, sums in enumerate(row):
                     if add:
                         sums += add.select(body.load(address, v * lanes * size, sums.lane, lanes, fixed=False), 0)
                     body.store(address, v * lanes * size, sums)
-                address += self.pitch
+                address += pitch
 
 
 def emit(body: Body, chain: Chain) -> None:

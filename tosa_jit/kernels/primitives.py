@@ -41,6 +41,7 @@ PRIMITIVES: dict[str, Callable[..., Vec]] = {
     "xor": operator.xor,
     "shl": operator.lshift,
     "shr": operator.rshift,
+    "unshift": operator.rshift,  # of a value whose lower bits are known to be zero
     "shr_logical": Vec.shift_right_logical,
     "neg": operator.neg,
     "abs": abs,

@@ -144,6 +144,17 @@ class Vec:
             how = ("zext" if unsigned or self.bits == 1 else "sext") if wider else "trunc"
         return self.like(getattr(self.body.ir, how)(self.value, _type(lane, self.lanes)), lane)
 
+    def pinned(self) -> "Vec":
+        """The same value, computed before any later access to memory. That keeps LLVM from reordering a tile's work
+        until its registers spill."""
+        isa = self.body.isa
+        if not isa.needs or self.lanes * self.bits < 128:
+            return self
+        if self.lanes * self.bits > 8 * isa.vector_bytes:
+            return self.body.join([half.pinned() for half in self.parts(self.lanes // 2)])
+        signature, register = ir.FunctionType(self.value.type, [self.value.type]), "w" if isa.uses("neon") else "v"
+        return self.like(self.body.ir.asm(signature, "", f"={register},0", [self.value], side_effect=True))
+
     def view(self, lane: str) -> "Vec":
         """The same bits as lanes of another type."""
         lanes = self.lanes * self.bits // int(lane[1:])
@@ -158,6 +169,16 @@ class Vec:
         mask = ir.Constant(ir.VectorType(_INDEX, len(order)), list(order))
         value = self.body.ir.shuffle_vector(self.value, (other or self).value, mask)
         return Vec(self.body, value, self.lane, len(order))
+
+    def zip(self, others: Sequence["Vec"], lane: str) -> "Vec":
+        """Interleave vectors. Values that `lane` widens go to its upper half, which is cheaper than extending them."""
+        body, count, lanes = self.body, 1 + len(others), self.lanes
+        if (self.lane, lane, count, lanes) == ("i8", "i16", 2, 8) and body.isa.uses("avx2"):
+            a, b = (x.view("i64").spread(4).pinned() for x in (self, *others))
+            order = body.vector([k % 4 // 2 * 8 + k // 4 if k % 2 else -1 for k in range(32)], "i8")
+            return a.shuffle([0, 5, 2, 7], b).view("i8").pick(order).view(lane)
+        word = body.join([self, *others]).shuffle([row * lanes + k for k in range(lanes) for row in range(count)])
+        return word if lane == self.lane else word.to(lane) << self.bits
 
     def spread(self, lanes: int) -> "Vec":
         if lanes == self.lanes:
@@ -198,7 +219,7 @@ class Vec:
             operands = [self.value, left.value, right.value]
             return self.like(body.call(f"llvm.x86.avx512.{name}.{32 * self.lanes}", self.value.type, operands))
         a, b = left.view(lane), right.view(lane)
-        if isa.uses("avx2"):
+        if isa.uses("avx2") and self.lanes == 8:
             return self + self.like(body.call("llvm.x86.avx2.pmadd.wd", self.value.type, [a.value, b.value]))
         if isa.uses("dotprod") and lane == "i8":
             operands = [self.value, a.value, b.value]
@@ -220,6 +241,16 @@ class Vec:
             )
             total += x * (right << shift >> rest)
         return total
+
+    def dot_paired(self, left: "Vec", right: "Vec", gain: int) -> "Vec":
+        """As `dot` for unsigned and signed bytes on AVX2, shifted left. Neighbouring products must sum within i16."""
+        pairs = self.body.call("llvm.x86.avx2.pmadd.ub.sw", _type("i16", 16), [left.value, right.value])
+        return self.dot(Vec(self.body, pairs, "i16", 16), self.body.const(1 << gain, "i16", 16), "i16")
+
+    def pick(self, order: "Vec") -> "Vec":
+        """On x86, take from each 16 bytes those that `order` numbers there, or zero for a negative number."""
+        name = "llvm.x86.avx2.pshuf.b" if self.lanes == 32 else "llvm.x86.ssse3.pshuf.b.128"
+        return self.like(self.body.call(name, self.value.type, [self.value, order.value]))
 
     def look_up(self, table: "Vec") -> "Vec":
         """Replace each byte, read as unsigned, by that entry of the 256-byte table at the given address."""
@@ -248,12 +279,11 @@ class Vec:
     def _shuffle_rows(self, table: "Vec") -> "Vec":
         """PSHUFB gives zero for a negative index, so a running XOR of neighbouring rows leaves the wanted one."""
         body, result = self.body, self.const(0)
-        name = "llvm.x86.avx2.pshuf.b" if self.lanes == 32 else "llvm.x86.ssse3.pshuf.b.128"
         for half, index in enumerate((self, self ^ -128)):
             before = self.const(0)
             for k in range(8):
                 row = body.load(table, 128 * half + 16 * k, "i8", 16).shuffle([n % 16 for n in range(self.lanes)])
-                result ^= self.like(body.call(name, self.value.type, [(row ^ before).value, index.value]))
+                result ^= (row ^ before).pick(index)
                 before, index = row, index.intrinsic("ssub.sat", 16)
         return result
 

@@ -28,10 +28,10 @@ def _outward(m: Sequence[Vec]) -> list[Vec]:
     return [m[0] + plus + far_plus, far_minus.multiply_add(2, minus), far_plus.multiply_add(4, plus), last]
 
 
-def _unscaled(total: Vec, scale: int) -> Vec:
+def _unscaled(total: Vec, scale: int, gain: int) -> Vec:
     """Divide exactly: the sum has wrapped, but its odd factor has an inverse modulo 2^32."""
     twos = (scale & -scale).bit_length() - 1
-    return (total * pow(scale >> twos, -1, 1 << 32)) >> twos
+    return (total * pow(scale >> twos, -1, 1 << 32)) >> (twos - gain)
 
 
 def emit(body: Body, side: Winograd) -> None:
@@ -61,7 +61,7 @@ def emit(body: Body, side: Winograd) -> None:
                 if column[0].is_float:
                     poison.set(sum(column[1:], column[0]).multiply_add(0, poison.get()))
                 else:
-                    column = [_unscaled(total, WINOGRAD_SCALE[side.size]) for total in column]
+                    column = [_unscaled(total, WINOGRAD_SCALE[side.size], side.gain) for total in column]
                 column = [total + body.load(initial, c * size, side.lane, side.lanes) for total in column]
             for k, value in enumerate(column):
                 body.store(target + j * strides[1], strides[0] * k, value)

@@ -11,12 +11,8 @@ from tosa_jit.graph.tensor.views import LIMITS, View, dense
 from tosa_jit.graph.tensor.windows import Slide
 from tosa_jit.ir import Node, Value
 
-EXACT = {
-    "f32": 1 << 24,
-    "i32": LIMITS["i32"][1],
-    "f64": 1 << 51,
-    "i64": LIMITS["i64"][1],
-}  # the largest sum that each lane type can hold
+# The largest sum that each lane type can hold.
+EXACT = {"f32": 1 << 24, "i32": LIMITS["i32"][1], "f64": 1 << 51, "i64": LIMITS["i64"][1]}
 _WHOLE = 1.5 * 2.0**52  # added to a whole f64, it leaves the integer in the low bits
 
 
@@ -59,9 +55,9 @@ class Sum:
         self.input_zp = c.zero_point(input_zp, "input_zero_point")
         self.weight_zp = c.zero_point(weight_zp, "weight_zero_point")
         self.is_float = self.x.dtype.is_float
-        self.lane = (
-            "f64" if c.precise or self.x.dtype is DType.FP64 else "f32"
-        )  # of the sums; integer operators choose their own
+        # The lane type of the sums. Integer operators choose their own.
+        self.lane = "f64" if c.precise or self.x.dtype is DType.FP64 else "f32"
+        self.gain = 0  # how many bits too far left the tile leaves integer sums
         self._bias = c.view(bias[0]) if bias else None
         self.bound = self.raw_bound = 0
         # Whether the instruction set's dot product of bytes serves, and what it needs the input to be XORed with.
@@ -102,6 +98,10 @@ class Sum:
             self.is_float or max(self.bound, 2 * self.raw_bound * (self.lane == "f32")) + self.bias(1).magnitude <= room
         )
 
+    def has_room(self, gain: int) -> bool:
+        """Whether i32 sums, bias included, can be shifted left by `gain`."""
+        return (self.bound + self.bias(1).magnitude) << gain <= EXACT["i32"]
+
     def initial(self, weights: Expr, shape: Shape, shift: int = 0) -> Expr:
         """What the sums start from. If the tile reads `x - input_zp + shift`, this takes `shift * sum(w)` away.
 
@@ -116,8 +116,8 @@ class Sum:
                 totals = maps.reduce(program, terms.to("i32"), flat, 5, "add")
             start = start.to("i32") - load(totals.reshape(*flat[:5])) * param(shift, "i32")
         if (known := start.known()) is not None:
-            return param(known, self.lane)
-        return start.to(self.lane)
+            return param(known << self.gain if self.gain else known, self.lane)
+        return start.to(self.lane) << self.gain if self.gain else start.to(self.lane)
 
     def finish(self, sums: Expr) -> Expr:
         """The output, from the sums."""
@@ -130,7 +130,11 @@ class Sum:
             sums = sums.to("i32")
         bias, site, lane = self.bias(output.rank), c.site("sum_overflows", "the sum"), c.lane(output)
         if self._starts_with_bias():
-            return sums.assume(bias.low - self.bound, bias.high + self.bound).to(lane)
+            low, high = bias.low - self.bound, bias.high + self.bound
+            if self.gain:
+                raw = sums.assume(low << self.gain, high << self.gain)
+                return Expr("unshift", "i32", (raw, raw.like(self.gain)), None, (low, high)).to(lane)
+            return sums.assume(low, high).to(lane)
         if self.bound <= EXACT[self.lane]:
             sums = sums.assume(-self.bound, self.bound)
         sums = sums.require_between(*output.dtype.limits, site).to(lane)

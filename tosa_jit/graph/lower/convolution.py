@@ -80,8 +80,10 @@ def _depthwise(c: Context, node: Node) -> Expr:
         source = Source(x, slides, "i16", total.converter("i16"))
         if total.input_zp.is_constant and lane != "f64":
             source, shift = Source(x, slides, x.lane, None, total.input_zp.detail), total.input_zp.detail
-            if total.is_bytewise and channels >= 4 and w.buffer.setup:
-                total.lane, combine, lane, shift = "i32", "dot", "i8", shift - total.flip
+            gain = 8 * (x.lane == "i8" and not total.is_bytewise)  # bytes become the upper halves of i16
+            if channelwise.can_pack(slides[2]) and channels >= 4 and (not gain or total.has_room(gain)):
+                total.lane, total.gain, combine, lane = "i32", gain, "dot", "i8" if total.is_bytewise else "i16"
+                shift -= total.flip * total.is_bytewise
     by_channel = w.permute((3, 0, 1, 2)).reshape(1, channels, *w.shape[:3], 1)
     initial = total.initial(total.weights(by_channel, "i16" if shift else lane), by_channel.shape, shift)
     sweep = channelwise.Sweep(combine, initial, total.weights(w.reshape(*w.shape[1:]), lane))

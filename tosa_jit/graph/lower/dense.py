@@ -13,8 +13,12 @@ from tosa_jit.graph.tensor.views import View, allocate
 from tosa_jit.graph.tensor.windows import Slide, Source
 from tosa_jit.ir import Node
 from tosa_jit.kernels import abi
+from tosa_jit.kernels.isa import AVX2
 
 Slides = tuple[Slide, ...]
+_GAIN = 2
+_LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
+_FEW_PIXELS = 12  # up to which weights may stay bytes
 
 
 class Dense(Sum):
@@ -26,6 +30,10 @@ class Dense(Sum):
         if not self.is_float:
             self.lane = "i32" if self.bound <= EXACT["i32"] else "i64"
             self.operand = "i8" if self.is_bytewise and self.lane == "i32" else "i16"
+            # RESCALE is cheapest on sums that are shifted left, and weights in i16 have room to do that for nothing.
+            pixels = self.output.size // self.output.shape[-1]
+            if self.operand == "i16" and self.x.dtype is DType.INT8 and pixels > _FEW_PIXELS and self.has_room(_GAIN):
+                self.gain = _GAIN
         self.part: Callable[[Expr], Expr] = lambda weights: weights  # what to multiply by
 
     def emit(self, x: View, slides: Sequence[Slide], w: View, target: View, expr: Expr, sums: View) -> None:
@@ -33,11 +41,26 @@ class Dense(Sum):
         slides, w = trimmed(x, slides, w)
         if size := self._winograd_size(x, slides, w):
             self._emit_winograd(size, x, slides, w, target, expr, sums)
-        else:
+        elif not self._emit_paired(x, slides, w, target, expr, sums):
             self._emit_direct(x, slides, w, target, expr, sums)
 
     def _weights(self, w: View, lane: str) -> products.Weights:
         return products.Weights(self.part(self.weights(w, lane)), w.shape)
+
+    @property
+    def _may_pair(self) -> bool:
+        """Whether AVX2's multiplication of bytes could serve. For all but few pixels, it beats that of i16."""
+        zeros = self.input_zp.is_constant and self.weight_zp.is_constant
+        return self.c.program.isa is AVX2 and bool(self.gain) and zeros
+
+    def _emit_paired(self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View) -> bool:
+        known = w.known() if self._may_pair and w.shape[0] == 1 else None
+        if known is None or min(w.shape[1], w.shape[4] * w.shape[5]) < _LEAST_PAIRED:
+            return False
+        source = Source(x, slides, "i8", lambda byte: byte ^ -128, self.input_zp.detail ^ -128)
+        initial = self.initial(*self._weights(w, "i16"), self.input_zp.detail + 128)
+        weights = products.Bytes(known, self.weight_zp.detail, self.gain)
+        return products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer, late=False)
 
     def _emit_direct(
         self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View, late: bool = False
@@ -49,6 +72,8 @@ class Dense(Sum):
             source = Source(x, slides, "i8", (lambda byte: byte ^ flip) if flip else None, self.input_zp.detail ^ flip)
             shift = self.input_zp.detail - flip
         initial = self.initial(*weights, shift)
+        if self.gain:
+            weights = weights._replace(expr=weights.expr << self.gain)
         products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer, late)
 
     def _winograd_size(self, x: View, slides: Slides, w: View) -> int:
@@ -85,7 +110,9 @@ class Dense(Sum):
         program, lane = self.c.program, "f32" if self.is_float else "i16"
         source, weights = Source(x, slides, lane, self.converter(lane)), self._weights(w, lane)
         if not self.is_float:
-            spectral.multiply(program, size, source, weights, self.initial(*weights), target, expr, sums.buffer, None)
+            spectral.multiply(
+                program, size, source, weights, self.initial(*weights), target, expr, sums.buffer, self.gain
+            )
         elif expr.checked:  # a check must not see sums that are going to be replaced
             stored, raw = allocate(lane, target.shape), allocate(lane, target.shape)
             self._emit_winograd(size, x, slides, w, stored, load(raw), raw)

@@ -54,7 +54,7 @@ def scale(
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
         nudge = _where(double_round & (s > 31), 1 << 30, 0)
-        for form in (_in_low_half, _in_high_half, _with_carry):
+        for form in (_in_low_half, _before_unshift, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
     return (scale_wide(value, param(m, "i64"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
@@ -101,7 +101,7 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
     which shifting the operands left brings about."""
     acts = (core.magnitude << left) * m + nudge >= 1 << (s - 1)  # else every result is 0, whatever the shift
     m, nudge, s = m * acts, nudge * acts, _where(acts, s, max(_most(s * acts), 33))
-    missing = _where(nudge > 0, 2, 33 - s)  # the rounding term's lowest bit is this far below the upper half
+    missing = 33 - _where(nudge > 0, _bit_length(nudge), s)  # from the rounding term's lowest bit to the upper half
     lift = _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as much as the multiplier has room for
     extra = max(_most(missing - lift), -left)
     drop, half = 32 - lift - extra, 1 << (s - 1)
@@ -109,6 +109,14 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
         return None
     product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
     return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)
+
+
+def _before_unshift(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
+    """Sums that their tile has shifted left already need no further shift."""
+    if core.op != "unshift" or left or core.args[0].magnitude > 1 << 30:
+        return None
+    raw, gain = core.args[0], core.args[1].detail
+    return _in_high_half(raw, 0, m * (s + gain <= 62), _smaller(s + gain, 62), nudge << gain, offset, floors)
 
 
 def _with_carry(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:

@@ -14,12 +14,15 @@ from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate
 from tosa_jit.graph.tensor.windows import Slide, Source, WindowStep, offsets
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Depthwise
+from tosa_jit.kernels.isa import Isa
 
 _SUMS_BYTES = 24 << 10
 _LONGEST_RUN = 7
 _FEW_CHANNELS = 8
 _MOST_TAPS = 256  # whose weights are repeated along a row
-_LONGEST_PITCH = 1 << 16  # bytes between pixels, up to which a row of padding is small
+_MOST_RING_ROWS = 64
+_RING_BYTES = 20 << 10
+_BLOCK_BYTES = 256 << 10
 
 
 class Sweep(NamedTuple):
@@ -30,53 +33,56 @@ class Sweep(NamedTuple):
     weights: Expr | None = None  # over the axes height, width and channel
 
 
+def can_pack(wide: Slide) -> bool:
+    """Whether a window's rows are short and dense enough for the tile to be specialised on them."""
+    return wide.taps <= _LONGEST_RUN and max(wide.stride, wide.dilation) <= 4
+
+
 @functools.lru_cache(1024)
-def _choose_tile(
-    width: int, channels: int, per_register: int, registers: int, run: int, stride: int
-) -> tuple[int, int]:
-    """Return the pixels and lanes that cover a row at the least cost."""
-
-    def cycles(pixels: int, lanes: int) -> float:
-        vectors, positions = max(lanes // per_register, 1), min(pixels * run, (pixels - 1) * stride + run)
-        each = max(pixels * run * vectors / 2 + (positions + run) * vectors / 4, 4 * run) + pixels * vectors / 3
-        return -(-width // pixels) * -(-channels // lanes) * (each + positions / 4 + 2)
-
+def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Isa) -> tuple[Depthwise, int]:
+    """Give a tile the pixels and lanes that cover a row at the least cost. Also return the words in one of its runs."""
+    per_register = isa.vector_bytes // abi.ITEMSIZE[model.sum]
     widths = [1 << k for k in range(min(channels, 8 * per_register, 64).bit_length())]
-    options = [
-        (pixels, lanes)
-        for lanes in widths
-        for pixels in range(8, 0, -1)
-        if pixels <= width and lanes >= min(widths[-1], 4)
-        if (pixels + run + 1) * max(lanes // per_register, 1) <= registers + (pixels == 1) * 8
-    ]
-    return min(options, key=lambda option: cycles(*option))
+    options = []
+    for pixels in range(1, min(width, 8) + 1):
+        terms = model._replace(pixels=pixels).terms
+        uses = [factor for word in terms.values() for _, factor in word]
+        factors = len(set(uses))
+        for lanes in widths[min(len(widths) - 1, 2) :]:
+            vectors = max(lanes // per_register, 1)
+            if (pixels + factors + 1) * vectors + (model.group == 2) <= isa.registers + (pixels == 1) * 8:
+                run = max(vectors * (len(uses) / 2 + (len(terms) + factors) / 4), 4 * model.run * (model.group < 2))
+                packing = len(terms) * (vectors + 1) / 2 * bool(model.group)
+                each = runs * (run + len(terms) / 4 * (not model.group) + 2) + packing + pixels * (vectors + 0.5)
+                options.append((-(-width // pixels) * -(-channels // lanes) * each, pixels, lanes, len(terms)))
+    _, pixels, lanes, words = min(options)
+    return model._replace(pixels=pixels, lanes=lanes), words
 
 
-def _blocks(target: View, chunks: int, size: int, pixels: int, lanes: int) -> list[abi.Split]:
-    """Cut the output into at least so many blocks: of whole pixels if possible, to read memory in order."""
+def _blocks(target: View, chunks: int, tile: Depthwise, row: int, most: int) -> list[abi.Split]:
+    """Cut the output into at least so many blocks of at most `most` elements, with at most `row` in each of their
+    rows. They have whole pixels if possible, to read memory in order."""
     batch, _, height, width, channels = target.shape
-    elements = min(_SUMS_BYTES // size, -(-target.size // chunks))
-    columns = -(-channels // -(-channels * pixels // elements) // lanes) * lanes
-    across = min(width, max(elements // (columns * pixels), 1) * pixels)
-    rows = max(elements // (columns * across), 1) if across == width else 1
-    if across == width and elements < _SUMS_BYTES // size:
-        rows = -(-height // -(-chunks // batch))
-    splits = [grid.split(batch, 1), grid.split(1, 1), grid.split(height, rows)]
-    return [*splits, grid.split(width, across, pixels), grid.split(channels, columns, lanes)]
+    elements = min(most, -(-target.size // chunks))
+    columns = -(-channels // -(-channels * tile.pixels // min(row, elements)) // tile.lanes) * tile.lanes
+    across = max(min(row, elements) // (columns * tile.pixels), 1) * tile.pixels
+    across = -(-width // (-(-width // across) * tile.pixels)) * tile.pixels
+    sides = grid.split(width, across, tile.pixels), grid.split(channels, columns, tile.lanes)
+    bands = max(-(-height // max(most // (columns * across), 1)), -(-chunks // batch))
+    return [grid.split(batch, 1), grid.split(1, 1), grid.split(height, -(-height // bands)), *sides]
 
 
 def _pack(program: Program, weights: Expr, shape: Shape, tile: Depthwise) -> View:
     """Lay weights out as the tile reads them."""
     with program.once(weights.is_fixed):
-        plain = maps.copy(program, weights, shape).reshape(shape[0] * shape[1] // tile.run, tile.run, shape[2])
         if tile.combine != "dot":
-            return plain
-        words = allocate("i8", (-(-plain.shape[0] // tile.group), *plain.shape[1:], 4))
-        maps.fill(program, words)
-        for byte in range(tile.group):
-            part = plain.cut(0, byte, -(-(plain.shape[0] - byte) // tile.group), tile.group)
-            maps.write(program, words.cut(0, 0, part.shape[0]).cut(3, byte, 1), load(part.reshape(*part.shape, 1)))
-        return words
+            return maps.copy(program, weights, shape)
+        padded = allocate(weights.lane, (shape[0], tile.phases + tile.reach * tile.group, shape[2]))
+        maps.fill(program, padded)
+        first = padded.cut(1, tile.phases - 1, tile.run)
+        maps.write(program, first, weights)
+        (row, tap, channel), sizes = padded.strides, (shape[0], tile.phases, tile.reach, shape[2], tile.group)
+        return maps.copy(program, load(first.moved(sizes, (row, -tap, tile.group * tap, channel, tap))), sizes)
 
 
 def _slide_whole_rows(program: Program, source: Source, sweep: Sweep, target: View, expr: Expr, sums: Buffer) -> None:
@@ -117,36 +123,36 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
         _slide_whole_rows(program, source, sweep, target, expr, sums)
         return
     lane, size = sweep.initial.lane, abi.ITEMSIZE[sweep.initial.lane]
-    per_register = program.isa.vector_bytes // size
-    cycles = target.size * (source.taps + 1) / per_register
-    short = wide.taps <= _LONGEST_RUN and max(wide.stride, wide.dilation) <= 4
-    shape = (wide.taps, wide.stride, wide.dilation) if short else (1, 1, 1)
-    registers = program.isa.registers - 8 * (sweep.combine == "dot")  # interleaving bytes takes some
-    pixels, lanes = _choose_tile(wide.outputs, channels, per_register, registers, *shape[:2])
-    step = WindowStep(program, target, expr, sums, _blocks(target, program.chunks_wanted(cycles), size, pixels, lanes))
-
-    edge = max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 1) if source.overhang > 0 else 0
-    pitch = source.view.strides[3]
-    stage = not source.is_usable or (edge > 0 and not (short and edge <= _LONGEST_RUN and 0 <= pitch <= _LONGEST_PITCH))
+    cycles = target.size * (source.taps + 1) * size / program.isa.vector_bytes
+    tile, runs = Depthwise(source.lane, lane, sweep.combine, 1, 1, 1, 1, 1), source.taps
+    if can_pack(wide):
+        tile, runs = tile._replace(run=wide.taps, stride=wide.stride, dilation=wide.dilation), high.taps
+        if sweep.weights and sweep.combine == "dot":
+            tile = tile._replace(group=4 // abi.ITEMSIZE[sweep.weights.lane])
+        elif source.overhang > 0 and source.is_usable and high.span(1) <= _MOST_RING_ROWS:
+            tile = tile._replace(group=1)
+    tile, packed = _choose_tile(tile, wide.outputs, channels, runs, program.isa)
+    word_bytes, slots = tile.group * abi.ITEMSIZE[tile.packed], 1 << (high.span(1) - 1).bit_length()
+    row = max(_RING_BYTES * tile.pixels // (slots * packed * word_bytes), 1) if tile.group else _SUMS_BYTES // size
+    most = _BLOCK_BYTES // size if tile.group else row
+    step = WindowStep(program, target, expr, sums, _blocks(target, program.chunks_wanted(cycles), tile, row, most))
+    stage = not tile.group and (not source.is_usable or source.overhang > 0)
     layout = step.plan_input(source, by_channel=True, stage=stage)
-    pixel_bytes = layout.taps[2] // wide.dilation
-    if not short or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
-        shape, pixel_bytes = (1, 1, 1), layout.pixel
-    runs = source.taps // shape[0]
-    group = -(-runs // -(-runs // 4)) if sweep.combine == "dot" else 1
-    tile = Depthwise(source.lane, lane, sweep.combine, pixels, lanes, *shape, 0 if stage else edge, group)
-    spare = -runs % group  # runs that only fill a group: the tile tests rows for padding, else they repeat the last
-    starts = offsets((high.taps + spare * bool(tile.edge), wide.taps // tile.run), layout.taps[1:])
-    starts = np.append(starts, starts[-1:].repeat(runs + spare - len(starts)))
+    if tile.group:
+        tile = tile._replace(edge=max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 0))
+        tiles = -(-step.width // tile.pixels) * -(-grid.largest(step.splits[4]) // tile.lanes)
+        step.reserve(slots * tiles * packed * tile.lanes * word_bytes)
+        padding = np.full(channels, source.fill, NUMPY[source.lane])
+        words = [*source.view.strides[2:4], padding, slots - 1]
+        words += height, high.stride, high.dilation, high.pad, high.span(1), width, wide.pad
+    else:
+        pixel_bytes = layout.taps[2] // wide.dilation
+        if tile.run == 1 or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
+            tile, runs, pixel_bytes = tile._replace(run=1, stride=1, dilation=1), source.taps, layout.pixel
+        words = [offsets((high.taps, wide.taps // tile.run), layout.taps[1:]), layout.row, pixel_bytes]
 
     weights = sweep.weights and _pack(program, sweep.weights, (high.taps, wide.taps, channels), tile)
     start = per_channel(program, sweep.initial, channels, channels)
-    words = [len(starts) // group, starts, layout.row, pixel_bytes, program.address(weights) if weights else 0]
-    words += channels * size, program.address(start)
-    if tile.edge:
-        padding = np.full(
-            wide.span(pixels) * pixel_bytes // source.view.itemsize + lanes, source.fill, NUMPY[source.lane]
-        )
-        words += padding, height, high.stride, high.dilation, high.pad, width, wide.pad
-    note = Note("depthwise", program.sources, target.size * source.taps, 0, "i8" if sweep.combine == "dot" else lane)
-    step.add_tile(tile, words, lanes, lanes, cycles, note if weights else Note("pool", program.sources))
+    words[:0] = runs, program.address(weights) if weights else 0, channels * size, program.address(start)
+    note = Note("depthwise", program.sources, target.size * source.taps, 0, tile.packed if tile.group > 1 else lane)
+    step.add_tile(tile, words, tile.lanes, tile.lanes, cycles, note if weights else Note("pool", program.sources))

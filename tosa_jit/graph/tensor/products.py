@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_jit.graph.tensor import grid, maps
+from tosa_jit.dtypes import Array
+from tosa_jit.graph.tensor import grid, maps, paired
 from tosa_jit.graph.tensor.expr import Expr
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate, constant, dense
@@ -34,6 +35,14 @@ class Weights(NamedTuple):
     shape: tuple[int, ...]
 
 
+class Bytes(NamedTuple):
+    """Constant weights over the same axes, to multiply in pairs by unsigned input, and shift left by `gain`."""
+
+    values: Array
+    zero: int
+    gain: int
+
+
 def sum_lane(operand: str) -> str:
     return operand if operand[0] == "f" else "i32"
 
@@ -42,7 +51,10 @@ def tiles(isa: Isa, operand: str, pixels: int) -> Iterator[tuple[int, int, float
     """Yield the rows and vectors of each tile that can serve, and its cycles for one word of depth."""
     separate_add = operand == "i16" and not isa.byte_dot
     for rows, vectors in _TILES[isa.registers]:
-        if rows == 1 or (rows <= pixels and (rows + 1) * vectors + 1 + separate_add <= isa.registers):
+        if operand == "u8":
+            if rows <= pixels and vectors <= 3 and (rows + 1) * vectors + 4 <= isa.registers:
+                yield rows, vectors, rows * max(vectors + 0.1, (3 * vectors + 1) / 3.3) + 0.25
+        elif rows == 1 or (rows <= pixels and (rows + 1) * vectors + 1 + separate_add <= isa.registers):
             products, loads = rows * vectors, rows + vectors
             issue = (2 * products + loads) / 4 if separate_add else max(products / 2, (loads + 1) / 2, 4.3)
             fetch = vectors * isa.vector_bytes / 32  # weights come from the second-level cache
@@ -79,7 +91,7 @@ def _choose(
     size, pixels = abi.ITEMSIZE[sum_lane(operand)], height * width
     lanes, weight_bytes = isa.vector_bytes // size, depth * channels * size
     refetch = weight_bytes / (24 if weight_bytes > _CACHED_WEIGHTS_BYTES else 400)
-    most, moved = max(_INPUT_BYTES // pixel_bytes, 8), pixels * (pixel_bytes + channels * abi.ITEMSIZE[operand])
+    most, moved = max(_INPUT_BYTES // pixel_bytes, 8), pixels * (pixel_bytes + channels * int(operand[1:]) // 8)
     shares = [-(-height // n) * width if height >= n else -(-pixels // n) for n in (threads, 2 * threads, 4 * threads)]
     candidates = sorted(
         (-(-channels // (vectors * lanes)) * (depth * cycles + rows * vectors + 12) / rows, rows, vectors)
@@ -149,27 +161,33 @@ def per_channel(program: Program, values: Expr, channels: int, padded: int) -> V
 def multiply(
     program: Program,
     source: Source,
-    weights: Weights,
+    weights: Weights | Bytes,
     initial: Expr,
     target: View,
     expr: Expr,
     sums: Buffer,
     late: bool,
-) -> None:
+) -> bool:
     """Add the steps that write `expr` to `target`, where `sums` stands for `initial` + source x weights.
 
-    `late` leaves the packing of fixed weights to the run, for steps that will hardly ever be reached.
+    `late` leaves the packing of fixed weights to the run, for steps that will hardly ever be reached. The result is
+    false, and nothing is added, for `Bytes` that do not pair up well.
     """
-    batched, channels, inputs = weights.shape[0] > 1, target.shape[4], source.view.shape[4]
+    batched, channels, inputs = (
+        isinstance(weights, Weights) and weights.shape[0] > 1,
+        target.shape[4],
+        source.view.shape[4],
+    )
     source, target, expr = flatten_pixels(source, target, expr, batched)
     deep, high, wide = source.slides
+    kind = "u8" if isinstance(weights, Bytes) else source.lane
     operand, size = abi.ITEMSIZE[source.lane], abi.ITEMSIZE[sum_lane(source.lane)]
     group, images = size // operand, target.shape[0] * deep.outputs
     macs = target.size * source.taps * inputs
     threads = program.sharers(macs * operand / program.isa.vector_bytes / 2 + target.size / 4)
     pixel_bytes = inputs * operand * deep.taps * min(high.stride, high.taps) * min(wide.stride, wide.taps)
     tile, rows, pixels, columns, cycles = _choose(
-        program.isa, source.lane, high.outputs, wide.outputs, channels, -(-source.taps * inputs // group),
+        program.isa, kind, high.outputs, wide.outputs, channels, -(-source.taps * inputs // group),
         pixel_bytes, -(-threads // images) if images % threads else 1,
     )  # fmt: skip
     panel = tile.vectors * program.isa.vector_bytes // size
@@ -189,18 +207,30 @@ def multiply(
     )
     joined = layout.taps[2] == inputs * operand
     run = -(-inputs * (wide.taps if joined else 1) // group)
-    taps = offsets((deep.taps, high.taps, 1 if joined else wide.taps, run), (*layout.taps, size))
-    if source.lane == "i16" and high.outputs * wide.outputs <= 2 * tile.rows and weights.expr.within(-128, 127):
-        tile, weights = tile._replace(narrow=True), weights._replace(expr=weights.expr.to("i8"))
-    with program.once(weights.expr.is_fixed and not late):
-        panels = pack(program, weights, len(taps) // run, panel, group)
+    runs = deep.taps, high.taps, 1 if joined else wide.taps
+    depth: abi.Word
+    if isinstance(weights, Bytes):
+        packed = paired.pack(weights.values.reshape(channels, math.prod(runs), -1), weights.zero, tile.vectors)
+        if packed is None:
+            return False
+        panels, depth, tile = packed.words, packed.ends, tile._replace(gain=weights.gain)
+        windows = -(-run * group // abi.PAIRED_WINDOW)
+        taps, pitches = offsets((*runs, windows), (*layout.taps, abi.PAIRED_WINDOW))[packed.windows], (0, 0)
+    else:
+        taps = offsets((*runs, run), (*layout.taps, size))
+        if source.lane == "i16" and high.outputs * wide.outputs <= 2 * tile.rows and weights.expr.within(-128, 127):
+            tile, weights = tile._replace(narrow=True), weights._replace(expr=weights.expr.to("i8"))
+        with program.once(weights.expr.is_fixed and not late):
+            panels = pack(program, weights, math.prod(runs), panel, group)
+        depth, pitches = len(taps), (panels.strides[0], panels.strides[1])
     tile = tile._replace(
         wide=initial.lane == "i64",
         streams=splits[2].blocks * splits[3].blocks <= 2 < high.outputs * wide.outputs // tile.rows,
     )
-    start = per_channel(program, initial, channels, panels.shape[1] * panel)
+    start = per_channel(program, initial, channels, -(-channels // panel) * panel)
     pixel_offsets = offsets((step.height, step.width), (layout.row, layout.pixel))
-    words = [len(taps), taps, pixel_offsets, program.address(panels), panels.strides[0], panels.strides[1]]
+    words = [depth, taps, pixel_offsets, program.address(panels), *pitches]
     words += program.address(start), start.strides[0]
     note = Note("gemm", program.sources, macs, panels.buffer.size, source.lane)
     step.add_tile(tile, words, panel // tile.vectors, panel, cycles * images, note)
+    return True

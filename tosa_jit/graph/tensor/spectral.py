@@ -110,9 +110,11 @@ def multiply(
     target: View,
     expr: Expr,
     sums: Buffer,
-    flag: View | None,
+    flag_or_gain: View | int,
 ) -> None:
-    """As `products.multiply`, for fixed weights. For floats, the byte at `flag` is set if a sum is not finite."""
+    """As `products.multiply`, for fixed weights. Float sums come with a byte to set if one is not finite, and
+    integer sums with the bits, at most two, to shift them left by."""
+    flag, gain = (None, flag_or_gain) if isinstance(flag_or_gain, int) else (flag_or_gain, 0)
     batch, depth, height, width, channels = target.shape
     isa, inputs, span, lane = program.isa, source.view.shape[4], size + 2, products.sum_lane(source.lane)
     operand, macs = abi.ITEMSIZE[source.lane], target.size * 9 * inputs
@@ -133,7 +135,7 @@ def multiply(
     input_bytes, output_bytes = (-(-count * row // 128) * 128 + 64 for row in (4 * words, pitch))  # spread over sets
     zeros = np.zeros(panels.shape[1] * panel, np.int32)
     gemm_args = [words, offsets([words], [4]), offsets([count], [4 * words]), program.address(panels)]
-    gemm_args += panels.strides[0], panels.strides[0], zeros, 0, pitch
+    gemm_args += panels.strides[0], panels.strides[0], zeros, 0, 0, pitch
     outward_args = [pitch * step.width, pitch, output_bytes, pitch, program.address(start)]
     args = abi.Spectral(
         size,
@@ -147,7 +149,7 @@ def multiply(
         tile.rows,
         step.reserve(span * span * output_bytes),
         output_bytes,
-        Winograd(False, size, lane, _lanes(grid.smallest(splits[4]), isa.vector_bytes // 4)),
+        Winograd(False, size, lane, _lanes(grid.smallest(splits[4]), isa.vector_bytes // 4), gain),
         [*outward_args, program.address(flag) if flag else 0],
     )
     note = Note("winograd", program.sources, macs, panels.buffer.size, source.lane)

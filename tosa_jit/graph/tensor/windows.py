@@ -197,17 +197,17 @@ class WindowStep:
     def add_tile(
         self, tile: Gemm | Depthwise, words: list[abi.Word], lanes: int, width: int, cycles: float, note: Note
     ) -> None:
-        """Add the step, with the epilogue inside the tile if it can be. Blocks are one row high or whole rows, and
-        the tile's rows are `width` channels wide, in vectors of `lanes`."""
+        """Add the step, with the epilogue inside the tile if it can be. The tile's rows are `width` channels wide, in
+        vectors of `lanes`. The blocks of a `Gemm` are one row high or whole rows."""
         pitch = self.pitch(width)
         epilogue = self._epilogue(pitch)
         flat = self.height == 1 or all(steps[2] == steps[3] * self.width for steps in epilogue.strides.values())
-        whole = isinstance(tile, Depthwise) or self.target.shape[4] % width == 0
-        if flat and whole and self.width > 1 and epilogue.is_light:
+        fits = isinstance(tile, Depthwise) or (flat and self.target.shape[4] % width == 0)
+        if fits and self.width > 1 and epilogue.is_light:
             tile = tile._replace(epilogue=epilogue.chain(lanes * (2 if width % (2 * lanes) == 0 else 1)))
             self._add(tile, words + epilogue.words, None, 0, cycles + epilogue.cycles(self.target.size), note)
         else:
-            self._add(tile, [*words, pitch], epilogue, pitch, cycles, note)
+            self._add(tile, [*words, pitch * self.width, pitch], epilogue, pitch, cycles, note)
 
     def add(self, tile: Kernel, words: Sequence[abi.Word], pitch: int, cycles: float, note: Note) -> None:
         """Add the step, for a tile that leaves its sums in scratch memory."""
