@@ -26,9 +26,6 @@ JUMP, JUMP_UNLESS, RETURN = range(3)
 LINE_WORDS = 16
 TAKEN, AWAITED, DONE, RUNNING, SLOTS = (LINE_WORDS * line for line in range(5))
 
-# The lanes of the tile that multiplies bytes in pairs, and the input bytes from which each picks its four.
-PAIRED_LANES, PAIRED_WINDOW = 8, 16
-
 Word = Any  # an int, or whatever the linker turns into an address
 
 
@@ -111,23 +108,6 @@ class Window(NamedTuple):
     tile_args: Word
     finish: Word  # the body that turns sums into the output; 0 if the tile does
     finish_args: Word
-
-
-class Pairing(NamedTuple):
-    """The arguments of `pairing.pair`."""
-
-    weights: Word  # i8[channels, runs, length]
-    zero: int
-    channels: int
-    runs: int
-    length: int
-    vectors: int
-    left: Word  # work space: what is not yet written of one window of a panel's weights
-    order: Word  # work space: the window's places, in each lane's order
-    room: int  # the most words to write
-    panels: Word
-    windows: Word  # gets the number of each word's window
-    ends: Word  # gets, from its second entry on, the number of words up to the end of each panel
 
 
 class Spectral(NamedTuple):

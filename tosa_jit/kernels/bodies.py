@@ -93,6 +93,31 @@ class Gemm(NamedTuple):
     epilogue: Chain | None = None
 
 
+# The lanes of a vector of the "u8" tile, and the bytes of input from which each lane picks its four.
+PAIRED_LANES, PAIRED_WINDOW = 8, 16
+
+
+class Pairing(NamedTuple):
+    """Packs int8 weights for the "u8" tile of `vectors` vectors, so that AVX2's multiplication of bytes is exact.
+
+    PMADDUBSW adds two products in 16 bits. That cannot saturate if the two weights differ in sign or sum to at most 128
+    in size. Each lane may take the inputs of a window in any order, so nearly every large weight finds such a partner.
+    What finds none goes into further words. `args` holds:
+
+    weights  i8[panels * tile width, windows, 16]
+    panels   their number
+    windows  their number
+    places   i64[windows]: how many of each window's places count, a multiple of four; the rest hold `zero`
+    room     the most words to write
+    target   the address for the words of all panels
+    numbers  i64[room], which gets the window of each word
+    ends     i64[1 + panels]; from the second on, they get the words that are needed up to the end of each panel
+    zero     the zero point of the weights
+    """
+
+    vectors: int
+
+
 class Depthwise(NamedTuple):
     """Combines a window of each channel by itself, in tiles of `pixels` x `lanes`. A block holds at least one tile.
 
@@ -212,4 +237,4 @@ class Driver(NamedTuple):
     function: str
 
 
-Kernel: TypeAlias = Chain | Transpose | Gemm | Depthwise | Winograd | Butterfly | Peak | Driver
+Kernel: TypeAlias = Chain | Transpose | Gemm | Pairing | Depthwise | Winograd | Butterfly | Peak | Driver

@@ -72,7 +72,7 @@ class Emitter:
     def require(self, good: Vec, shown: Vec, site: Vec) -> None:
         good, shown = good.unify(shown)
         bad = (~good).as_integer()
-        with self.body.rarely(~bad.equals(0)):
+        with self.body.when(~bad.equals(0)):
             first = shown[bad.intrinsic("cttz", flags=[True])]
             self.body.store(site, 8, first.to("f64" if first.is_float else "i64"))
             for flag in (site, self.failed):

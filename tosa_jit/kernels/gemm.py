@@ -1,7 +1,7 @@
 """The register tile of every dense convolution and matrix product. `bodies.Gemm` is its contract."""
 
 from tosa_jit.kernels import abi
-from tosa_jit.kernels.bodies import Gemm
+from tosa_jit.kernels.bodies import PAIRED_WINDOW, Gemm
 from tosa_jit.kernels.chain import Outlet
 from tosa_jit.kernels.simd import Body, Variable, Vec
 
@@ -39,7 +39,7 @@ def emit(body: Body, tile: Gemm) -> None:
                 body.prefetch(fetched, (k * lines + line) * pace)
             for address, row in zip(starts, sums, strict=True):
                 if paired:
-                    x = body.join([body.load(address, tap, "i8", abi.PAIRED_WINDOW)] * 2).pick(factors[0])
+                    x = body.join([body.load(address, tap, "i8", PAIRED_WINDOW)] * 2).pick(factors[0])
                     for total, factor in zip(row, factors[1:], strict=True):
                         total.set(total.get().dot_paired(x, factor, tile.gain))
                     continue

@@ -1,99 +1,128 @@
-"""Orders int8 weights so that AVX2's saturating multiplication of bytes is exact.
+"""The body that orders int8 weights for the multiplication of bytes in pairs. `bodies.Pairing` is its contract.
 
-PMADDUBSW adds two products of an unsigned input and a signed weight in 16 bits. That cannot saturate if the two
-weights differ in sign or sum to at most 128 in size. A shuffle lets each lane take its inputs from a window of 16 in
-any order, so nearly every large weight finds a harmless partner. What finds none goes into further words.
+The places of a window rest in memory, each as a vector of its number and then vectors of the weights that it has
+left. Every lane finds its own order, by conditional swaps.
 """
 
-from tosa_jit.kernels.abi import PAIRED_LANES, PAIRED_WINDOW, Pairing
-from tosa_jit.kernels.runtime.native import inline, record, signed_bytes, words
+import functools
+import operator
+from collections.abc import Sequence
 
-_MOST = 128
+from tosa_jit.kernels.bodies import PAIRED_LANES, PAIRED_WINDOW, Pairing
+from tosa_jit.kernels.simd import Body, Variable, Vec
+
+_MOST = 128  # in size, of the sum of a pair of weights
 _REGISTER = 4 * PAIRED_LANES
-_VECTOR = PAIRED_LANES * PAIRED_WINDOW  # the weights of one vector of channels in a window
+_ROUNDS = 2
+_MOST_EXTRA_WORDS = 3 * PAIRED_WINDOW  # each takes at least 127 from a place that started with at most 255
 
 
-@inline
-def _clash(job: Pairing, lane: int, a: int, b: int) -> bool:
-    """Whether two places of the window could saturate together, in any vector of a lane."""
-    left, found = words(job.left), False
-    for at in range(lane * PAIRED_WINDOW, job.vectors * _VECTOR, _VECTOR):
-        found |= abs(left[at + a] + left[at + b]) > _MOST
-    return found
+def _any(masks: Sequence[Vec]) -> Vec:
+    return functools.reduce(operator.or_, masks)
 
 
-@inline
-def _match(job: Pairing, lane: int, places: int) -> None:
-    """Start from neighbours, and let each pair that clashes trade partners with one for which that does no harm."""
-    order = words(job.order + 8 * PAIRED_WINDOW * lane)
-    for k in range(PAIRED_WINDOW):
-        order[k] = k
-    for k in range(0, places, 2):
-        a, b = order[k], order[k + 1]
-        for other in range(places * _clash(job, lane, a, b)):
-            c, d = order[other], order[other ^ 1]
-            if other | 1 != k + 1 and not _clash(job, lane, a, c) and (other > k or not _clash(job, lane, b, d)):
-                order[k + 1], order[other] = c, b
-                break
+def _clash(a: Sequence[Vec], b: Sequence[Vec]) -> Vec:
+    return _any([abs(x + y) > _MOST for x, y in zip(a[1:], b[1:], strict=True)])
 
 
-@inline
-def _pick_leftovers(job: Pairing) -> bool:
-    """Give each lane two places that still have weight, each paired with itself. Return whether there was any."""
-    left, order, found = words(job.left), words(job.order), False
-    for at in range(job.vectors * _VECTOR):
-        if left[at]:
-            first, place, found = at % _VECTOR // PAIRED_WINDOW * PAIRED_WINDOW, at % PAIRED_WINDOW, True
-            if order[first] != place:
-                order[first + 2] = order[first + 3] = order[first]
-            order[first + 1] = order[first] = place
-    return found
+def _has_weight(place: Sequence[Vec]) -> Vec:
+    return ~_any(place[1:]).equals(0)
 
 
-@inline
-def _write_word(job: Pairing, word: int, first: int) -> int:
-    """Write the shuffle for four places of each lane's order, and as much of their weights as is safe. Return
-    whether any is left."""
-    left, order, unsafe = words(job.left), words(job.order), 0
-    target = signed_bytes(job.panels + word * (1 + job.vectors) * _REGISTER)
-    for byte in range(0, _REGISTER, 2):
-        window = byte // 4 * PAIRED_WINDOW
-        a, b = order[window + first + byte % 4], order[window + first + byte % 4 + 1]
-        target[byte], target[byte + 1] = a, b
-        for vector in range(job.vectors):
-            at, place = vector * _VECTOR + window, (1 + vector) * _REGISTER + byte
-            one = max(min(left[at + a], _MOST - 1), -_MOST)
-            left[at + a] -= one
-            two = max(min(left[at + b], _MOST - max(one, 1)), -_MOST - min(one, 0))
-            left[at + b] -= two
-            target[place], target[place + 1] = one, two
-            unsafe |= left[at + a] | left[at + b]
-    return unsafe
+def _word(values: Sequence[Vec]) -> Vec:
+    return _any([(value & 255) << 8 * byte for byte, value in enumerate(values)])
 
 
-def pair(args: int, _chunk: int, _frame: int) -> int:
-    """Write all panels, one after the other. If they outgrow their room, the last end stays 0."""
-    job, used = record(Pairing, args, 0), 0
-    weights, left, width = signed_bytes(job.weights), words(job.left), job.vectors * PAIRED_LANES
-    windows = -(-job.length // PAIRED_WINDOW)
-    for panel in range(-(-job.channels // width)):
-        for window in range(job.runs * windows):
-            run, start = window // windows, window % windows * PAIRED_WINDOW
-            count = min(job.length - start, PAIRED_WINDOW)
-            for at in range(width * PAIRED_WINDOW):
-                left[at] = 0
-            for column in range(min(width, job.channels - panel * width)):
-                source = ((panel * width + column) * job.runs + run) * job.length + start
-                for k in range(count):
-                    left[column * PAIRED_WINDOW + k] = weights[source + k] - job.zero
-            for lane in range(PAIRED_LANES):
-                _match(job, lane, (count + 3) & -4)
-            first = unsafe = 0
-            while first < count or (unsafe and _pick_leftovers(job)):
-                if used == job.room:
-                    return 0
-                unsafe |= _write_word(job, used, first if first < count else 0)
-                words(job.windows)[used] = window
-                first, used = first + 4, used + 1
-        words(job.ends)[panel + 1] = used
-    return 0
+class _Window:
+    def __init__(self, body: Body, vectors: int) -> None:
+        self.body, self.fields = body, 1 + vectors
+        self.word_bytes = self.fields * _REGISTER
+        self.memory = body.stack(PAIRED_WINDOW * self.word_bytes)
+
+    def __getitem__(self, place: Vec | int) -> list[Vec]:
+        start = self.memory + place * self.word_bytes
+        return [self.body.load(start, k * _REGISTER, "i32", PAIRED_LANES, fixed=False) for k in range(self.fields)]
+
+    def __setitem__(self, place: Vec | int, fields: Sequence[Vec]) -> None:
+        for k, field in enumerate(fields):
+            self.body.store(self.memory + place * self.word_bytes, k * _REGISTER, field.spread(PAIRED_LANES))
+
+    def swap(self, where: Vec, first: Vec | int, second: Vec | int) -> None:
+        pairs = list(zip(self[first], self[second], strict=True))
+        self[first], self[second] = [where.select(b, a) for a, b in pairs], [where.select(a, b) for a, b in pairs]
+
+    def read(self, weights: Vec, pitch: Vec, zero: Vec) -> None:
+        body = self.body
+        with body.loop(body.const(PAIRED_WINDOW), 4) as first:
+            columns = [body.load(weights + first, pitch * k, "i32") for k in range(PAIRED_LANES * (self.fields - 1))]
+            words = [body.join(columns[k : k + PAIRED_LANES]) for k in range(0, len(columns), PAIRED_LANES)]
+            for byte in range(4):
+                self[first + byte] = [(first + byte).to("i32"), *[(w << 24 - 8 * byte >> 24) - zero for w in words]]
+
+    def match(self, places: Vec) -> None:
+        """A pair that clashes trades partners with another. The clash may pass to a pair that has its turn later."""
+        body, unsettled = self.body, Variable(self.body.const(1, "i1"))
+        with body.loop(body.const(_ROUNDS), until=lambda: ~unsettled.get()) as turn:
+            unsettled.set(body.const(0, "i1"))
+            with body.loop(places, 2) as step:
+                kept = turn.equals(0).select(step, places - 2 - step) + turn
+                clashes = Variable(_clash(self[kept], self[kept ^ 1]))
+                with body.when(clashes.get().any()):
+                    with body.loop(places, until=lambda: ~clashes.get().any()) as tried:
+                        other = turn.equals(0).select(places - 1 - tried, tried)
+                        waits, is_own = tried + step + 2 < places, (other ^ kept) < 2
+                        harmless = waits | (~is_own & ~_clash(self[kept ^ 1], self[other ^ 1]))
+                        trades = clashes.get() & ~_clash(self[kept], self[other]) & harmless
+                        self.swap(trades, kept ^ 1, other)
+                        clashes.set(clashes.get() & ~trades)
+                    unsettled.set(unsettled.get() | clashes.get().any())
+
+    def write(self, first: Vec, target: Vec) -> Vec:
+        """Write a word for four places, with as much of their weights as is safe. Return whether any is left."""
+        places = [self[first + byte] for byte in range(4)]
+        self.body.store(target, 0, _word([place[0] for place in places]))
+        for k in range(1, self.fields):
+            taken = []
+            for a, b in (places[:2], places[2:]):
+                one = a[k].max(-_MOST).min(_MOST - 1)
+                taken += one, b[k].max(-_MOST - one.min(0)).min(_MOST - one.max(1))
+            self.body.store(target, k * _REGISTER, _word(taken))
+            for place, weight in zip(places, taken, strict=True):
+                place[k] -= weight
+        for byte, place in enumerate(places):
+            self[first + byte] = place
+        return _any([_has_weight(place) for place in places]).any()
+
+    def gather_leftovers(self) -> Vec:
+        """Bring places that still have weight to the front of the first two pairs. Return whether there are any."""
+        body = self.body
+        with body.loop(body.const(4), 2) as front, body.loop(body.const(PAIRED_WINDOW - 1)) as turn:
+            self.swap(~_has_weight(self[front]) & _has_weight(self[turn + 1]), front, turn + 1)
+        return _has_weight(self[0]).any()
+
+
+def emit(body: Body, pairing: Pairing) -> None:
+    weights, panels, windows, places, room, target, numbers, ends = body.next_words(8)
+    zero, pitch = body.next_word("i32"), windows * PAIRED_WINDOW
+    window, used = _Window(body, pairing.vectors), Variable(body.const(0))
+
+    def write(first: Vec) -> Vec:
+        word = used.get().min(room - 1)
+        used.set(used.get() + 1)
+        body.store(numbers, 8 * word, number)
+        return window.write(first, target + word * window.word_bytes)
+
+    with body.loop(panels) as panel:
+        with body.loop(windows) as number:
+            window.read(
+                weights + panel * pitch * (pairing.vectors * PAIRED_LANES) + number * PAIRED_WINDOW, pitch, zero
+            )
+            count, left = body.load(places, 8 * number, "i64"), Variable(body.const(0, "i1"))
+            window.match(count)
+            with body.loop(count, 4) as first:
+                left.set(left.get() | write(first))
+            with body.when(left.get()), body.loop(body.const(_MOST_EXTRA_WORDS), until=lambda: ~left.get()):
+                left.set(window.gather_leftovers())
+                with body.when(left.get()):
+                    write(body.const(0))
+        body.store(ends, 8 * (panel + 1), used.get())

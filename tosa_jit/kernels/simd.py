@@ -206,6 +206,9 @@ class Vec:
         packed = self.body.ir.bitcast(self.value, ir.IntType(self.lanes))
         return Vec(self.body, self.body.ir.zext(packed, _WORD), "i64", 1)
 
+    def any(self) -> "Vec":
+        return ~self.as_integer().equals(0)
+
     def dot(self, left: "Vec", right: "Vec", lane: str) -> "Vec":
         """Add to each lane the products of the `lane` values that the same lane of `left` and `right` holds."""
         if self.is_float:
@@ -390,17 +393,18 @@ class Body:
         self.call("llvm.prefetch.p0", ir.VoidType(), [self._pointer(base, offset, _BYTE), *hints])
 
     @contextmanager
-    def loop(self, stop: Vec, step: int = 1) -> Iterator[Vec]:
-        """Count from 0 up to `stop`, which is at least 1."""
+    def loop(self, stop: Vec, step: int = 1, until: Callable[[], Vec] | None = None) -> Iterator[Vec]:
+        """Count from 0 up to `stop`, which is at least 1. `until` is asked after each turn."""
         before, top = self.ir.block, self.ir.append_basic_block()
         self.ir.branch(top)
         self.ir.position_at_end(top)
         counter = stop.like(self.ir.phi(_WORD))
         yield counter
         following, after = counter + step, self.ir.append_basic_block()
+        goes_on = (following < stop) & ~until() if until else following < stop
         counter.value.add_incoming(_WORD(0), before)
         counter.value.add_incoming(following.value, self.ir.block)
-        self.ir.cbranch((following < stop).value, top, after)
+        self.ir.cbranch(goes_on.value, top, after)
         self.ir.position_at_end(after)
 
     @contextmanager
@@ -410,6 +414,7 @@ class Body:
             yield start.min(stop - width)
 
     @contextmanager
-    def rarely(self, condition: Vec) -> Iterator[None]:
+    def when(self, condition: Vec) -> Iterator[None]:
+        """The block is laid out as one that seldom runs."""
         with self.ir.if_then(condition.value, likely=False):
             yield

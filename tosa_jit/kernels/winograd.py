@@ -66,5 +66,5 @@ def emit(body: Body, side: Winograd) -> None:
             for k, value in enumerate(column):
                 body.store(target + j * strides[1], strides[0] * k, value)
     if not side.inward and side.lane[0] == "f":
-        with body.rarely(~poison.get().is_nan().as_integer().equals(0)):
+        with body.when(poison.get().is_nan().any()):
             body.store(flag, 0, body.const(1, "i8"))

@@ -54,7 +54,7 @@ def scale(
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
         nudge = _where(double_round & (s > 31), 1 << 30, 0)
-        for form in (_in_low_half, _before_unshift, _in_high_half, _with_carry):
+        for form in (_in_low_half, _in_two_parts, _before_unshift, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
     return (scale_wide(value, param(m, "i64"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
@@ -76,11 +76,12 @@ def _finish(product: Expr, sign: Expr, up: Any, down: Any, right: Any, offset: i
     if _most(right) > 30 or product.magnitude + _most(up) > _MOST:
         return None
     nudge, moved = _most(up - down), up + (offset << right)
+    if product.magnitude + nudge + _most(abs(moved)) <= _MOST:
+        up, down, offset = moved, down + (moved - up), 0
+    term = param(up, "i32")
     if sign.low < 0 and nudge and not floors:
-        product += (sign >> 31) & param(down - up, "i32")
-    if product.magnitude + _most(abs(moved)) <= _MOST:
-        up, offset = moved, 0
-    return ((product + param(up, "i32")) >> param(right, "i32")) + param(offset, "i32")
+        term = (sign < 0).select(param(down, "i32"), term)
+    return ((product + term) >> param(right, "i32")) + param(offset, "i32")
 
 
 def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
@@ -94,6 +95,15 @@ def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int,
         return None
     up, down = (half + nudge) >> zeros, (half - nudge) >> zeros
     return _finish(core * param(factor, "i32"), core, up, down, s - zeros, offset, floors)
+
+
+def _in_two_parts(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
+    """A small value that is shifted far left takes the whole part and the fraction of the scale in 32 bits each."""
+    if _most(left - s) >= 0 or core.magnitude << _most(s - left) >= 1 << 30:
+        return None
+    whole, fraction = divmod(m, 1 << (s - left))
+    rest = _in_low_half(core, left, fraction, s, nudge, offset, floors)
+    return rest and core * param(whole, "i32") + rest
 
 
 def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
@@ -112,8 +122,8 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
 
 
 def _before_unshift(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
-    """Sums that their tile has shifted left already need no further shift."""
-    if core.op != "unshift" or left or core.args[0].magnitude > 1 << 30:
+    """Sums that their tile has shifted left already need no further shift. One past 62 in all gives 0."""
+    if core.op != "unshift" or left or core.args[0].magnitude > _MOST - (1 << 10):
         return None
     raw, gain = core.args[0], core.args[1].detail
     return _in_high_half(raw, 0, m * (s + gain <= 62), _smaller(s + gain, 62), nudge << gain, offset, floors)

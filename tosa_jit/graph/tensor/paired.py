@@ -1,4 +1,4 @@
-"""Packs constant int8 weights for the tile that multiplies bytes in pairs. `kernels.pairing` explains it."""
+"""Packs constant int8 weights for the tile that multiplies bytes in pairs. `bodies.Pairing` explains it."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,13 @@ import numpy as np
 
 from tosa_jit.dtypes import Array
 from tosa_jit.graph.tensor.views import View, constant
-from tosa_jit.kernels import abi
-from tosa_jit.kernels.bodies import Driver
-from tosa_jit.kernels.runtime.plan import parallel
+from tosa_jit.kernels.bodies import PAIRED_LANES, PAIRED_WINDOW, Pairing
+from tosa_jit.kernels.isa import AVX2
+from tosa_jit.kernels.runtime.plan import run_body
 from tosa_jit.kernels.runtime.pool import aligned
+
+_SAMPLED = 256
+_MOST_MEAN = 56  # size of a weight; evenly spread ones, at 64, need a sixth more words
 
 
 class Panels(NamedTuple):
@@ -20,13 +23,16 @@ class Panels(NamedTuple):
 
 def pack(weights: Array, zero: int, vectors: int) -> Panels | None:
     """Pack int8[channels, runs, length] less a zero point. None if so many weights clash that i16 would be faster."""
-    (channels, runs, length), weights = weights.shape, np.ascontiguousarray(weights)
-    width = vectors * abi.PAIRED_LANES
-    count, word_bytes = -(-channels // width), 4 * (width + abi.PAIRED_LANES)
+    sample = weights.flat[:: weights.size // _SAMPLED | 1].astype(np.int16)
+    if np.abs(sample - zero).sum() > _MOST_MEAN * sample.size:
+        return None
+    (channels, runs, length), width = weights.shape, vectors * PAIRED_LANES
+    count, word_bytes = -(-channels // width), 4 * (width + PAIRED_LANES)
+    places = np.tile(np.minimum(length + -length % 4 - np.arange(0, length, PAIRED_WINDOW), PAIRED_WINDOW), runs)
+    padded = np.full((count * width, runs, length + -length % PAIRED_WINDOW), zero, np.int8)
+    padded[:channels, :, :length] = weights
     room = count * runs * -(-length // 4) * 9 // 8 + 1
     words, windows, ends = aligned(room * word_bytes), np.empty(room, np.int64), np.zeros(count + 1, np.int64)
-    left, order = (np.empty((lanes, abi.PAIRED_WINDOW), np.int64) for lanes in (width, abi.PAIRED_LANES))
-    args = abi.Pairing(weights, zero, channels, runs, length, vectors, left, order, room, words, windows, ends)
-    parallel(Driver("tosa_jit.kernels.pairing", "pair"), args, 1, 1)
+    run_body(Pairing(vectors), [padded, count, len(places), places, room, words, windows, ends, zero], AVX2)
     used = int(ends[-1])
-    return Panels(constant(words[: used * word_bytes], "i8"), ends, windows[:used]) if used else None
+    return Panels(constant(words[: used * word_bytes], "i8"), ends, windows[:used]) if used <= room else None

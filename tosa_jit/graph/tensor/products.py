@@ -14,7 +14,7 @@ from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import NUMPY, Buffer, View, allocate, constant, dense
 from tosa_jit.graph.tensor.windows import Source, WindowStep, flatten_pixels, offsets
 from tosa_jit.kernels import abi
-from tosa_jit.kernels.bodies import Gemm
+from tosa_jit.kernels.bodies import PAIRED_WINDOW, Gemm
 from tosa_jit.kernels.isa import Isa
 
 # Rows and vectors of the tiles that fit 16 and 32 registers.
@@ -214,8 +214,8 @@ def multiply(
         if packed is None:
             return False
         panels, depth, tile = packed.words, packed.ends, tile._replace(gain=weights.gain)
-        windows = -(-run * group // abi.PAIRED_WINDOW)
-        taps, pitches = offsets((*runs, windows), (*layout.taps, abi.PAIRED_WINDOW))[packed.windows], (0, 0)
+        windows = -(-run * group // PAIRED_WINDOW)
+        taps, pitches = offsets((*runs, windows), (*layout.taps, PAIRED_WINDOW))[packed.windows], (0, 0)
     else:
         taps = offsets((*runs, run), (*layout.taps, size))
         if source.lane == "i16" and high.outputs * wide.outputs <= 2 * tile.rows and weights.expr.within(-128, 127):

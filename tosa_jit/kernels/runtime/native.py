@@ -49,12 +49,8 @@ def _word_at(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, _WORD.as_pointer())
 
 
-def _pointer_to(item: Any) -> Callable[[int], Any]:
-    def pointer(_: Any, address: Any) -> Any:
-        kind = ir.IntType(item.bitwidth).as_pointer()
-        return types.CPointer(item)(types.int64), lambda _c, builder, _s, args: builder.inttoptr(args[0], kind)
-
-    return cast(Callable[[int], Any], intrinsic(pointer))
+def _words(_: Any, address: Any) -> Any:
+    return types.CPointer(types.int64)(types.int64), lambda _c, builder, _s, args: _word_at(builder, args[0])
 
 
 def _record(_: Any, kind: Any, address: Any, index: Any) -> Any:
@@ -67,7 +63,7 @@ def _record(_: Any, kind: Any, address: Any, index: Any) -> Any:
     return types.NamedUniTuple(types.int64, fields, kind.instance_class)(kind, types.int64, types.int64), generate
 
 
-words, signed_bytes = _pointer_to(types.int64), _pointer_to(types.int8)  # the items at an address, to index
+words: Callable[[int], Any] = intrinsic(_words)  # the 64-bit words at an address, to index
 record: Callable[[type[_Record], int, int], _Record] = intrinsic(_record)  # entry `index` of an array of named tuples
 
 
@@ -75,6 +71,11 @@ record: Callable[[type[_Record], int, int], _Record] = intrinsic(_record)  # ent
 def call(builder: Any, function: Any, *args: Any) -> None:
     """Call a driver or a body with three words; a body ignores the third."""
     builder.call(builder.inttoptr(function, ir.FunctionType(ir.VoidType(), [_WORD] * 3).as_pointer()), args)
+
+
+@_on_words(1)
+def read_byte(builder: Any, address: Any) -> Any:
+    return builder.zext(builder.load(builder.inttoptr(address, ir.IntType(8).as_pointer())), _WORD)
 
 
 @_on_words(3)

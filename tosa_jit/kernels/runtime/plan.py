@@ -13,6 +13,7 @@ from tosa_jit.kernels.isa import PORTABLE, Isa
 from tosa_jit.kernels.runtime import loader, pool
 
 _ZERO = ctypes.c_int64(0)
+_BODY = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 _KERNELS = frozenset(bodies.Kernel.__args__)
 
 
@@ -106,6 +107,12 @@ class Plan:
         if self.threads > pool.POOL.awake:
             pool.POOL.wake(self.threads)
         return self._run(self._address, ctypes.c_int64(index) if index else _ZERO, self._threads)
+
+
+def run_body(body: bodies.Kernel, words: Sequence[int | Array], isa: Isa) -> None:
+    """Call a body that needs no frame, on this thread."""
+    args = array.array("q", [word if isinstance(word, int) else word.ctypes.data for word in words])
+    _BODY(loader.address(body, isa))(args.buffer_info()[0], 0)
 
 
 def parallel(driver: bodies.Driver, args: Sequence[abi.Word], chunks: int, threads: int | None = None) -> None:

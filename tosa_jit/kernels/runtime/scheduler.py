@@ -18,10 +18,10 @@ from tosa_jit.kernels.runtime.native import (
     inline,
     nap,
     pause,
+    read_byte,
     record,
     release,
     replace,
-    signed_bytes,
     words,
 )
 
@@ -128,7 +128,7 @@ def run(address: int, index: int, threads: int) -> int:
             if step.chunks == RETURN:
                 index = -index
                 break
-            if step.chunks == JUMP or not signed_bytes(step.args)[0]:
+            if step.chunks == JUMP or not read_byte(step.args):
                 index = step.threads
         elif sharers == 1:
             words(plan.scratch)[STAGED] = -1
