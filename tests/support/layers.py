@@ -18,6 +18,12 @@ class Net:
             return self.random.integers(-128, 128, shape).astype(np.int8)
         return self.random.normal(size=shape).astype(np.float32)
 
+    def weights(self, *shape):
+        """Evenly spread, as generated tests have them, or bell-shaped, as trained networks do."""
+        if self.quantized and (spread := self.choices.pick([0, 20, 45])):
+            return np.clip(self.random.normal(size=shape) * spread, -128, 127).astype(np.int8)
+        return self.data(*shape)
+
     def input(self, *shape):
         self.inputs.append(self.data(*shape))
         return self.b.input(f"x{len(self.inputs)}", DType.INT8 if self.quantized else DType.FP32, shape)
@@ -33,7 +39,7 @@ class Net:
             before = self.choices.pick([span // 2, span // 2, span // 2, 0, span])
             after = max(span // 2, span + 1 - size - before)
             pad += before, after + -(size - 1 + before + after - span) % stride
-        weights = self.data(*kernel, inputs, 1) if depthwise else self.data(channels, *kernel, inputs)
+        weights = self.data(*kernel, inputs, 1) if depthwise else self.weights(channels, *kernel, inputs)
         bias = self.data(inputs if depthwise else channels)
         return self.b.op(
             "DEPTHWISE_CONV2D" if depthwise else "CONV2D",

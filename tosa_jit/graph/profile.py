@@ -57,7 +57,7 @@ def _peak_plan(operand: str, threads: int) -> tuple[Plan, int]:
     body, chunks = Peak(lane, chosen.registers * 3 // 4), 16 * threads
     args = abi.Blocks(1, abi.Split(chunks, 1, chunks), body, [_ROUNDS])
     step = abi.Step(Driver("tosa_jit.kernels.drivers", "blocks"), args, chunks, threads, 0)
-    each = body.sums * chosen.vector_bytes // abi.ITEMSIZE[lane]
+    each = body.sums * chosen.vector_bytes // abi.ITEMSIZE.get(lane, 1)
     return Plan([step], chosen, body.sums * chosen.vector_bytes), chunks * _ROUNDS * each
 
 

@@ -68,10 +68,10 @@ class Gemm(NamedTuple):
     depth    the number of words in each dot product
     taps     i32[depth]: where each word lies, in bytes from its pixel
     pixels   i32[]: where each pixel of the block lies, in bytes from the frame's source; there are at least `rows`
-    panels   word[panel, depth, tile width], zero past the true depth and width
+    panels   word[panel, depth, tile width], zero past the true depth and width; the last overlaps its neighbour
     batch    bytes between the panels of one batch entry and the next
     ahead    bytes from a panel to the one that is used next
-    initial  one sum for each column of the panels
+    initial  one sum for each column, and for at least one panel
     batch    bytes between the initial sums of one batch entry and the next
 
     The operand "u8" is unsigned input in pairs, on AVX2. Each panel then has its own depth and taps, and `depth` is
@@ -79,8 +79,8 @@ class Gemm(NamedTuple):
     picks its input from the 16 bytes at its tap.
 
     With an `epilogue`, its words follow; it takes the sums from the registers, and the block's pixels as one plane
-    of whole panels. Otherwise two pitches follow, and whole tiles of sums are written at the frame's target, that many
-    bytes from row to row and from pixel to pixel. Each sum takes its terms in order; integers wrap.
+    that is at least a panel wide. Otherwise two pitches follow, and whole tiles of sums are written at the frame's
+    target, that many bytes from row to row and from pixel to pixel. Each sum takes its terms in order; integers wrap.
     """
 
     operand: str

@@ -15,7 +15,7 @@ def emit(body: Body, tile: Gemm) -> None:
     width, word = tile.vectors * lanes, (tile.vectors + paired) * lanes * item
     depths, taps, pixels, panels, batch, ahead, initial, initial_batch = body.next_words(8)
     outlet, zero = Outlet(body, tile.epilogue), body.const(0)
-    source, first = body.frame_word(abi.SOURCE), body.frame_word(abi.AT + 4)
+    source, first, columns = (body.frame_word(word) for word in (abi.SOURCE, abi.AT + 4, abi.COLS))
     count = body.frame_word(abi.PLANES) * body.frame_word(abi.ROWS)
     panels += body.frame_word(abi.AT) * batch
     initial += body.frame_word(abi.AT) * initial_batch
@@ -48,8 +48,8 @@ def emit(body: Body, tile: Gemm) -> None:
                     total.set(total.get().dot(x, factor, tile.operand))
         return [[total.get() for total in row] for row in sums]
 
-    with body.loop(body.frame_word(abi.COLS), width) as column:
-        number = (first + column) / width
+    with body.loop(columns, width) as passed:
+        number, column = (first + passed) / width, passed.min(columns - width).max(0)
         depth, panel, own_taps = depths, panels + number * depths * word, taps
         if paired:
             before, end = (body.load(depths, (number + k) * 8, "i64") for k in (0, 1))

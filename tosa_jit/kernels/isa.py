@@ -23,6 +23,11 @@ class Isa(NamedTuple):
         """Every Arm CPU converts fp16 as F16C does."""
         return feature in self.needs or (feature == "f16c" and "neon" in self.needs)
 
+    @property
+    def permutes_bytes(self) -> bool:
+        """Whether AVX-512's VBMI reads a table of 128 bytes at once."""
+        return self.uses("avx512bw") and "avx512vbmi" in host_features()
+
 
 _AVX2 = ("avx2", "fma", "f16c")
 AVX512 = Isa("avx512", 64, 32, (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"), "unsigned")

@@ -82,7 +82,7 @@ class _Window:
         places = [self[first + byte] for byte in range(4)]
         self.body.store(target, 0, _word([place[0] for place in places]))
         for k in range(1, self.fields):
-            taken = []
+            taken: list[Vec] = []
             for a, b in (places[:2], places[2:]):
                 one = a[k].max(-_MOST).min(_MOST - 1)
                 taken += one, b[k].max(-_MOST - one.min(0)).min(_MOST - one.max(1))

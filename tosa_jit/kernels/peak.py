@@ -12,6 +12,9 @@ def emit(body: Body, peak: Peak) -> None:
     with body.loop(body.next_word()) as turn:
         factor = body.load(scratch, (turn & 1) * size, lane, lanes, fixed=False)
         for total, other in zip(sums, [total.get() for total in sums[1:] + sums[:1]], strict=True):
-            total.set(total.get().dot(factor, other, peak.operand))  # distinct products, so that none is shared
+            if peak.operand == "u8":  # the products are distinct, so that none is shared
+                total.set(total.get().dot_paired(factor.view("i8"), other.view("i8"), 0))
+            else:
+                total.set(total.get().dot(factor, other, peak.operand))
     for k, total in enumerate(sums):
         body.store(scratch, k * size, total.get())

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 from tosa_jit.kernels.abi import ITEMSIZE
-from tosa_jit.kernels.isa import Isa, host_features
+from tosa_jit.kernels.isa import Isa
 
 Operand: TypeAlias = "Vec | int | float"
 
@@ -258,7 +258,7 @@ class Vec:
     def look_up(self, table: "Vec") -> "Vec":
         """Replace each byte, read as unsigned, by that entry of the 256-byte table at the given address."""
         body, isa = self.body, self.body.isa
-        if isa.uses("avx512bw") and "avx512vbmi" in host_features() and self.lanes >= 16:
+        if isa.permutes_bytes and self.lanes >= 16:
             quarters = [body.load(table, 64 * k, "i8", 64).value for k in range(4)]
             index = self.shuffle([k % self.lanes for k in range(64)])
             name, kind = "llvm.x86.avx512.vpermi2var.qi.512", index.value.type
@@ -281,14 +281,13 @@ class Vec:
 
     def _shuffle_rows(self, table: "Vec") -> "Vec":
         """PSHUFB gives zero for a negative index, so a running XOR of neighbouring rows leaves the wanted one."""
-        body, result = self.body, self.const(0)
-        for half, index in enumerate((self, self ^ -128)):
-            before = self.const(0)
-            for k in range(8):
-                row = body.load(table, 128 * half + 16 * k, "i8", 16).shuffle([n % 16 for n in range(self.lanes)])
-                result ^= (row ^ before).pick(index)
-                before, index = row, index.intrinsic("ssub.sat", 16)
-        return result
+        found, before, index = [self.const(0)] * 2, [self.const(0)] * 2, self & 127
+        for k in range(8):
+            for half in range(2):
+                row = self.body.join([self.body.load(table, 128 * half + 16 * k, "i8", 16)] * (self.lanes // 16))
+                found[half], before[half] = found[half] ^ (row ^ before[half]).pick(index), row
+            index -= 16
+        return (self < 0).select(found[1], found[0])
 
 
 class Variable:

@@ -12,6 +12,7 @@ from tosa_jit.kernels.runtime.plan import run_body
 from tosa_jit.kernels.runtime.pool import aligned
 
 _SAMPLED = 256
+_MOST_GROWTH = 9 / 8  # in the number of words
 _MOST_MEAN = 56  # size of a weight; evenly spread ones, at 64, need a sixth more words
 
 
@@ -30,8 +31,9 @@ def pack(weights: Array, zero: int, vectors: int) -> Panels | None:
     count, word_bytes = -(-channels // width), 4 * (width + PAIRED_LANES)
     places = np.tile(np.minimum(length + -length % 4 - np.arange(0, length, PAIRED_WINDOW), PAIRED_WINDOW), runs)
     padded = np.full((count * width, runs, length + -length % PAIRED_WINDOW), zero, np.int8)
-    padded[:channels, :, :length] = weights
-    room = count * runs * -(-length // 4) * 9 // 8 + 1
+    whole = (count - 1) * width
+    padded[:whole, :, :length], padded[whole:][:channels, :, :length] = weights[:whole], weights[-width:]
+    room = int(count * runs * -(-length // 4) * _MOST_GROWTH) + 1
     words, windows, ends = aligned(room * word_bytes), np.empty(room, np.int64), np.zeros(count + 1, np.int64)
     run_body(Pairing(vectors), [padded, count, len(places), places, room, words, windows, ends, zero], AVX2)
     used = int(ends[-1])

@@ -133,12 +133,12 @@ def pack(program: Program, weights: Weights, runs: int, columns: int, group: int
         maps.write(program, padded.cut(3, 0, length).reshape(*shape), expr)
         rows = dense(padded.buffer, word, (batch, channels, runs * words))
     panels = allocate(word, (batch, -(-channels // columns), runs * words, columns))
-    full, rest = divmod(channels, columns)
-    if rest:
-        maps.fill(program, panels.cut(1, full, 1))
-    for first, count, width in ((0, full, columns), (full, 1, rest)):
-        if count and width:
-            part = rows.cut(1, first * columns, count * width).reshape(batch, count, width, runs * words)
+    (full, rest), width = divmod(channels, columns), min(channels, columns)
+    if not full:
+        maps.fill(program, panels)
+    for first, count, start in ((0, full, 0), (full, int(rest > 0), channels - width)):
+        if count:
+            part = rows.cut(1, start, count * width).reshape(batch, count, width, runs * words)
             target = panels.cut(1, first, count).cut(3, 0, width)
             maps.write(program, target, Expr("load", word, (), part.permute((0, 1, 3, 2))))
     return panels
@@ -227,10 +227,10 @@ def multiply(
         wide=initial.lane == "i64",
         streams=splits[2].blocks * splits[3].blocks <= 2 < high.outputs * wide.outputs // tile.rows,
     )
-    start = per_channel(program, initial, channels, -(-channels // panel) * panel)
+    start = per_channel(program, initial, channels, max(channels, panel))
     pixel_offsets = offsets((step.height, step.width), (layout.row, layout.pixel))
     words = [depth, taps, pixel_offsets, program.address(panels), *pitches]
     words += program.address(start), start.strides[0]
-    note = Note("gemm", program.sources, macs, panels.buffer.size, source.lane)
+    note = Note("gemm", program.sources, macs, panels.buffer.size, kind)
     step.add_tile(tile, words, panel // tile.vectors, panel, cycles * images, note)
     return True
