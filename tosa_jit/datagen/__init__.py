@@ -1,8 +1,14 @@
 """Lazy tensors: small descriptions of data that give the same bits on every machine and in every release."""
 
-from tosa_jit.datagen.descriptions import Constant, Fixed, FullRange, Lazy, Random, Scaled, Special
-from tosa_jit.datagen.dot_product import DotProduct, dot_product_inputs, kernel_size
-from tosa_jit.datagen.metadata import from_metadata, to_metadata
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tosa_jit.datagen.lazy import Lazy
+
+if TYPE_CHECKING:
+    from tosa_jit.datagen.descriptions import Constant, Fixed, FullRange, Random, Scaled, Special
+    from tosa_jit.datagen.dot_product import DotProduct, dot_product_inputs, kernel_size
+    from tosa_jit.datagen.metadata import from_metadata, to_metadata
 
 __all__ = [
     "Constant",
@@ -18,3 +24,16 @@ __all__ = [
     "kernel_size",
     "to_metadata",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import a name on first use, so that a run without lazy data loads neither the generators nor the oracle."""
+    for home in ("descriptions", "dot_product", "metadata") if name in __all__ else ():
+        if found := getattr(import_module(f"{__name__}.{home}"), name, None):
+            globals()[name] = found
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

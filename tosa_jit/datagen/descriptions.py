@@ -1,8 +1,6 @@
 """Descriptions of tensors. Element `i` of each depends on the description and `i` alone."""
 
-import math
-import operator
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -10,69 +8,27 @@ from typing import Any
 import numpy as np
 
 from tosa_jit.blocks import join, scale_shape
-from tosa_jit.datagen.values import Number, as_elements, element_type, every_code, inner_range, number, special_values
-from tosa_jit.dtypes import BLOCK, Array, DType, Shape
+from tosa_jit.datagen.lazy import Lazy, natural
+from tosa_jit.datagen.values import Number, as_elements, every_code, inner_range, number, special_values
+from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.oracle.numerics import widen
 
+_FEW = 1 << 16  # elements that are copied sooner than a kernel starts
+_RUN = 1 << 12  # elements that are worth a copy of their own
 
-@dataclass(frozen=True)
-class Lazy(ABC):
-    """A tensor that is generated when it is needed. It stands wherever an input or constant array may.
 
-    `element` may be given as a `DType`, its name or a numpy type. `dtype` is the numpy type, as on an array.
-    """
-
-    shape: Shape
-    element: DType
+class Unscaled(Lazy):
+    """A description of any type but the block-scaled ones."""
 
     def __post_init__(self) -> None:
-        self._settle(element=element_type(self.element))
-        if self.element.is_block_scaled and type(self).__module__ == __name__ and not isinstance(self, Scaled):
+        super().__post_init__()
+        if self.element.is_block_scaled:
             raise InputError(f"{self.element} data is described by Scaled, from its values and its scales")
-        if not isinstance(self.shape, Sequence):
-            raise InputError(f"a shape is a sequence of sizes, not {self.shape!r}")
-        self._settle(shape=tuple(natural("a size in the shape", size) for size in self.shape))
-
-    def _settle(self, **fields: Any) -> None:
-        """Replace fields with their checked forms, while the description is being made."""
-        vars(self).update(fields)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.element.numpy
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def fill(self, out: Array, threads: int | None = None) -> None:
-        """Generate the data into a C-contiguous array of this size and dtype, by default on every core."""
-        if (out.size, out.dtype) != (self.size, self.dtype) or not (out.flags.c_contiguous and out.flags.writeable):
-            wanted, found = f"{self.dtype}{list(self.shape)}", f"{out.dtype}{list(out.shape)}"
-            raise InputError(f"fill needs a writeable C-contiguous {wanted} array; this one is {found}")
-        if self.size:
-            self._generate(np.asarray(out).reshape(-1), threads)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        array = np.empty(self.shape, self.dtype)
-        self.fill(array)
-        return array if dtype is None else array.astype(dtype, copy=False)
-
-    @abstractmethod
-    def _generate(self, out: Array, threads: int | None) -> None:
-        """Fill a flat, non-empty array."""
-
-
-def natural(what: str, value: Any, limit: int = 2**64 - 1) -> int:
-    """Return `value`, which must be an integer from 0 to `limit`."""
-    if not isinstance(value, int | np.integer) or not 0 <= value <= limit:
-        raise InputError(f"{what} must be an integer from 0 to {limit}, not {value!r}")
-    return operator.index(value)
 
 
 @dataclass(frozen=True)
-class Random(Lazy):
+class Random(Unscaled):
     """Pseudo-random values from `low` to `high` inclusive. Either may be text, such as `"-max"` or `"max"`.
 
     The default range is the whole of an integer type, and -1 to 1 for floats. Floats are uniform on the number line,
@@ -127,18 +83,20 @@ def _given(value: Any, default: Any) -> Any:
     return default if value is None else value
 
 
-class Periodic(Lazy):
+class Periodic(Unscaled):
     """A table that is repeated to fill the tensor."""
 
     @abstractmethod
     def table(self) -> Array: ...
 
     def _generate(self, out: Array, threads: int | None) -> None:
-        table = self.table()  # copying it is bound by memory, so it needs no kernel
-        block = np.tile(table, -(-min(out.size, 1 << 14) // len(table)))
-        whole = out.size - out.size % len(block)
-        out[:whole].reshape(-1, len(block))[:] = block
-        out[whole:] = block[: out.size - whole]
+        table = self.table()
+        if out.size <= max(_FEW, len(table)):
+            out[:] = np.tile(table, -(-out.size // len(table)))[: out.size]
+            return
+        from tosa_jit.datagen import generate
+
+        generate.repeat(out, np.tile(table, -(-_RUN // len(table))), threads)
 
 
 @dataclass(frozen=True)

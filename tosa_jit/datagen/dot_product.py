@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tosa_jit.datagen.descriptions import Lazy, natural
+from tosa_jit.datagen.lazy import Lazy, natural
 from tosa_jit.datagen.values import element_type
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import InputError

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tosa_jit.datagen.generate import CHUNK, MAGNITUDES, UNIFORM, DotProductArgs, Output, RandomArgs
+from tosa_jit.datagen.generate import CHUNK, MAGNITUDES, UNIFORM, DotProductArgs, Output, RandomArgs, RepeatArgs
 from tosa_jit.kernels.runtime.native import inline, record, words
 
 _GOLDEN, _MIX_1, _MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
@@ -33,6 +33,14 @@ def _type_pointer(_: Any, kind: Any, address: Any) -> Any:
     return types.CPointer(kind.instance_type)(kind, types.int64), generate
 
 
+def _type_copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        cgutils.raw_memcpy(builder, *(builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2]), args[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+_copy_bytes = intrinsic(_type_copy_bytes)
 _block = intrinsic(_type_block)  # _block(np.int64) is room for _BLOCK elements in the caller's frame
 _pointer = intrinsic(_type_pointer)
 
@@ -70,12 +78,21 @@ def _store(out: Output, start: int, bits: Any) -> None:
 @inline
 def _rounded(out: Output, value: float) -> Any:
     """The bits of a value within the type's range. Adding `magic` leaves its size in units of the last place."""
-    if out.itemsize == 4:
-        return np.int64(np.float32(value).view(np.int32))
     exponent = max(_bits(abs(value)) >> 52, out.least_exponent)
     magic = (exponent + 52 - out.fraction_bits) << 52
     magnitude = _bits(abs(value) + _float(magic)) - magic + ((exponent - out.least_exponent) << out.fraction_bits)
     return magnitude | ((_bits(value) >> 63) & out.sign)
+
+
+@inline
+def _store_floats(out: Output, start: int, values: Any, bits: Any) -> None:
+    """Round a block of fp64 values and write them as `_store` does. `bits` is room for another block."""
+    if out.itemsize == 4:
+        _copy(_pointer(np.float32, out.data + start * 4), values, min(_BLOCK, out.size - start))
+        return
+    for j in range(_BLOCK):
+        bits[j] = _rounded(out, values[j])
+    _store(out, start, bits)
 
 
 @inline
@@ -92,11 +109,6 @@ def _mix(z: Any) -> Any:
 
 
 @inline
-def _draw(key: Any, index: int) -> Any:
-    return _mix(key + np.uint64(index + 1) * _GOLDEN)
-
-
-@inline
 def _high_product(a: Any, b: Any) -> Any:
     """The upper half of a 128-bit product, from products of 32 bits, which have vector instructions."""
     half = np.uint64(32)
@@ -104,18 +116,39 @@ def _high_product(a: Any, b: Any) -> Any:
     return (a >> half) * (b >> half) + (middle >> half) + (((a & _LOW_32) * (b >> half) + (middle & _LOW_32)) >> half)
 
 
+def repeat(address: int, chunk: int, _frame: int) -> int:
+    args = record(RepeatArgs, address, 0)
+    out = record(Output, args.output, 0)
+    start, end = chunk * CHUNK, min(out.size, (chunk + 1) * CHUNK)
+    while start < end:
+        entry = start % args.length
+        count = min(args.length - entry, end - start)
+        _copy_bytes(out.data + start * out.itemsize, args.table + entry * out.itemsize, count * out.itemsize)
+        start += count
+    return 0
+
+
 def random(address: int, chunk: int, _frame: int) -> int:
     args = record(RandomArgs, address, 0)
-    out, key, bits = record(Output, args.output, 0), _mix(np.uint64(args.seed)), _block(np.int64)
+    out, key = record(Output, args.output, 0), _mix(np.uint64(args.seed))
+    counters, bits, values = _block(np.uint64), _block(np.int64), _block(np.float64)
     low, high, span = _float(args.low), _float(args.high), np.uint64(args.span)
+    for j in range(_BLOCK):
+        counters[j] = key + np.uint64(chunk * CHUNK + j + 1) * _GOLDEN
     for start in _chunk_blocks(out, chunk):
+        for j in range(_BLOCK):
+            bits[j] = _mix(counters[j])
+            counters[j] += np.uint64(_BLOCK) * _GOLDEN
         if args.kind == UNIFORM:
             for j in range(_BLOCK):
-                unit = _float(np.int64(_draw(key, start + j) >> np.uint64(12)) | _bits(1.0)) - 1
-                bits[j] = _rounded(out, min(max(low * (1 - unit) + high * unit, low), high))
-        else:
-            for j in range(_BLOCK):
-                bits[j] = _high_product(_draw(key, start + j), span) + np.uint64(args.low)
+                unit = _float(np.int64(np.uint64(bits[j]) >> np.uint64(12)) | _bits(1.0)) - 1
+                value = low * (1 - unit) + high * unit
+                value = low if value < low else value
+                values[j] = high if value > high else value
+            _store_floats(out, start, values, bits)
+            continue
+        for j in range(_BLOCK):
+            bits[j] = _high_product(np.uint64(bits[j]), span) + np.uint64(args.low)
         if args.kind == MAGNITUDES:
             for j in range(_BLOCK):
                 bits[j] = abs(bits[j]) | ((bits[j] >> 63) & out.sign)
@@ -148,20 +181,25 @@ def _start_states(states: Any, number: int, index: int, stride: int) -> tuple[An
 
 @inline
 def _set_data(state: Any) -> Any:
-    magnitude = np.float64(np.float32(np.int32(state & 0x7FFFFFFF))) * 2.0**-31
-    return -magnitude if state < 0 else magnitude
+    """The state's top bit is the sign. All but the last step is exact in fp32, of which a vector holds more."""
+    magnitude = np.float32(np.float32(np.int32(state & 0x7FFFFFFF)) * np.float32(2.0**-31))
+    return np.float64(np.int32(magnitude.view(np.int32) | (state & -0x80000000)).view(np.float32))
 
 
 @inline
-def _exp_of_twice(x: float) -> float:
-    """exp(2x) for x from -1 to 1: the C library's last bit differs between machines."""
+def _exp_of_quarter(x: float) -> float:
+    """exp(x / 4) for x from -1 to 1: the C library's last bit differs between machines."""
     t = x / 4
     t2 = t * t
     t4 = t2 * t2
     low = (1 + t) + t2 * (1 / 2 + t * (1 / 6))
     middle = (1 / 24 + t * (1 / 120)) + t2 * (1 / 720 + t * (1 / 5040))
     high = (1 / 40320 + t * (1 / 362880)) + t2 * (1 / 3628800 + t * (1 / 39916800))
-    root = low + t4 * (middle + t4 * high)
+    return low + t4 * (middle + t4 * high)
+
+
+@inline
+def _eighth_power(root: float) -> float:
     root *= root
     root *= root
     return root * root
@@ -184,24 +222,27 @@ def _is_live(args: DotProductArgs, a: float) -> bool:
 
 
 @inline
-def _test_values(args: DotProductArgs, out: Output, a: Any, b: Any, bits: Any) -> None:
+def _test_values(args: DotProductArgs, a: Any, b: Any, values: Any) -> None:
     """`tosa_pro_fp_data` where `k` is not singled out, given the states of the values of `set_data` that it reads."""
     scale = _float(args.scale)
     if args.test_set == 1:
         for j in range(_BLOCK):
-            bits[j] = _rounded(out, scale * ((-0.75 if _set_data(a[j]) < 0 else 0.75) + 0.25 * _set_data(b[j])))
+            values[j] = scale * ((-0.75 if _set_data(a[j]) < 0 else 0.75) + 0.25 * _set_data(b[j]))
     elif args.test_set == 2:
         for j in range(_BLOCK):
-            bits[j] = _rounded(out, _set_data(a[j]) / scale)
+            values[j] = _set_data(a[j]) / scale
     elif args.test_set == 3:
         for j in range(_BLOCK):
-            bits[j] = _rounded(out, _exp_of_twice(_set_data(a[j])) * _set_data(b[j]))
+            values[j] = _exp_of_quarter(_set_data(a[j]))
+        for j in range(_BLOCK):
+            values[j] = _eighth_power(values[j]) * _set_data(b[j])
     elif args.test_set == 5:
         for j in range(_BLOCK):
-            bits[j] = _rounded(out, scale * _set_data(a[j]))
+            values[j] = scale * _set_data(a[j])
     else:
         for j in range(_BLOCK):
-            bits[j] = _rounded(out, scale * _set_data(b[j])) * _is_live(args, _set_data(a[j]))
+            value = scale * _set_data(b[j])
+            values[j] = value if _is_live(args, _set_data(a[j])) else 0.0
 
 
 @inline
@@ -212,19 +253,19 @@ def _marked_value(args: DotProductArgs, a: float) -> float:
 
 
 @inline
-def _mark(args: DotProductArgs, out: Output, start: int, a: Any, bits: Any) -> None:
+def _mark(args: DotProductArgs, start: int, a: Any, values: Any) -> None:
     """Replace the elements of a block whose `k` is singled out."""
     for row in range(start // args.row_length, (start + _BLOCK - 1) // args.row_length + 1):
         if _row_is_marked(args, row):
             offset = row * args.row_length - start
             for j in range(max(0, offset + args.first_marked), min(_BLOCK, offset + args.marked_end)):
-                bits[j] = _rounded(out, _marked_value(args, _set_data(a[j])))
+                values[j] = _marked_value(args, _set_data(a[j]))
 
 
 def dot_product(address: int, chunk: int, _frame: int) -> int:
     args = record(DotProductArgs, address, 0)
     out, a, b, bits = record(Output, args.output, 0), _block(np.int32), _block(np.int32), _block(np.int64)
-    index, number = args.first + chunk * CHUNK, 3 * args.test_set
+    values, index, number = _block(np.float64), args.first + chunk * CHUNK, 3 * args.test_set
     if args.test_set in (0, 4):  # both operands read the same two sequences
         jump_a, jump_b = _start_states(a, number, index, 1), _start_states(b, number + 1, index, 1)
     else:
@@ -232,10 +273,10 @@ def dot_product(address: int, chunk: int, _frame: int) -> int:
         jump_a = _start_states(a, number, index * stride, stride)
         jump_b = _start_states(b, number, index * stride + 1, stride)
     for start in _chunk_blocks(out, chunk):
-        _test_values(args, out, a, b, bits)
+        _test_values(args, a, b, values)
         if args.marked_end:
-            _mark(args, out, start, a, bits)
-        _store(out, start, bits)
+            _mark(args, start, a, values)
+        _store_floats(out, start, values, bits)
         for j in range(_BLOCK):
             a[j] = np.uint64(a[j]) * jump_a[0] + jump_a[1]
             b[j] = np.uint64(b[j]) * jump_b[0] + jump_b[1]

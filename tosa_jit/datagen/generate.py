@@ -51,6 +51,14 @@ class DotProductArgs(NamedTuple):
     outer_axes: Any  # rows for each step along it, size, period, marked index
 
 
+class RepeatArgs(NamedTuple):
+    """Element `i` is entry `i % length` of the table."""
+
+    output: Any
+    table: Any
+    length: int
+
+
 def _word(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
@@ -63,8 +71,12 @@ def _output(out: Array, dtype: DType) -> Output:
     )
 
 
-def _run(function: str, args: RandomArgs | DotProductArgs, threads: int | None) -> None:
+def _run(function: str, args: RandomArgs | DotProductArgs | RepeatArgs, threads: int | None) -> None:
     parallel(Driver("tosa_jit.datagen.drivers", function), args, -(-args.output.size // CHUNK), threads)
+
+
+def repeat(out: Array, table: Array, threads: int | None) -> None:
+    _run("repeat", RepeatArgs(Output(out, out.size, out.itemsize), table, len(table)), threads)
 
 
 def random(

@@ -6,8 +6,9 @@ The entries follow Arm's schema, but name our generators: Arm's give other data 
 import math
 from typing import Any
 
-from tosa_jit.datagen.descriptions import Constant, Fixed, FullRange, Lazy, Random, Special
+from tosa_jit.datagen.descriptions import Constant, Fixed, FullRange, Random, Special
 from tosa_jit.datagen.dot_product import DotProduct
+from tosa_jit.datagen.lazy import Lazy
 from tosa_jit.errors import InputError
 
 PREFIX = "TOSA_JIT_"

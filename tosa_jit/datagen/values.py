@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -33,6 +34,7 @@ def _numpy_equal(known: DType, dtype: Any) -> bool:
         return False
 
 
+@cache
 def finite_limits(dtype: DType) -> tuple[Number, Number]:
     if dtype.is_block_scaled:  # the range of the numbers that it stands for, as far as fp32 holds them
         return finite_limits(DType.FP32)
@@ -65,8 +67,14 @@ def number(value: Any, dtype: DType) -> Number:
 
 def inner_range(low: Any, high: Any, dtype: DType) -> tuple[Number, Number]:
     """Return the least and the greatest finite value of `dtype` from `low` to `high`."""
+    if found := _inner_range(number(low, dtype), number(high, dtype), dtype):
+        return found
+    raise InputError(f"no {dtype} value lies in the range from {low} to {high}")
+
+
+@lru_cache(1024)
+def _inner_range(start: Number, end: Number, dtype: DType) -> tuple[Number, Number] | None:
     least, greatest = finite_limits(dtype)
-    start, end = number(low, dtype), number(high, dtype)
     if start <= end and start <= greatest and end >= least:
         start, end = max(start, least), min(end, greatest)
         if dtype.is_float:
@@ -76,7 +84,7 @@ def inner_range(low: Any, high: Any, dtype: DType) -> tuple[Number, Number]:
             start, end = math.ceil(start), math.floor(end)
         if start <= end:
             return start, end
-    raise InputError(f"no {dtype} value lies in the range from {low} to {high}")
+    return None
 
 
 def as_elements(values: Sequence[Number] | Array, dtype: DType) -> Array:

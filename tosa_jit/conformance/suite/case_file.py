@@ -10,7 +10,7 @@ from tosa_jit import api
 from tosa_jit.conformance.suite.cases import UNSQUEEZE, Case, Tensor, operands_of
 from tosa_jit.conformance.suite.documents import Entry, read_document
 from tosa_jit.datagen import Constant, Fixed, Lazy, Random
-from tosa_jit.datagen.descriptions import natural
+from tosa_jit.datagen.lazy import natural
 from tosa_jit.datagen.values import element_type, number
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.ir import Graph
