@@ -8,6 +8,7 @@ from typing import TypeAlias
 from tosa_jit.errors import FormatError
 
 Chunks: TypeAlias = Iterable[bytes | bytearray | memoryview]
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 def read_file(path: Path) -> bytes:
@@ -31,7 +32,7 @@ def write_files(contents: Mapping[Path, Chunks]) -> None:
         for path, chunks in contents.items():
             draft = path
             if path.is_file() or not path.exists():  # a device or pipe is written to, not replaced
-                target = path.resolve()
+                target = path.resolve() if path.is_symlink() else path
                 draft = target.with_name(f".tosa-jit-{os.urandom(8).hex()}.tmp")
                 drafts[draft] = target
             with draft.open("wb") as file:
@@ -41,8 +42,29 @@ def write_files(contents: Mapping[Path, Chunks]) -> None:
         for draft, path in drafts.items():
             draft.replace(path)
     except OSError as error:
-        raise FormatError(f"{path}: cannot be written: {error.strerror}") from None
+        raise _unwritable(path, error) from None
     finally:
         for draft in drafts:
             if draft.exists():
                 draft.unlink()
+
+
+def create_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write small files that do not exist yet, in order and in three system calls each. One that fails is removed."""
+    for name, data in contents.items():
+        path = f"{folder}{os.sep}{name}"
+        try:
+            handle = os.open(path, _CREATE, 0o666)
+            try:
+                while data:
+                    data = data[os.write(handle, data) :]
+            finally:
+                os.close(handle)
+                if data:
+                    Path(path).unlink()
+        except OSError as error:
+            raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path | str, error: OSError) -> FormatError:
+    return FormatError(f"{path}: cannot be written: {error.strerror}")

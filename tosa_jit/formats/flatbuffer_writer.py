@@ -1,19 +1,26 @@
-"""Encode a document as a flatbuffer."""
+"""Encode a document as a flatbuffer.
+
+Each table, vector and string is packed by one call, and constants are not copied. `flatbuffers.Builder` makes several
+Python calls for each word, which takes ten times as long.
+"""
 
 import itertools
-from typing import Any
+import operator
+import struct
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
-import flatbuffers
-import numpy as np
-
+from tosa_jit.errors import FormatError
 from tosa_jit.formats.files import Chunks
+from tosa_jit.formats.packing import Buffer
 from tosa_jit.formats.schema import CODES, DEFAULTS, IDENTIFIER, ROOT, SCALARS, STORAGE, TABLES, Document
 
 # A flatbuffer holds under 2 GB. With more constant data than this, all of it is stored after the buffer.
 MAX_INLINE_BYTES = 2_000_000_000
+_MAX_BYTES = (1 << 31) - 1
 _ALIGNMENT = 16
-
-_PREPEND = {"?": "PrependBool", "B": "PrependUint8", "i": "PrependInt32", "I": "PrependUint32", "Q": "PrependUint64"}
+_WORD = struct.Struct("<I").pack
 
 
 def encode(document: Document) -> Chunks:
@@ -22,60 +29,137 @@ def encode(document: Document) -> Chunks:
     tensors = [tensor for block in blocks for tensor in block["tensors"]]
     constants = [(tensor, *fields) for tensor in tensors for fields in STORAGE if tensor[fields[0]]]
     trailing = [tensor[data] for tensor, data, _, _ in constants]
-    inline_bytes = sum(map(len, trailing))
-    if inline_bytes <= MAX_INLINE_BYTES:
-        return [_build(document, inline_bytes)]
+    if sum(map(len, trailing)) <= MAX_INLINE_BYTES:
+        return _Encoder().finish(document)
     for tensor, data, offset, size in constants:
         tensor.update({data: b"", size: len(tensor[data]), offset: 2})
-    end = len(_build(document, 0))  # which the offsets' values do not change
+    end = sum(map(len, _Encoder().finish(document)))  # which the offsets' values do not change
     gaps = []
     for tensor, _, offset, size in constants:
         gaps.append(bytes(-end % _ALIGNMENT))
         tensor[offset] = end + len(gaps[-1])
         end = tensor[offset] + tensor[size]
-    return [_build(document, 0), *itertools.chain(*zip(gaps, trailing, strict=True))]
+    return [*_Encoder().finish(document), *itertools.chain(*zip(gaps, trailing, strict=True))]
 
 
-def _build(document: Document, data_bytes: int) -> memoryview:
-    encoder = _Encoder(data_bytes)
-    encoder.builder.Finish(encoder.table(ROOT, document), IDENTIFIER)
-    return memoryview(encoder.builder.Bytes)[encoder.builder.Head() :]
+class _Layout(NamedTuple):
+    """Of a table that has certain fields. `links` gives each that is an offset: its index and its byte."""
+
+    vtable: bytes
+    pack: Callable[..., bytes]
+    size: int
+    alignment: int
+    links: list[tuple[int, int]]
+
+
+@cache
+def _layout(table: str, present: int) -> _Layout:
+    """Bit `n` of `present` says whether the table has its `n`th field."""
+    form, size, offsets = "<i", 4, []
+    links: list[tuple[int, int]] = []
+    for slot, kind in enumerate(list(TABLES[table].values())[: present.bit_length()]):
+        if not present >> slot & 1:
+            offsets.append(0)
+            continue
+        code = SCALARS.get(kind, "I")
+        width = struct.calcsize(code)
+        gap = -size % width
+        offsets.append(size + gap)
+        if kind not in SCALARS:
+            links.append((len(offsets) - offsets.count(0) - 1, offsets[-1]))
+        form, size = f"{form}{gap}x{code}", size + gap + width
+    packer = struct.Struct(f"{form}{-size % 4}x")
+    vtable = struct.pack(f"<{len(offsets) + 2}H{len(offsets) % 2 * 2}x", 2 * len(offsets) + 4, packer.size, *offsets)
+    return _Layout(vtable, packer.pack, packer.size, 8 if "Q" in form else 4, links)
 
 
 class _Encoder:
-    def __init__(self, data_bytes: int) -> None:
-        self.builder = flatbuffers.Builder((data_bytes + (1 << 16)) & -_ALIGNMENT)
+    """Writes from the end backwards, so a place is a distance from the end. Equal strings, tables and lists of
+    numbers are written once.
 
-    def table(self, table: str, fields: Document) -> int:
-        builder, kinds, defaults = self.builder, TABLES[table], DEFAULTS[table]
-        # Arm's reader follows strings and vectors without asking whether they are present, so all are written.
-        children = {
-            name: self.child(fields["attribute_type"] if kind == "union" else kind, fields[name])
-            for name, kind in kinds.items()
-            if kind not in SCALARS and fields[name] is not None
-        }
-        builder.StartObject(len(kinds))
-        for slot, (name, kind) in enumerate(kinds.items()):
-            if name in children:
-                builder.PrependUOffsetTRelativeSlot(slot, children[name], 0)
-            elif (field := fields[name]) not in (None, defaults[name]):
-                getattr(builder, _PREPEND[SCALARS[kind]])(CODES[kind].get(field, field) if kind in CODES else field)
-                builder.Slot(slot)
-        return int(builder.EndObject())
+    Each method writes a field of the type `kind`, and returns its place.
+    """
 
-    def child(self, kind: str, field: Any) -> int:
-        builder = self.builder
-        if kind in TABLES:
-            return self.table(kind, field)
-        if kind == "string":
-            return int(builder.CreateSharedString(field))
-        if kind == "[int32]":
-            return int(builder.CreateNumpyVector(np.array(field, np.int32)))
-        if kind == "[ubyte]":
-            builder.Prep(_ALIGNMENT if len(field) >= _ALIGNMENT else 8, len(field))
-            return int(builder.CreateByteVector(bytes(field)))
-        offsets = [self.child(kind[1:-1], element) for element in field]
-        builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            builder.PrependUOffsetTRelative(offset)
-        return int(builder.EndVector())
+    def __init__(self) -> None:
+        self.pieces: list[Buffer] = []
+        self.size = 0
+        self.places: dict[Any, int] = {}
+
+    def finish(self, document: Document) -> list[Buffer]:
+        root = self.table(ROOT, document)
+        self.align(_ALIGNMENT, 8)
+        if self.size + 8 > _MAX_BYTES:
+            raise FormatError(f"the graph takes {self.size + 8} bytes, but a flatbuffer holds at most {_MAX_BYTES}")
+        self.add(_WORD(self.size + 8 - root) + IDENTIFIER)
+        return self.pieces[::-1]
+
+    def add(self, piece: Buffer, key: Any = None) -> int:
+        self.pieces.append(piece)
+        self.size = self.places[key] = self.size + len(piece)
+        return self.size
+
+    def align(self, alignment: int, coming: int) -> None:
+        if gap := -(self.size + coming) % alignment:
+            self.add(bytes(gap))
+
+    def table(self, kind: str, fields: Document) -> int:
+        present = 0
+        values: list[Any] = []
+        for bit, name, default, codes, write, inner in _FIELDS[kind]:
+            # Arm's reader follows strings and vectors without asking whether they are present, so all are written.
+            if (field := fields[name]) == default or field is None:
+                continue
+            present |= bit
+            values.append(write(self, inner or fields["attribute_type"], field) if write else codes.get(field, field))
+        key = (kind, present, *values)
+        if place := self.places.get(key):
+            return place
+        vtable, pack, size, alignment, links = _layout(kind, present)
+        shared = self.places.get(vtable) or self.add(vtable, vtable)
+        if alignment > 4:
+            self.align(alignment, size)
+        place = self.size + size
+        for index, byte in links:
+            values[index] = place - byte - values[index]
+        return self.add(pack(shared - place, *values), key)
+
+    def string(self, kind: str, text: str) -> int:
+        if place := self.places.get(text):
+            return place
+        data = text.encode()
+        return self.add(_WORD(len(data)) + data + bytes(4 - len(data) % 4), text)
+
+    def integers(self, kind: str, numbers: tuple[int, ...]) -> int:
+        key = tuple(numbers)
+        return self.places.get(key) or self.add(struct.pack(f"<I{len(numbers)}i", len(numbers), *numbers), key)
+
+    def buffer(self, kind: str, data: Buffer) -> int:
+        if not data:
+            return self.integers(kind, ())
+        self.align(_ALIGNMENT if len(data) >= _ALIGNMENT else 8, len(data))
+        self.add(data)
+        return self.add(_WORD(len(data)))
+
+    def vector(self, kind: str, elements: list[Any]) -> int:
+        """Of strings or tables; `kind` is their type. Sharing these could pass the readers' MAX_EXPANSION."""
+        if not elements:
+            return self.integers(kind, ())
+        write = self.string if kind == "string" else self.table
+        places = [write(kind, element) for element in elements]
+        offsets = map(operator.sub, range(self.size + 4 * len(places), 0, -4), places)
+        return self.add(struct.pack(f"<{len(places) + 1}I", len(places), *offsets))
+
+
+def _field(slot: int, name: str, kind: str, default: Any) -> tuple[int, str, Any, dict[str, int], Any, str]:
+    """Its bit, its name, the value that is left out, a scalar's codes, and any other's method with its `kind`."""
+    if kind in SCALARS:
+        return 1 << slot, name, default, CODES.get(kind, {}), None, ""
+    plain = {"string": _Encoder.string, "[int32]": _Encoder.integers, "[ubyte]": _Encoder.buffer}
+    write = plain.get(kind, _Encoder.vector if kind[0] == "[" else _Encoder.table)
+    return 1 << slot, name, None, {}, write, "" if kind == "union" else kind.strip("[]")
+
+
+_FIELDS = {
+    table: [_field(slot, name, kind, DEFAULTS[table][name]) for slot, (name, kind) in enumerate(kinds.items())]
+    for table, kinds in TABLES.items()
+}

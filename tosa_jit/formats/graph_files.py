@@ -71,14 +71,19 @@ def encode_graph(graph: Graph, suffix: str) -> Chunks:
     from tosa_jit.graph.validate.version import lowest_version
 
     check_writable(graph)
-    graph = replace(graph, version=lowest_version(graph))
+    if (version := lowest_version(graph)) != graph.version:
+        graph = replace(graph, version=version)
     if suffix == ".mlir":
         from tosa_jit.formats import mlir
 
         return map(str.encode, mlir.print_graph(graph))
     if suffix not in (".tosa", ".json"):
         raise FormatError(f"the suffix chooses the format and must be .tosa, .json or .mlir, but is '{suffix}'")
-    from tosa_jit.formats import flatbuffer_json, flatbuffer_writer, to_document
+    from tosa_jit.formats import flatbuffer_writer, to_document
 
     document = to_document.from_graph(graph)
-    return flatbuffer_writer.encode(document) if suffix == ".tosa" else flatbuffer_json.encode(document)
+    if suffix == ".tosa":
+        return flatbuffer_writer.encode(document)
+    from tosa_jit.formats import flatbuffer_json
+
+    return flatbuffer_json.encode(document)

@@ -1,6 +1,5 @@
 """Names that must not repeat."""
 
-from collections import Counter
 from collections.abc import Callable
 
 
@@ -10,15 +9,15 @@ class UniqueNames:
     def __init__(self, key: Callable[[str], str] = str) -> None:
         self._key = key
         self._taken: set[str] = set()
-        self._repeats: Counter[str] = Counter()
+        self._repeats: dict[str, int] = {}
 
     def __contains__(self, name: str) -> bool:
         return self._key(name) in self._taken
 
     def claim(self, wanted: str) -> str:
         name = wanted
-        while name in self:
-            self._repeats[wanted] += 1
+        while (key := self._key(name)) in self._taken:
+            self._repeats[wanted] = self._repeats.get(wanted, 0) + 1
             name = f"{wanted}_{self._repeats[wanted]}"
-        self._taken.add(self._key(name))
+        self._taken.add(key)
         return name

@@ -23,6 +23,8 @@ from tosa_jit.formats.versions import SCHEMA_RELEASE
 from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Value
 
+_TYPE_NAMES = {dtype: dtype.name for dtype in DType if dtype.name in CODES["DType"]}
+
 
 def from_graph(graph: Graph) -> Document:
     writer = _Writer(graph)
@@ -38,13 +40,13 @@ def from_graph(graph: Graph) -> Document:
 
 
 def _type_name(dtype: DType, owner: str) -> str:
-    if dtype.name not in CODES["DType"]:
+    if dtype not in _TYPE_NAMES:
         raise FormatError(f"{owner} has the type {dtype}, which a TOSA flatbuffer cannot hold")
-    return dtype.name
+    return _TYPE_NAMES[dtype]
 
 
 def _check_int32(numbers: tuple[int, ...], owner: str) -> None:
-    if not all(-(1 << 31) <= number < 1 << 31 for number in numbers):
+    if numbers and not -(1 << 31) <= min(numbers) <= max(numbers) < 1 << 31:
         raise FormatError(f"{owner} is {list(numbers)}, but a TOSA flatbuffer holds it in 32 bits")
 
 
@@ -55,6 +57,7 @@ class _Writer:
         self.regions: list[Document] = []
         self.region_names, self.tensor_names = UniqueNames(), UniqueNames()
         self.names: dict[Value, str] = {}
+        self.formals: dict[tuple[Any, ...], str] = {}
         self.features = 0
 
     def name(self, value: Value) -> str:
@@ -62,10 +65,19 @@ class _Writer:
             self.names[value] = self.tensor_names.claim(value.name or "tensor")
         return self.names[value]
 
+    def name_formals(self, graph: Graph) -> None:
+        """Inputs of sub-graphs that agree in place, name and type share a name, and so a table of the flatbuffer."""
+        for index, value in enumerate(graph.inputs):
+            key = index, value.name, value.type
+            if value not in self.names and value.data is None:
+                self.names[value] = self.formals[key] = self.formals.get(key) or self.name(value)
+
     def region(self, graph: Graph, name: str) -> str:
         name = self.region_names.claim(name)
         block: Document = {"name": name}
         self.regions.append({"name": name, "blocks": [block]})
+        if name != "main":
+            self.name_formals(graph)
         # Inputs and outputs are named first, so that they keep their names.
         block["inputs"], block["outputs"] = ([*map(self.name, side)] for side in (graph.inputs, graph.outputs))
         block["operators"] = [self.operator(node) for node in graph.nodes]
@@ -79,12 +91,14 @@ class _Writer:
     def tensor(self, value: Value) -> Document:
         owner = f"tensor '{value.name}'"
         _check_int32(value.shape, f"the shape of {owner}")
-        data, *scales = split(value.data)
+        stored: list[Any] = split(value.data) if value.dtype.is_block_scaled else [value.data]
+        data, *scales = stored
+        dtype = value.dtype.unscaled
         tensor = DEFAULTS["TosaTensor"] | {
             "name": self.name(value),
             "shape": value.shape,
-            "type": _type_name(value.dtype.unscaled, owner),
-            "data": b"" if data is None else pack(data, value.dtype.unscaled),
+            "type": _type_name(dtype, owner),
+            "data": b"" if data is None else pack(data, dtype),
             "scale_data": None,
             "is_unranked": value.unranked,
             "variable": value in self.variable_names,

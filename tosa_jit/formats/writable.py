@@ -20,11 +20,12 @@ def check_writable(graph: Graph) -> None:
         if value.dtype.is_block_scaled and value.data is not None and (not value.shape or value.shape[-1] % BLOCK):
             raise InvalidGraphError(f"constant '{value.name}' is {value.type}, not whole blocks", "block_incomplete")
     for node in nodes:
-        if fault := node.fault or _fault(node, graph):
+        if fault := node.fault or unwritable(node, graph):
             raise InvalidGraphError(f"{node} breaks rule {fault[0]}: {fault[1]}", fault[0])
 
 
-def _fault(node: Node, graph: Graph) -> tuple[str, str] | None:
+def unwritable(node: Node, graph: Graph) -> tuple[str, str] | None:
+    """The rule and the reason, if no file can hold the node."""
     if node.op not in ATTRIBUTES or node.op == "VARIABLE":
         return "operator_unknown", f"{node.op} cannot be a node"
     if node.op.startswith("VARIABLE_") and node.attrs.get("name") not in graph.variables:
