@@ -202,6 +202,27 @@ def test_execute_takes_lazy_inputs_and_constants():
         tosa_jit.execute(graph, [Random((3, 50), "fp32")])
 
 
+@pytest.mark.parametrize("length", [1, 7, 40_000, 70_001])
+@pytest.mark.parametrize("dtype", ["i8", "i16", "i32", "i48"])
+def test_a_table_repeats_across_chunks(dtype, length):
+    values = np.random.default_rng(length).integers(-128, 128, length)
+    data = Fixed((150_003,), dtype, values.tolist())
+    out = np.empty(data.shape, data.dtype)
+    data.fill(out, 3)
+    np.testing.assert_array_equal(out, np.resize(values, data.shape))
+
+
+def test_a_run_without_lazy_data_imports_no_generator_and_no_oracle(tmp_path):
+    b = Builder()
+    tosa_jit.save(b.build(b.abs(b.input("x", DType.INT32, (2,)))), tmp_path / "abs.tosa")
+    script = (
+        "import sys, numpy, tosa_jit; tosa_jit.execute(sys.argv[1], [numpy.int32([1, -2])]);"
+        "print(*sorted(name for name in sys.modules if name.startswith(('tosa_jit.datagen', 'tosa_jit.oracle'))))"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "abs.tosa"], text=True)
+    assert loaded.split() == ["tosa_jit.datagen", "tosa_jit.datagen.lazy"]
+
+
 def test_describing_imports_no_compiler_and_cached_kernels_need_no_numba():
     script = (
         "import sys, numpy; from tosa_jit.datagen import Random; data = Random((9,), 'fp16');"

@@ -69,8 +69,29 @@ def test_every_operator_gets_tests_that_the_oracle_passes(generate):
     assert report["operators"] == {name.lower(): 4 for name, op in OPERATORS.items() if name != "CUSTOM" and op.stable}
     assert report["negative"] > 40
     assert {name: failure for name, test in tests.items() if (failure := test.run(on_oracle))} == {}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--per-op 12",
+        "--ops cond_if,while_loop,scatter,rescale,table --seed 1",
+        "--ops conv2d,transpose_conv2d,matmul_t,const --draft --target-rank 4 --num-rand-permutations 1",
+    ],
+)
+def test_no_lazy_test_takes_more_than_10_kb(generate, words):
+    _, tests = generate("--lazy", *words.split())
+    assert any("_LEVEL_" in name for name in tests)
     sizes = {name: sum(map(len, contents(test.desc_file.parent).values())) for name, test in tests.items()}
-    assert [name for name, size in sizes.items() if size > 10_000 and "LEVEL" not in name] == []
+    assert {name: size for name, size in sizes.items() if size > 10_000} == {}
+
+
+@pytest.mark.parametrize("seed", [2, 6, 7])
+def test_a_negative_test_is_never_one_that_a_file_cannot_hold(generate, seed):
+    """These seeds first draw a CLAMP of a wrong type that cannot hold its bounds."""
+    _, tests = generate("--ops", "clamp", "--lazy", "--seed", seed)
+    (test,) = (test for name, test in tests.items() if "types_unsupported" in name)
+    assert tosa_jit.validate(test.job.graph)[0].rule == "types_unsupported"
 
 
 def test_each_rule_and_limit_has_its_test(generate):
@@ -90,12 +111,19 @@ def test_a_test_depends_on_its_name_and_the_seed_alone(generate, tmp_path):
     assert not positive(few).keys() & positive(other).keys()
 
 
-def test_materialize_gives_what_generate_writes_in_full(generate, tmp_path, capsys):
-    words = "--ops", "const,conv2d,exp,rescale,cond_if,scatter,variable_read,fully_connected", "--per-op", 5
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--ops const,conv2d,exp,rescale,cond_if,scatter,variable_read,fully_connected --per-op 5",
+        "--ops const,matmul_t --per-op 20 --draft --target-dtype bs32_fp8ue8m0_fp8e4m3",
+    ],
+)
+def test_materialize_gives_what_generate_writes_in_full(generate, tmp_path, capsys, line):
+    words = line.split()
     (_, lazy), (_, full) = generate(*words, "--lazy", folder="lazy"), generate(*words, folder="full")
     assert not list((tmp_path / "lazy").rglob("*.npy"))
-    for line in ("40 materialized, 0 already complete\n", "0 materialized, 40 already complete\n"):
-        assert (main(["materialize", str(tmp_path / "lazy")]), capsys.readouterr().out) == (0, line)
+    for said in ("40 materialized, 0 already complete\n", "0 materialized, 40 already complete\n"):
+        assert (main(["materialize", str(tmp_path / "lazy")]), capsys.readouterr().out) == (0, said)
     for name, test in zip(lazy, find_tests([tmp_path / "lazy"]), strict=True):
         made, written = (contents(each.desc_file.parent) for each in (test, full[name]))
         assert {**made, "test.tosa": 0} == {**written, "test.tosa": 0}

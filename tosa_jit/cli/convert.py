@@ -21,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tosa_jit.formats import mlir
     from tosa_jit.formats.files import read_file, to_text, write_files
     from tosa_jit.formats.graph_files import format_of, naming, parse_graph, write_graph
 
@@ -29,6 +28,8 @@ def main(args: argparse.Namespace) -> int:
         data = read_file(args.source)
         whole_text = format_of(args.source, data) == "mlir" and args.target.suffix.lower() == ".mlir" and not args.entry
         if whole_text:
+            from tosa_jit.formats import mlir
+
             source = mlir.Source(to_text(data), str(args.source))
             text = list(_reprinted(source.split() if args.split_input_file else iter([source])))
         elif args.split_input_file:

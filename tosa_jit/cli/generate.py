@@ -39,11 +39,12 @@ def main(args: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     kinds = dict.fromkeys(("positive", "negative", "level"), 0)
     for group in choose_groups(args, note):
+        folder = args.folder / group.subject.name
         left = args.per_op and args.per_op - counts[group.subject.name]
         for test in plan(group, args.seed, left, note):
             if not counts:
                 claim_folder(args.folder)
-            write_test(args.folder / test.group / test.name, test, lazy=args.lazy, cpp=args.emit_cpp)
+            write_test(folder / test.name, test, lazy=args.lazy, cpp=args.emit_cpp)
             counts[test.group] += 1
             kinds["level" if "_LEVEL_" in test.name else "negative" if test.rule else "positive"] += 1
     if not counts:

@@ -3,7 +3,7 @@
 import operator as python_operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -258,22 +258,34 @@ def _choose_row(
     """The first type row that best fits what is given. If none fits wholly, the validator will say why."""
     known = [(operand, item.dtype) for operand, item in given if isinstance(item, Value)]
     known += [(operand, dtype) for operand in operator.outputs if dtype and not operand.scales]
+    if operator.name in ("CAST", "CAST_TO_BLOCK_SCALED", "RESCALE") and not any(
+        operand.type == "out_t" for operand, _ in known
+    ):
+        raise InputError(f"{operator.name} needs dtype, the type of its output")
     arrays = [(operand, item.dtype) for operand, item in given if isinstance(item, np.ndarray)]
+    acc_type = attrs.get("acc_type")
+    is_bilinear = attrs["mode"] == "BILINEAR" if "mode" in attrs else None
+    return _best_row(operator, tuple(known), tuple(arrays), acc_type if type(acc_type) is DType else None, is_bilinear)
 
+
+@lru_cache(1024)
+def _best_row(
+    operator: Operator,
+    known: Sequence[tuple[Operand, DType]],
+    arrays: Sequence[tuple[Operand, np.dtype[Any]]],
+    acc_type: DType | None,
+    is_bilinear: bool | None,
+) -> Row:
     def fit(row: Row) -> tuple[int, bool, bool, int]:
         widens = row.types.get("in_t") is not row.types.get("out_t")
         return (
             sum(kind in operand.dtypes(row) for operand, kind in known),
-            attrs.get("acc_type") in (None, row.types.get("acc_t")),
-            "mode" not in attrs or widens == (attrs["mode"] == "BILINEAR"),
+            acc_type in (None, row.types.get("acc_t")),
+            is_bilinear in (None, widens),
             sum(kind == option.numpy for operand, kind in arrays for option in operand.dtypes(row)),
         )
 
     row = max(operator.stable or operator.rows, key=fit)
     if fit(row)[:2] < (sum(operand.type is not None for operand, _ in known), True):
         row = max(operator.rows, key=fit)
-    if operator.name in ("CAST", "CAST_TO_BLOCK_SCALED", "RESCALE") and not any(
-        operand.type == "out_t" for operand, _ in known
-    ):
-        raise InputError(f"{operator.name} needs dtype, the type of its output")
     return row

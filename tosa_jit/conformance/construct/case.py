@@ -11,6 +11,7 @@ from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.ir import Graph, Node, Value
 
+MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
 CUSTOM_KEY = ("tosa_jit", "reverse_list")
 
 

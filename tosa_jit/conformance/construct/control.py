@@ -24,7 +24,7 @@ def small(dtype: DType) -> Domain:
 
 def _inner(d: Draft, values: Sequence[Value]) -> tuple[Draft, list[Value]]:
     inner = Draft(d.c, replace(d.style, fixed={}), d)
-    return inner, [inner.b.input(f"carried_{index}", x.dtype, x.shape) for index, x in enumerate(values)]
+    return inner, [inner.b.input(f"in_{index}", x.dtype, x.shape) for index, x in enumerate(values)]
 
 
 def _changed(d: Draft, values: Sequence[Value], depth: int) -> list[Value]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,17 @@ MANY = 8  # a longer list of operands repeats one value, to keep the test small
 _SIZES = (1, 2, 3, 4, 5, 7, 8, 1, 2, 3, 6, 9, 11, 13, 15, 16, 17, 23, 24, 31, 32, 33, 47, 48, 63, 64, 65, 97, 129, 257)
 
 
+@cache
+def _sizes_up_to(most: int) -> list[int]:
+    return [size for size in _SIZES if size <= max(most, 1)]
+
+
+@cache
+def _deciding(op: str) -> list[str]:
+    """The operands whose elements decide shapes."""
+    return [x.name for x in OPERATORS[op].inputs if x.sizing or x.type is DType.SHAPE]
+
+
 class Draft:
     def __init__(self, choices: Choices, style: Style, parent: "Draft | None" = None) -> None:
         self.c, self.style, self.parent = choices, style, parent
@@ -37,7 +49,7 @@ class Draft:
         if self.style.sizes:
             low, high = self.style.sizes
             return self.c.integer(low, max(low, min(high, most)))
-        return self.c.pick([size for size in _SIZES if size <= max(most, 1)])
+        return self.c.pick(_sizes_up_to(min(most, _SIZES[-1])))
 
     def room(self, beside: int) -> int:
         """How large a dimension may be whose fellows hold `beside` elements."""
@@ -91,7 +103,7 @@ class Draft:
 
     def emit(self, op: str, **arguments: Any) -> Any:
         """Add an operator. Its outputs get their shapes even if a shape operand is an input."""
-        deciding = (arguments.get(x.name) for x in OPERATORS[op].inputs if x.sizing or x.type is DType.SHAPE)
+        deciding = map(arguments.get, _deciding(op))
         operands = (x for item in deciding for x in (item if isinstance(item, list) else [item]))
         unbound = [x for x in operands if isinstance(x, Value) and x.data is None and x in self.data]
         for value in unbound:
@@ -102,6 +114,6 @@ class Draft:
             for value in unbound:
                 value.data = None
 
-    def finish(self, outputs: Sequence[Value]) -> Case:
+    def finish(self, outputs: Sequence[Value], test_set: int | None = None) -> Case:
         graph = self.b.build(outputs)
-        return Case(graph, [self.data[value] for value in graph.inputs])
+        return Case(graph, [self.data[value] for value in graph.inputs], test_set)

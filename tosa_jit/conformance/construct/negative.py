@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tosa_jit.conformance.construct.case import Case
+from tosa_jit.blocks import parts
+from tosa_jit.conformance.construct.case import MAX_STORED, Case
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.operators import operator_case
 from tosa_jit.conformance.construct.style import Style
-from tosa_jit.datagen import Constant
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.datagen import Constant, Scaled
+from tosa_jit.dtypes import BLOCK, DType
 from tosa_jit.errors import InvalidGraphError
+from tosa_jit.formats.writable import unwritable
 from tosa_jit.graph.validate import validate
 from tosa_jit.graph.validate.node import bind
 from tosa_jit.ir import Graph, Node, Value
@@ -86,8 +89,13 @@ def error_if_rules(operator: Operator, draft: bool = True) -> list[str]:
     return [name for name in provocations(operator) if name not in left_out]
 
 
-def negative_case(c: Choices, operator: Operator, rule: str, rows: Iterable[Row], style: Style) -> Case | None:
-    """A case in one of `rows` whose first problem is `rule`, or None if those rows cannot break it."""
+def negative_case(
+    c: Choices, operator: Operator, rule: str, rows: Iterable[Row], style: Style, *, writable: bool = False
+) -> Case | None:
+    """A case in one of `rows` whose first problem is `rule`, or None if those rows cannot break it.
+
+    With `writable`, a file must be able to hold the broken node.
+    """
     rows, provokes = list(rows), provocations(operator)[rule]
     style = replace(style, dynamic=0, undefined=0, draft=False)
     for _ in range(_ATTEMPTS):
@@ -98,7 +106,11 @@ def negative_case(c: Choices, operator: Operator, rule: str, rows: Iterable[Row]
         for edit in c.shuffled([edit for provoke in provokes for edit in provoke(n)]):
             case = _edited(valid, node, operator, vars(n) | edit)
             problems = validate(case.graph, "none")
-            if problems and problems[0].rule == rule:
+            if (
+                problems
+                and problems[0].rule == rule
+                and not (writable and unwritable(case.graph.nodes[-1], case.graph))
+            ):
                 return case
     return None
 
@@ -108,6 +120,11 @@ def _edited(valid: Case, node: Node, operator: Operator, arguments: Edit) -> Cas
         lists = (arguments[operand.name] if operand.variadic else [arguments.get(operand.name)] for operand in operands)
         return [value for values in lists for value in values if value is not None]
 
+    for operand in operator.inputs:
+        if not operand.constant and not operand.sizing:
+            for value in flat([operand]):  # an edit lists every element, but no rule reads these
+                if isinstance(value.data, np.ndarray) and value.size > MAX_STORED and value.dtype is not DType.SHAPE:
+                    value.data = _ones(value)
     attrs = {name: arguments[name] for name in node.attrs}
     node = Node(node.op, flat(operator.inputs), flat(operator.outputs), attrs)
     operands = list(dict.fromkeys(node.inputs))
@@ -120,7 +137,9 @@ def _edited(valid: Case, node: Node, operator: Operator, arguments: Edit) -> Cas
     return Case(graph, [data[value] if value in data else _ones(value) for value in inputs])
 
 
-def _ones(value: Value) -> Constant | Array:
-    if value.dtype.is_block_scaled:  # its shape may be one that no description can have
+def _ones(value: Value) -> Any:
+    if not value.dtype.is_block_scaled:
+        return Constant(value.shape, value.dtype, 1)
+    if not value.shape or value.shape[-1] % BLOCK:  # no description can have this shape
         return np.ones(value.shape, value.dtype.numpy)
-    return Constant(value.shape, value.dtype, 1)
+    return Scaled(value.shape, value.dtype, *map(_ones, parts(value)))

@@ -49,7 +49,7 @@ def operator_case(c: Choices, operator: Operator, row: Row, style: Style) -> Cas
         return d.finish([shape_case(d, operator, x)])
     outputs = control.variable(d, x) if operator.family == "variable" else apply(d, operator, row, x)
     test_set = _use_test_set(d, d.b.nodes[-1]) if row.since == V1_0 and not style.draft else None
-    return replace(d.finish(outputs), test_set=test_set)
+    return d.finish(outputs, test_set)
 
 
 def fully_connected_case(c: Choices, row: Row, style: Style) -> Case:
@@ -75,7 +75,12 @@ def _structured(d: Draft, operator: Operator) -> list[Value]:
     if operator.name == "CUSTOM":
         return control.custom(d, values)
     build = control.cond_if if operator.name == "COND_IF" else control.while_loop
-    return build(d, values, d.given("depth", d.c.pick((1, 1, 1, 2))))
+    outputs = build(d, values, d.given("depth", d.c.pick((1, 1, 1, 2))))
+    if count <= MANY:
+        return outputs
+    for index, value in enumerate(outputs):  # short names and few results keep a lazy test under 10 KB
+        value.name = f"out_{index}"
+    return [outputs[0], outputs[count // 2], outputs[-1]]
 
 
 def leading_shape(d: Draft, operator: Operator, operand: Operand) -> Shape:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Collection, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ FAMILIES: dict[str, Callable[[Draft, Operator, Row, Value], windows.Arguments]] 
 }
 
 
+@cache
 def leading(operator: Operator) -> Operand:
     """The operand that the others are chosen to suit: the first whose type the rows decide."""
     return next(operand for operand in operator.operands if isinstance(operand.type, str))

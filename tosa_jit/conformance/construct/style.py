@@ -1,13 +1,14 @@
 """What kind of cases to build."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from tosa_jit.dtypes import DType, Shape
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Style:
     """Sizes and liberties of a case. Percentages are the chance of each liberty.
 
@@ -40,3 +41,11 @@ class Style:
     dtypes: tuple[DType, ...] | None = None
     draft: bool = False
     fixed: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def _text(self) -> str:
+        return f"Style({', '.join(f'{item.name}={getattr(self, item.name)!r}' for item in fields(self))})"
+
+    def __repr__(self) -> str:
+        """The digest in each test's name reads this, and many tests share a style."""
+        return self._text

@@ -150,7 +150,8 @@ def negative_tests(subject: Subject, rows: Sequence[Row], sizes: tuple[int, int]
     style = Style(sizes=sizes, ranks=(1, 2, 3), max_elements=256, floats=("-2", "2"))
     for rule in error_if_rules(subject.operator, any(row.since > V1_0 for row in rows)) if rows else ():
         digest = _digest(subject, rule, list(map(str, rows)), sizes)
-        if rule != _UNWRITABLE and (case := negative_case(Seeded(seed, digest), subject.operator, rule, rows, style)):
+        choices = Seeded(seed, digest)
+        if rule != _UNWRITABLE and (case := negative_case(choices, subject.operator, rule, rows, style, writable=True)):
             yield Test(f"{subject.name}_ERRORIF_{rule}_{digest}", subject.name, case, {}, rule)
 
 

@@ -7,6 +7,7 @@ A lazy test stores no tensors. Its larger constants are inputs of its graph, des
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,16 @@ from typing import Any
 import numpy as np
 
 from tosa_jit import api
-from tosa_jit.blocks import parts, ports, scale_name, split
+from tosa_jit.blocks import join_ports, parts, ports, scale_name, split
 from tosa_jit.conformance.accuracy import compliance, graph_references
-from tosa_jit.conformance.construct import Case
+from tosa_jit.conformance.construct.case import MAX_STORED, Case
 from tosa_jit.conformance.generate.recipes import Test
 from tosa_jit.conformance.suite.folder import DESC, LEVEL_8K_TAG, UNPREDICTABLE_TAG, Folder
 from tosa_jit.conformance.verifier import Reference
 from tosa_jit.datagen import Fixed, Lazy, to_metadata
 from tosa_jit.datagen.metadata import PREFIX
 from tosa_jit.errors import FormatError, InputError
-from tosa_jit.formats.files import Chunks, write_files
+from tosa_jit.formats.files import create_files, write_files
 from tosa_jit.formats.graph_files import encode_graph
 from tosa_jit.formats.npy import scale_file, write_npy
 from tosa_jit.ir import Graph, Node, Value
@@ -36,7 +37,6 @@ _SCHEMA = "1.2"  # of Arm's test descriptions
 _OWN_FILES = re.compile(
     r"desc\.json|test\.tosa|(input|(bounds_)?result)-\d+(_scale)?\.npy|meta_(data_gen|compliance)\.cpp"
 )
-_MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
 _STAND_IN = ".data"  # ends the name of the input that stands for a constant that is itself an output
 
 
@@ -56,8 +56,10 @@ def claim_folder(root: Path) -> None:
 
 def _clear(folder: Path) -> None:
     """Leave `folder` empty, if all that it holds is an earlier form of the test."""
-    folder.mkdir(parents=True, exist_ok=True)
-    files = sorted(folder.iterdir(), key=lambda file: file.name != DESC)  # without it, what is left is no test
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        return
+    files = sorted(folder.iterdir(), key=lambda file: file.name != DESC)  # the rest is then no test
     if other := next((file for file in files if not _OWN_FILES.fullmatch(file.name)), None):
         raise InputError(f"{folder} holds other files, such as {other.name}; it is not overwritten")
     for file in files:
@@ -76,7 +78,7 @@ def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = Fals
     if not test.rule:
         rules = _rules(case) if described else {name: reference.rule for name, reference in references.items()}
         meta["compliance"] = {"version": _SCHEMA, "tensors": rules}
-    if lazy:
+    if lazy and constants:
         graph = _promoted(graph, constants)
     outputs = list(dict.fromkeys(value.name for value in graph.outputs))
     desc: dict[str, Any] = {
@@ -90,9 +92,9 @@ def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = Fals
         "version": _SCHEMA,
         "meta": meta,
     }
-    files: dict[Path, Chunks] = {folder / _GRAPH: encode_graph(graph, ".tosa")}
+    files = {_GRAPH: b"".join(encode_graph(graph, ".tosa"))}
     if cpp:
-        files |= {folder / f"meta_{key}.cpp": [_cpp(test.name, key, value)] for key, value in meta.items()}
+        files |= {f"meta_{key}.cpp": _cpp(test.name, key, value) for key, value in meta.items()}
     _clear(folder)
     if not lazy:
         for file, array in zip(desc["ifm_file"], data.values(), strict=True):
@@ -102,13 +104,11 @@ def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = Fals
             _write_result(folder / file, references[name])
             if scale_name(name) in references.keys() - outputs:
                 _write_result(scale_file(folder / file), references[scale_name(name)])
-    write_files(files | {folder / DESC: [_json(desc)]})
+    create_files(folder, files | {DESC: _json(desc)})
 
 
 def _json(desc: Mapping[str, Any]) -> bytes:
-    """One line for each key: short enough for a lazy test, and still readable."""
-    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in desc.items())
-    return f"{{\n{lines}\n}}\n".encode()
+    return f"{json.dumps(desc, check_circular=False)}\n".encode()
 
 
 def _cpp(name: str, key: str, value: Any) -> bytes:
@@ -129,27 +129,27 @@ def _write_result(file: Path, reference: Reference) -> None:
 
 def _large_constants(graph: Graph) -> dict[Value, str]:
     """The described constants that a lazy test takes as inputs, each with the name of that input."""
+    values = [x for node in graph.nodes for x in node.outputs if isinstance(x.data, Lazy) and x.size > MAX_STORED]
     fixed = {
         value
-        for node in graph.nodes
+        for node in (graph.nodes if values else ())
         for operand, value in zip(OPERATORS[node.op].inputs, node.inputs, strict=False)
         if operand.constant
     }
-    values = (value for node in graph.nodes for value in node.outputs if isinstance(value.data, Lazy))
-    large = (
-        value for value in values if value.size > _MAX_STORED and value not in fixed and not value.dtype.is_block_scaled
-    )
-    return {value: value.name + _STAND_IN * (value in graph.outputs) for value in large}
+    return {value: value.name + _STAND_IN * (value in graph.outputs) for value in values if value not in fixed}
 
 
 def _descriptions(graph: Graph, data: Mapping[Value, Any], constants: Mapping[Value, str]) -> Iterator[tuple[str, Any]]:
     uses = {value: (node.op, index) for node in graph.nodes for index, value in enumerate(node.inputs)}
     for value in (*data, *constants):
-        for part, lazy in zip(parts(value), split(data.get(value, value.data)), strict=True):
+        named = replace(value, name=constants[value]) if value in constants else value
+        for part, lazy in zip(parts(named), split(data.get(value, value.data)), strict=True):
             if not isinstance(lazy, Lazy):
-                lazy = Fixed(lazy.shape, part.dtype, widen(lazy).reshape(-1).tolist())
+                flat = lazy.reshape(-1)
+                is_splat = flat.tobytes() == flat[:1].tobytes() * flat.size
+                lazy = Fixed(lazy.shape, part.dtype, widen(flat[:1] if is_splat else flat).tolist())
             entry = to_metadata(lazy, *uses.get(value, ("CONST", 0)), constant=value in constants)
-            yield constants.get(value, part.name), entry
+            yield part.name, entry
 
 
 def _rules(case: Case) -> dict[str, Any]:
@@ -179,9 +179,10 @@ def _promoted(graph: Graph, constants: Mapping[Value, str]) -> Graph:
 def _demote(graph: Graph, arrays: Mapping[str, Any]) -> None:
     for value in [value for value in graph.inputs if value.name in arrays]:
         graph.inputs.remove(value)
-        array = np.asarray(arrays[value.name])
-        if (array.shape, array.dtype) != (value.shape, value.dtype.numpy):
+        found = {part: np.asarray(arrays.get(part.name)) for part in parts(value)}
+        if any((array.shape, array.dtype) != (part.shape, part.dtype.numpy) for part, array in found.items()):
             raise FormatError(f"{graph.source}: the description of '{value.name}' does not fit its type, {value.type}")
+        (array,) = join_ports(list(found.values()), [value])
         if value.name.endswith(_STAND_IN) and len(graph.nodes) == 1:
             (value,) = graph.nodes.pop().outputs
         value.data = array
