@@ -32,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
     from tosa_jit.conformance.construct.steps import find_operators
     from tosa_jit.conformance.fuzz import Fuzzer
     from tosa_jit.conformance.generate.recipes import Test
-    from tosa_jit.conformance.generate.writer import check_folder, claim_folder, write_test
+    from tosa_jit.conformance.generate.writer import check_folder, claim_folder, write_tests
     from tosa_jit.conformance.suite.executors import Command
     from tosa_jit.graph.validate import validate
     from tosa_jit.ir import Graph
@@ -50,7 +50,7 @@ def main(args: argparse.Namespace) -> int:
             ops = [node.op for node in finding.case.operators]
             name = "_".join([*dict.fromkeys(op.lower() for op in ops[:4]), f"seed{args.seed}", f"case{finding.number}"])
             claim_folder(args.output)
-            write_test(args.output / name, Test(name, "", finding.case, {}), described=False)
+            write_tests(args.output, [Test(name, "", finding.case, {})], described=False)
             failures.append({"test": str(args.output / name), "operators": ops, "failure": finding.failure})
             if not args.json:
                 print(printable(f"FAIL {args.output / name}: {finding.failure}\n{finding.case!r}"), flush=True)

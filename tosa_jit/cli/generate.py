@@ -4,12 +4,15 @@ import argparse
 import json
 import sys
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 from tosa_jit.cli import SUCCESS, printable
 from tosa_jit.cli.arguments import add_json
 from tosa_jit.conformance.generate.arguments import add_generator_arguments, at_least
 from tosa_jit.errors import InputError
+
+_BATCH = 64  # tests that are built, and then written, together
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from tosa_jit.conformance.generate.config import choose_groups
     from tosa_jit.conformance.generate.plan import plan
-    from tosa_jit.conformance.generate.writer import claim_folder, write_test
+    from tosa_jit.conformance.generate.writer import claim_folder, write_tests
 
     notes: dict[str, None] = {}
 
@@ -39,14 +42,15 @@ def main(args: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     kinds = dict.fromkeys(("positive", "negative", "level"), 0)
     for group in choose_groups(args, note):
-        folder = args.folder / group.subject.name
         left = args.per_op and args.per_op - counts[group.subject.name]
-        for test in plan(group, args.seed, left, note):
+        tests = plan(group, args.seed, left, note)
+        while batch := list(islice(tests, _BATCH)):
             if not counts:
                 claim_folder(args.folder)
-            write_test(folder / test.name, test, lazy=args.lazy, cpp=args.emit_cpp)
-            counts[test.group] += 1
-            kinds["level" if "_LEVEL_" in test.name else "negative" if test.rule else "positive"] += 1
+            write_tests(args.folder / group.subject.name, batch, lazy=args.lazy, cpp=args.emit_cpp)
+            for test in batch:
+                counts[test.group] += 1
+                kinds["level" if "_LEVEL_" in test.name else "negative" if test.rule else "positive"] += 1
     if not counts:
         raise InputError(f"no test fits these options{''.join(f'; {text}' for text in notes if args.json)}")
     if args.json:

@@ -20,7 +20,7 @@ from tosa_jit.formats.schema import CODES, DEFAULTS, IDENTIFIER, ROOT, SCALARS, 
 MAX_INLINE_BYTES = 2_000_000_000
 _MAX_BYTES = (1 << 31) - 1
 _ALIGNMENT = 16
-_WORD = struct.Struct("<I").pack
+_WORD, _PAIR = struct.Struct("<I").pack, struct.Struct("<2I").pack
 
 
 def encode(document: Document) -> Chunks:
@@ -84,6 +84,7 @@ class _Encoder:
         self.pieces: list[Buffer] = []
         self.size = 0
         self.places: dict[Any, int] = {}
+        self.empty = self.places[()] = self.string("string", "")  # its length of 0 serves every kind of vector
 
     def finish(self, document: Document) -> list[Buffer]:
         root = self.table(ROOT, document)
@@ -103,19 +104,24 @@ class _Encoder:
             self.add(bytes(gap))
 
     def table(self, kind: str, fields: Document) -> int:
-        present = 0
+        present, places = 0, self.places
         values: list[Any] = []
+        # Arm's reader follows strings and vectors without asking whether they are present, so all are written.
         for bit, name, default, codes, write, inner in _FIELDS[kind]:
-            # Arm's reader follows strings and vectors without asking whether they are present, so all are written.
-            if (field := fields[name]) == default or field is None:
+            if (field := fields[name]) is default or field is None:
+                continue
+            if write:
+                values.append(write(self, inner or fields["attribute_type"], field))
+            elif field != default:
+                values.append(codes.get(field, field))
+            else:
                 continue
             present |= bit
-            values.append(write(self, inner or fields["attribute_type"], field) if write else codes.get(field, field))
         key = (kind, present, *values)
-        if place := self.places.get(key):
+        if place := places.get(key):
             return place
         vtable, pack, size, alignment, links = _layout(kind, present)
-        shared = self.places.get(vtable) or self.add(vtable, vtable)
+        shared = places.get(vtable) or self.add(vtable, vtable)
         if alignment > 4:
             self.align(alignment, size)
         place = self.size + size
@@ -135,7 +141,7 @@ class _Encoder:
 
     def buffer(self, kind: str, data: Buffer) -> int:
         if not data:
-            return self.integers(kind, ())
+            return self.empty
         self.align(_ALIGNMENT if len(data) >= _ALIGNMENT else 8, len(data))
         self.add(data)
         return self.add(_WORD(len(data)))
@@ -143,11 +149,14 @@ class _Encoder:
     def vector(self, kind: str, elements: list[Any]) -> int:
         """Of strings or tables; `kind` is their type. Sharing these could pass the readers' MAX_EXPANSION."""
         if not elements:
-            return self.integers(kind, ())
-        write = self.string if kind == "string" else self.table
+            return self.empty
+        write, count = self.string if kind == "string" else self.table, len(elements)
+        if count == 1:
+            place = write(kind, elements[0])
+            return self.add(_PAIR(1, self.size + 4 - place))
         places = [write(kind, element) for element in elements]
-        offsets = map(operator.sub, range(self.size + 4 * len(places), 0, -4), places)
-        return self.add(struct.pack(f"<{len(places) + 1}I", len(places), *offsets))
+        offsets = map(operator.sub, range(self.size + 4 * count, 0, -4), places)
+        return self.add(struct.pack(f"<{count + 1}I", count, *offsets))
 
 
 def _field(slot: int, name: str, kind: str, default: Any) -> tuple[int, str, Any, dict[str, int], Any, str]:

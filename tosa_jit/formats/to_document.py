@@ -23,6 +23,7 @@ from tosa_jit.formats.versions import SCHEMA_RELEASE
 from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Value
 
+_SHAPE = DType.SHAPE  # looking up a member is slow
 _TYPE_NAMES = {dtype: dtype.name for dtype in DType if dtype.name in CODES["DType"]}
 
 
@@ -61,9 +62,7 @@ class _Writer:
         self.features = 0
 
     def name(self, value: Value) -> str:
-        if value not in self.names:
-            self.names[value] = self.tensor_names.claim(value.name or "tensor")
-        return self.names[value]
+        return self.names.get(value) or self.names.setdefault(value, self.tensor_names.claim(value.name or "tensor"))
 
     def name_formals(self, graph: Graph) -> None:
         """Inputs of sub-graphs that agree in place, name and type share a name, and so a table of the flatbuffer."""
@@ -81,11 +80,13 @@ class _Writer:
         # Inputs and outputs are named first, so that they keep their names.
         block["inputs"], block["outputs"] = ([*map(self.name, side)] for side in (graph.inputs, graph.outputs))
         block["operators"] = [self.operator(node) for node in graph.nodes]
-        operands = (value for node in graph.nodes for side in self.operands(node) for value in side)
+        operands = [value for node in graph.nodes for value in node.inputs + node.outputs]
+        if self.variables:
+            operands = [value for node in graph.nodes for side in self.operands(node) for value in side]
         declared = self.variables.values() if name == "main" else ()
         values = dict.fromkeys([*declared, *graph.inputs, *operands, *graph.outputs])
-        block["tensors"] = [self.tensor(value) for value in values if value.dtype is not DType.SHAPE]
-        block["shapes"] = [self.shape(value) for value in values if value.dtype is DType.SHAPE]
+        block["tensors"] = [self.tensor(value) for value in values if value.dtype is not _SHAPE]
+        block["shapes"] = [self.shape(value) for value in values if value.dtype is _SHAPE]
         return name
 
     def tensor(self, value: Value) -> Document:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tosa_jit.conformance.construct.draft import MANY, Draft
 from tosa_jit.conformance.construct.steps import apply, leading
 from tosa_jit.dtypes import DType
 from tosa_jit.ir import Graph, Value
-from tosa_jit.spec import OPERATORS
+from tosa_jit.spec import OPERATORS, Operator, Row
 
 CARRIED = (DType.INT32, DType.FP32, DType.INT8, DType.FP16, DType.INT16, DType.BF16, DType.BOOL)
 # These keep type and shape, have one right result, and stay defined on small values however often a loop runs them.
@@ -27,6 +28,16 @@ def _inner(d: Draft, values: Sequence[Value]) -> tuple[Draft, list[Value]]:
     return inner, [inner.b.input(f"in_{index}", x.dtype, x.shape) for index, x in enumerate(values)]
 
 
+@cache
+def _keeping(dtype: DType, rank: int) -> list[tuple[Operator, Row]]:
+    return [
+        (operator, row)
+        for operator in map(OPERATORS.__getitem__, _KEEPING)
+        for row in operator.rows
+        if leading(operator).dtypes(row) == (dtype,) and rank >= leading(operator).min_rank
+    ]
+
+
 def _changed(d: Draft, values: Sequence[Value], depth: int) -> list[Value]:
     """Values of the same types: each passed on, swapped with another, computed, constant or from inner control flow."""
     if depth > 1:
@@ -36,12 +47,7 @@ def _changed(d: Draft, values: Sequence[Value], depth: int) -> list[Value]:
         alike = [other for other in values if (other.dtype, other.shape) == (value.dtype, value.shape)]
         x = d.c.pick([value, *alike])
         for _ in range(d.c.pick((1, 0, 2)) if len(values) <= MANY else 0):
-            steps = [
-                (operator, row)
-                for operator in map(OPERATORS.__getitem__, _KEEPING)
-                for row in operator.rows
-                if leading(operator).dtypes(row) == (x.dtype,) and x.rank >= leading(operator).min_rank
-            ]
+            steps = _keeping(x.dtype, x.rank)
             if not steps:  # a type that only control flow can carry
                 break
             operator, row = d.c.pick(steps)

@@ -6,7 +6,7 @@ A lazy test stores no tensors. Its larger constants are inputs of its graph, des
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tosa_jit import api
-from tosa_jit.blocks import join_ports, parts, ports, scale_name, split
+from tosa_jit.blocks import join_ports, parts, scale_name, split
 from tosa_jit.conformance.accuracy import compliance, graph_references
 from tosa_jit.conformance.construct.case import MAX_STORED, Case
 from tosa_jit.conformance.generate.recipes import Test
@@ -66,8 +66,30 @@ def _clear(folder: Path) -> None:
         file.unlink()
 
 
-def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = False, described: bool = True) -> None:
-    """Without `described`, the inputs are arrays that exist only as files."""
+def write_tests(
+    parent: Path, tests: Sequence[Test], *, lazy: bool = False, cpp: bool = False, described: bool = True
+) -> None:
+    """Give each test a folder of its name. Without `described`, the inputs are arrays that exist only as files.
+
+    Lazy tests pass through each stage together, which keeps the stage's code in the CPU's caches.
+    """
+    for batch in [tests] if lazy else [[test] for test in tests]:
+        contents = [_contents(test, lazy, described) for test in batch]
+        files = [{_GRAPH: b"".join(encode_graph(graph, ".tosa"))} for graph, _, _ in contents]
+        for test, found, (_, desc, _) in zip(batch, files, contents, strict=True):
+            if cpp:
+                found |= {f"meta_{key}.cpp": _cpp(test.name, key, value) for key, value in desc["meta"].items()}
+            found[DESC] = _json(desc)  # last, since it makes the folder a test
+        for test, found, (_, desc, references) in zip(batch, files, contents, strict=True):
+            folder = parent / test.name
+            _clear(folder)
+            if not lazy:
+                _write_arrays(folder, desc, test.case.inputs, references)
+            create_files(folder, found)
+
+
+def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str, Any], dict[str, Reference]]:
+    """The graph to store, its description and, unless lazy, its results."""
     case, graph = test.case, test.case.graph
     data = dict(zip(graph.inputs, case.inputs, strict=True))
     constants = _large_constants(graph)
@@ -92,19 +114,17 @@ def write_test(folder: Path, test: Test, *, lazy: bool = False, cpp: bool = Fals
         "version": _SCHEMA,
         "meta": meta,
     }
-    files = {_GRAPH: b"".join(encode_graph(graph, ".tosa"))}
-    if cpp:
-        files |= {f"meta_{key}.cpp": _cpp(test.name, key, value) for key, value in meta.items()}
-    _clear(folder)
-    if not lazy:
-        for file, array in zip(desc["ifm_file"], data.values(), strict=True):
-            for path, part in zip((folder / file, scale_file(folder / file)), split(array), strict=False):
-                write_npy(path, np.asarray(part))
-        for name, file in zip(outputs, desc["ofm_file"], strict=True) if references else ():
-            _write_result(folder / file, references[name])
-            if scale_name(name) in references.keys() - outputs:
-                _write_result(scale_file(folder / file), references[scale_name(name)])
-    create_files(folder, files | {DESC: _json(desc)})
+    return graph, desc, references
+
+
+def _write_arrays(folder: Path, desc: Mapping[str, Any], inputs: list[Any], references: dict[str, Reference]) -> None:
+    for file, array in zip(desc["ifm_file"], inputs, strict=True):
+        for path, part in zip((folder / file, scale_file(folder / file)), split(array), strict=False):
+            write_npy(path, np.asarray(part))
+    for name, file in zip(desc["ofm_name"], desc["ofm_file"], strict=True) if references else ():
+        _write_result(folder / file, references[name])
+        if scale_name(name) in references.keys() - desc["ofm_name"]:
+            _write_result(scale_file(folder / file), references[scale_name(name)])
 
 
 def _json(desc: Mapping[str, Any]) -> bytes:
@@ -127,9 +147,13 @@ def _write_result(file: Path, reference: Reference) -> None:
     write_npy(file, reference.value)
 
 
+def _is_large(data: Any) -> bool:
+    return data is not None and data.size > MAX_STORED and isinstance(data, Lazy)
+
+
 def _large_constants(graph: Graph) -> dict[Value, str]:
     """The described constants that a lazy test takes as inputs, each with the name of that input."""
-    values = [x for node in graph.nodes for x in node.outputs if isinstance(x.data, Lazy) and x.size > MAX_STORED]
+    values = [x for node in graph.nodes for x in node.outputs if _is_large(x.data)]
     fixed = {
         value
         for node in (graph.nodes if values else ())
@@ -153,14 +177,25 @@ def _descriptions(graph: Graph, data: Mapping[Value, Any], constants: Mapping[Va
 
 
 def _rules(case: Case) -> dict[str, Any]:
-    """The rule for each output. One operator, perhaps between RESHAPEs, needs no evaluation to find them."""
+    """The rule for each output. One operator, perhaps between RESHAPEs, seldom needs an evaluation to find them."""
     graph = case.graph
-    nodes = [node for node in case.operators if node.op != "RESHAPE"] or graph.nodes[-1:]
-    if len(nodes) > 1 or graph.variables or nodes[0].subgraphs or ports(graph.outputs) != graph.outputs:
+    nodes = [node for node in graph.nodes if node.inputs and node.op != "RESHAPE"] or graph.nodes[-1:]
+    sources = {value: node for node in graph.nodes for value in node.outputs}
+    is_scaled = any(value.dtype.is_block_scaled for value in graph.outputs)
+    if not is_scaled and all(_is_exact(sources.get(value)) for value in graph.outputs):
+        return {x.name: {"mode": "EXACT", "data_type": x.dtype.name, "shape": list(x.shape)} for x in graph.outputs}
+    if len(nodes) > 1 or graph.variables or nodes[0].subgraphs or is_scaled:
         return {name: found.rule for name, found in graph_references(graph, case.inputs, case.test_set).items()}
     data = dict(zip(graph.inputs, case.inputs, strict=True))
     rules = compliance(nodes[0], [data.get(value, value.data) for value in nodes[0].inputs], case.test_set)
     return {value.name: rule | {"shape": list(value.shape)} for value, rule in zip(graph.outputs, rules, strict=True)}
+
+
+def _is_exact(node: Node | None) -> bool:
+    """Whether the node is a variable's read or control flow, with a rule that does not depend on the data."""
+    if node is not None and node.op == "COND_IF":
+        return not any(value.dtype.is_float for value in node.outputs)
+    return node is not None and node.op in ("VARIABLE_READ", "WHILE_LOOP")
 
 
 def _promoted(graph: Graph, constants: Mapping[Value, str]) -> Graph:
