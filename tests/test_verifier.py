@@ -51,6 +51,28 @@ def test_a_failure_gives_index_values_bound_and_count():
     assert "RECIPROCAL 'y': 2 of 4 elements break rule ULP; the first, at [0, 1], is 4.00000095" in str(failure)
 
 
+def test_a_large_tensor_is_counted_and_indexed_as_a_whole():
+    _, node, inputs = single("RECIPROCAL", np.full((5, 7001), 4))
+    result = np.full((5, 7001), 0.25, np.float32)
+    assert check(node, inputs, [result]) == []
+    result[2, 3000] = result[4, 7000] = result[3, 0] = 1
+    (failure,) = check(node, inputs, [result])
+    assert failure[1:5] == (3, (2, 3000), 1, 0.25)
+    assert "3 of 35005 elements break rule ULP; the first, at [2, 3000]" in str(failure)
+
+
+@pytest.mark.parametrize(("count", "passes"), [(500, True), (600, False)])
+def test_the_bias_of_a_large_dot_product_is_summed_over_all_of_it(count, passes):
+    """Each error is 2 units, and their sum may be sqrt(10 * 4 * 30000), which is 1095."""
+    info = {"s": 5, "ksb": 1, "variance_error_bound": 4}
+    ones, result = np.ones(30_000), np.ones(30_000, np.float32)
+    result[:: 30_000 // count] += 2**-23
+    failure = verify(
+        result, Reference({"mode": "DOT_PRODUCT", "data_type": "FP32", "dot_product_info": info}, ones, ones)
+    )
+    assert failure is None if passes else "their sum is 1200" in str(failure)
+
+
 @pytest.mark.parametrize(("op", "x", "wrong"), [("NEGATE", 0, 0), ("TANH", -0.0, 0), ("EXP", np.inf, 3e38)])
 def test_special_values_must_be_those_of_the_table(op, x, wrong):
     _, node, inputs = single(op, [x])

@@ -42,6 +42,18 @@ def test_values_are_never_changed(array, dtype, expected, tmp_path):
     assert (found.dtype, found.tolist()) == (expected, [1, -2])
 
 
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_large_array_is_written_as_numpy_writes_it_and_refused_if_cut_short(tmp_path, mapped):
+    array, ours, theirs = np.arange(1 << 20).reshape(4, -1).T, tmp_path / "ours.npy", tmp_path / "theirs.npy"
+    write_npy(ours, array)
+    np.save(theirs, array.copy())
+    assert ours.read_bytes() == theirs.read_bytes()
+    np.testing.assert_array_equal(read_npy(ours, mapped=mapped), array)
+    theirs.write_bytes(ours.read_bytes()[:-1])
+    with pytest.raises(FormatError, match="unreadable npy file"):
+        read_npy(theirs, mapped=mapped)
+
+
 def test_nothing_is_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}]))
     np.savez(tmp_path / "a.npz", x=np.array([{}]))

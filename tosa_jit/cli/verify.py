@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     files = _result_files(args.results, test.result_files)
     if (args.reference and len(files) > 1) or (args.bounds and not args.reference):
         raise InputError("--reference is for a single result, given as NAME=FILE.npy, and --bounds needs --reference")
-    results = {name: read_npy(file) for name, file in files.items()}
+    results = {name: read_npy(file, mapped=True) for name, file in files.items()}
     verdicts = {name: test.verify(name, x, args.reference, args.bounds, results) for name, x in results.items()}
     if args.json:
         print(json.dumps({name: _as_json(failure) for name, failure in verdicts.items()}))

@@ -27,6 +27,7 @@ from tosa_jit.oracle.numerics import (
 Rule: TypeAlias = dict[str, Any]
 FLUSHING_TYPES = (DType.FP16, DType.BF16, DType.FP32)  # their subnormals may be replaced by zero
 MODES_WITH_BOUNDS = ("ABS_ERROR", "DOT_PRODUCT", "FP_SPECIAL", "FROM_BLOCK", "PRECOMPUTED", "RESCALE_INEXACT")
+_PIECE = 1 << 13  # elements
 
 
 class Reference(NamedTuple):
@@ -77,11 +78,9 @@ def verify(actual: Array, reference: Reference, scale: Array | None = None) -> F
         with np.errstate(all="ignore"):
             if not dtype.is_float and mode == "EXACT":
                 return elements_failure(mode, actual == expected, actual, expected, 0)
-            bound = None if reference.bound is None else widen(reference.bound)
             dtype = DType.FP64 if dtype.is_block_scaled else dtype  # `widen` applies the scales
-            return judge(
-                _Task(mode, rule.get(f"{mode.lower()}_info", {}), dtype, widen(actual), widen(expected), bound)
-            )
+            info = rule.get(f"{mode.lower()}_info", {})
+            return _in_pieces(judge, _Task(mode, info, dtype, actual, expected, reference.bound, []))
     except KeyError as error:
         raise FormatError(f"the compliance rule {rule} has a missing or unknown {error}") from None
     except (TypeError, AttributeError, ZeroDivisionError, OverflowError) as error:
@@ -107,13 +106,18 @@ def elements_failure(mode: str, right: Any, actual: Array, expected: Array, boun
         return None
     position = tuple(int(i) for i in np.unravel_index(np.argmin(right), actual.shape))
     found, wanted, limit = (np.broadcast_to(x, actual.shape)[position].item() for x in (actual, expected, bound))
-    message = f"{wrong} of {actual.size} elements break rule {mode}; the first, at {list(position)}, is {found}"
-    return Failure(f"{message}, expected {wanted} within {limit:.6g}", wrong, position, found, wanted, limit)
+    return _worded(mode, actual.size, Failure("", wrong, position, found, wanted, limit))
+
+
+def _worded(mode: str, size: int, failure: Failure) -> Failure:
+    _, wrong, position, found, wanted, limit = failure
+    message = f"{wrong} of {size} elements break rule {mode}; the first, at {list(position or ())}, is {found}"
+    return failure._replace(message=f"{message}, expected {wanted} within {limit:.6g}")
 
 
 def abs_error_bound(dtype: DType, magnitude: Any, factor: Any, lower_bound: Any = 0, normal_divisor: int = 1) -> Any:
     """The specification's `calcAbsErrorBound`."""
-    floor = np.where(lower_bound > 0, np.divide(lower_bound, factor), 0)
+    floor = np.where(lower_bound > 0, np.divide(lower_bound, factor), 0) if np.any(lower_bound) else 0
     scaled = np.fmax(floor, np.maximum(np.abs(magnitude), normal_min(dtype)))
     bound = 2.0 ** (-normal_frac(dtype) / normal_divisor) * scaled * factor
     return np.where(np.isfinite(factor) | (magnitude != 0), bound, 0)
@@ -126,16 +130,40 @@ class _Task(NamedTuple):
     actual: Array
     expected: Array
     bound: Any
+    errors: list[tuple[float, float]]  # of a dot product: their sum and the sum of their squares, for each piece
+
+    def settled(self, right: Any) -> bool:
+        """Whether a quick test, which accepts only what the rule does, leaves nothing but matching NaNs."""
+        return bool((right | (np.isnan(self.actual) & np.isnan(self.expected))).all())
 
     def failure(self, right: Any, bound: Any) -> Failure | None:
         return elements_failure(self.mode, right, self.actual, self.expected, bound)
 
 
+def _in_pieces(judge: Callable[[_Task], Failure | None], task: _Task) -> Failure | None:
+    """Judge the widened elements a piece at a time, so that the temporaries stay in the cache."""
+    arrays = [x.reshape(-1) for x in (task.actual, task.expected, task.bound) if x is not None]
+    size, first, wrong = task.actual.size, None, 0
+    if size > _PIECE:  # once glibc has freed a block this large, it stops returning each piece's memory to the system
+        np.empty(64 * _PIECE)
+    for start in range(0, size, _PIECE):
+        actual, expected, *bound = (widen(x[start : start + _PIECE]) for x in arrays)
+        if failure := judge(task._replace(actual=actual, expected=expected, bound=bound[0] if bound else None)):
+            assert failure.position
+            position = np.unravel_index(start + failure.position[0], task.actual.shape)
+            first, wrong = first or failure._replace(position=tuple(map(int, position))), wrong + failure.wrong
+    if first:
+        return _worded(task.mode, size, first._replace(wrong=wrong))
+    return _statistics(task) if task.errors else None
+
+
 def _within(task: _Task, above: Any, below: Any = None) -> Failure | None:
     """The specification's `tosa_reference_check_fp_bnd`. `below` is the error allowed towards zero, if it differs."""
     dtype, below = task.dtype, above if below is None else below
-    actual, expected = np.where(task.expected < 0, -task.actual, task.actual), np.abs(task.expected)
+    actual, expected = task.actual * (1.0 - 2.0 * (task.expected < 0)), np.abs(task.expected)
     high, low = expected + above, expected - below
+    if task.settled((low <= actual) & (actual <= high)):
+        return None
     if saturates(dtype):
         top = np.where((task.expected < 0) & (dtype is DType.MXINT8), 2, normal_max(dtype))
         right = (np.minimum(low, top) <= actual) & (actual <= high)
@@ -153,10 +181,14 @@ def _within(task: _Task, above: Any, below: Any = None) -> Failure | None:
 
 
 def _ulps(task: _Task) -> Failure | None:
+    above, below = task.info["ulp"], task.info.get("ulp_lower") or task.info["ulp"]
+    is_lenient = task.dtype is DType.FP32 and min(above, below) >= 0.5
+    if is_lenient and task.settled(task.expected.astype(np.float32) == task.actual):  # correctly rounded
+        return None
     is_normal = np.isfinite(task.expected) & (np.abs(task.expected) >= normal_min(DType.FP64))
     is_normal |= task.dtype is DType.MXINT8
     unit = np.where(is_normal, ulp(task.expected, task.dtype), 0)
-    return _within(task, unit * task.info["ulp"], unit * (task.info.get("ulp_lower") or task.info["ulp"]))
+    return _within(task, unit * above, unit * below)
 
 
 def _abs_error(task: _Task) -> Failure | None:
@@ -188,21 +220,26 @@ def _reduce_product(task: _Task) -> Failure | None:
 
 def _dot_product(task: _Task) -> Failure | None:
     info, dtype, bound = task.info, task.dtype, task.bound
-    limit, variance = info.get("abs_bound", 2 * info["ksb"]), info.get("variance_error_bound", 1.6 * info["ksb"])
+    limit = info.get("abs_bound", 2 * info["ksb"])
     half_ulp = 2.0 ** (-1 - normal_frac(dtype))
     free = ~np.isfinite(widen(narrow(np.asarray(bound * (1 + limit * half_ulp)), dtype)))  # the sum may overflow
     unit = np.where(bound == 0, 0, np.maximum(bound * half_ulp, normal_min(dtype)))
     error = np.where(free | np.isnan(task.expected) | (bound == 0), 0, (task.actual - task.expected) / unit)
     right = np.where(bound == 0, (task.expected == 0) & (task.actual == 0), np.abs(error) <= limit)
-    if failure := task.failure(np.where(np.isnan(task.expected), np.isnan(task.actual), right), unit * limit):
-        return failure
-    bias, most_bias = abs(error.sum()), math.sqrt(10 * variance * error.size)
+    task.errors.append((error.sum(), np.square(error).sum()))
+    return task.failure(np.where(np.isnan(task.expected), np.isnan(task.actual), right), unit * limit)
+
+
+def _statistics(task: _Task) -> Failure | None:
+    """The limits on the bias and the variance of a dot product's errors."""
+    info, size = task.info, task.actual.size
+    variance = info.get("variance_error_bound", 1.6 * info["ksb"])
+    total, squares = np.sum(task.errors, 0)
+    bias, most_bias = abs(total), math.sqrt(10 * variance * size)
     if 3 <= info["s"] <= 5 and bias > most_bias:
         return Failure(f"the errors break rule DOT_PRODUCT: their sum is {bias:.6g}, above {most_bias:.6g}")
-    if (squares := np.square(error).sum()) > variance * error.size:
-        return Failure(
-            f"the errors break rule DOT_PRODUCT: variance {squares / error.size:.6g} is above {variance:.6g}"
-        )
+    if squares > variance * size:
+        return Failure(f"the errors break rule DOT_PRODUCT: variance {squares / size:.6g} is above {variance:.6g}")
     return None
 
 

@@ -1,9 +1,11 @@
 """Read files, and write them so that a failure leaves what was there before."""
 
+import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from tosa_jit.errors import FormatError
 
@@ -11,11 +13,19 @@ Chunks: TypeAlias = Iterable[bytes | bytearray | memoryview]
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
-def read_file(path: Path) -> bytes:
+@contextmanager
+def open_file(path: Path) -> Iterator[BinaryIO]:
+    """A file to read and seek in, even if `path` is a pipe."""
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file if file.seekable() else io.BytesIO(file.read())
     except OSError as error:
         raise FormatError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_file(path: Path) -> bytes:
+    with open_file(path) as file:
+        return file.read()
 
 
 def to_text(data: bytes) -> str:

@@ -15,19 +15,23 @@ import numpy as np
 from tosa_jit.blocks import join, parts, scale_name, scale_shape
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import FormatError, InputError
-from tosa_jit.formats.files import Chunks, read_file, write_files
+from tosa_jit.formats.files import Chunks, open_file, write_files
 from tosa_jit.formats.names import UniqueNames
 from tosa_jit.formats.packing import pack, unpack
 from tosa_jit.ir import Value
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 _MAX_NAME_BYTES = 200
+_WORTH_MAPPING = 1 << 22  # bytes
 _PACKED = {dtype.numpy: dtype for dtype in (DType.FP4E2M1, DType.FP6E2M3, DType.FP6E3M2)}
 
 
-def read_npy(path: Path, dtype: DType | None = None) -> Array:
-    """The array in a file. `dtype` says what its bits mean where npy cannot; it converts no values."""
-    return restore(_read(path, _NPY, "npy")[""], dtype)
+def read_npy(path: Path, dtype: DType | None = None, *, mapped: bool = False) -> Array:
+    """The array in a file. `dtype` says what its bits mean where npy cannot; it converts no values.
+
+    With `mapped`, a large array is a read-only view of the file.
+    """
+    return restore(_read(path, _NPY, "npy", mapped)[""], dtype)
 
 
 def read_npz(path: Path) -> dict[str, Array]:
@@ -35,15 +39,18 @@ def read_npz(path: Path) -> dict[str, Array]:
     return _read(path, _ZIP, "npz")
 
 
-def _read(path: Path, magic: bytes, kind: str) -> dict[str, Array]:
-    data = read_file(path)
-    if not data.startswith(magic):
-        raise FormatError(f"{path}: not an {kind} file: expected it to start with {magic!r}, found {data[:6]!r}")
-    try:
-        loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        arrays = {"": loaded} if magic == _NPY else dict(loaded)
-    except Exception as error:  # numpy passes on whatever zipfile, zlib, ast and tokenize raise
-        raise FormatError(f"{path}: unreadable {kind} file: {error}") from None
+def _read(path: Path, magic: bytes, kind: str, mapped: bool = False) -> dict[str, Array]:
+    with open_file(path) as file:
+        if not (start := file.read(len(_NPY))).startswith(magic):
+            raise FormatError(f"{path}: not an {kind} file: expected it to start with {magic!r}, found {start!r}")
+        file.seek(0)
+        try:
+            if mapped and path.stat().st_size > _WORTH_MAPPING:
+                return {"": np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))}
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {"": loaded} if magic == _NPY else dict(loaded)
+        except Exception as error:  # numpy passes on whatever zipfile, zlib, ast and tokenize raise
+            raise FormatError(f"{path}: unreadable {kind} file: {error}") from None
     return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
@@ -135,6 +142,8 @@ def encode(array: Array) -> Chunks:
     stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array
     if (dtype := _PACKED.get(array.dtype)) and array.ndim and array.shape[-1] % BLOCK == 0:
         stored = np.frombuffer(pack(array, dtype), np.uint8).reshape(*array.shape[:-1], -1)
-    file = io.BytesIO()
-    np.save(file, np.asarray(stored, order="C"), allow_pickle=False)
-    yield file.getbuffer()
+    header, stored = io.BytesIO(), np.asarray(stored, order="C")
+    npy: Any = np.lib.format  # which has no annotations
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(stored))
+    yield header.getbuffer()
+    yield stored.reshape(-1).view(np.uint8).data  # `np.save` would copy it

@@ -124,7 +124,7 @@ class Folder:
         if file is None and not self.result_files[name].exists():
             return self._derived[name]._replace(rule=rule.value)
         file = file or self.result_files[name]
-        value = read_npy(file, dtype)
+        value = read_npy(file, dtype, mapped=True)
         if value.dtype not in (dtype.numpy, np.float64 if dtype.is_float else np.int64):
             raise FormatError(f"{file}: expected a result of type {dtype}, found {value.dtype}")
         if rules.has(name) and dtype.is_float and mode != "EXACT" and value.dtype != np.float64:
@@ -136,7 +136,7 @@ class Folder:
         if bounds is None and not beside.exists():
             derived = self._derived[name]  # one rescaled result does not give the range of those that are allowed
             return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
-        return Reference(rule.value, value, read_npy(bounds or beside))
+        return Reference(rule.value, value, read_npy(bounds or beside, mapped=True))
 
     def _scales(self, name: str) -> Array:
         if name not in self.result_files:
