@@ -33,14 +33,6 @@ def _type_pointer(_: Any, kind: Any, address: Any) -> Any:
     return types.CPointer(kind.instance_type)(kind, types.int64), generate
 
 
-def _type_copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        cgutils.raw_memcpy(builder, *(builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2]), args[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), generate
-
-
-_copy_bytes = intrinsic(_type_copy_bytes)
 _block = intrinsic(_type_block)  # _block(np.int64) is room for _BLOCK elements in the caller's frame
 _pointer = intrinsic(_type_pointer)
 
@@ -123,7 +115,8 @@ def repeat(address: int, chunk: int, _frame: int) -> int:
     while start < end:
         entry = start % args.length
         count = min(args.length - entry, end - start)
-        _copy_bytes(out.data + start * out.itemsize, args.table + entry * out.itemsize, count * out.itemsize)
+        target, source = out.data + start * out.itemsize, args.table + entry * out.itemsize
+        _copy(_pointer(np.int8, target), _pointer(np.int8, source), count * out.itemsize)
         start += count
     return 0
 

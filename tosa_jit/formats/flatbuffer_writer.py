@@ -1,7 +1,7 @@
 """Encode a document as a flatbuffer.
 
 Each table, vector and string is packed by one call, and constants are not copied. `flatbuffers.Builder` makes several
-Python calls for each word, which takes ten times as long.
+Python calls for each word, which takes several times as long.
 """
 
 import itertools
