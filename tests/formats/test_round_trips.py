@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,6 +42,15 @@ def test_valid_graphs_come_back(case):
 def test_no_format_makes_an_invalid_graph_valid(invalid, suffix):
     with pytest.raises((InvalidGraphError, tosa_jit.FormatError)):
         check(decoded(encoded(invalid[0].graph, suffix), suffix))
+
+
+@pytest.mark.parametrize(("op", "operand"), [("MUL", np.float32([1, 2])), ("PAD", [1, 1])])
+def test_a_missing_operand_is_not_written_as_an_older_spelling(op, operand):
+    b = tosa_jit.Builder()
+    graph = b.build(b.op(op, b.input("x", tosa_jit.DType.FP32, (2,)), operand))
+    graph.nodes[-1].inputs.pop()
+    with pytest.raises(InvalidGraphError, match="operand_count"):
+        encoded(graph, ".mlir")
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
