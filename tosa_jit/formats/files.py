@@ -1,20 +1,31 @@
 """Read files, and write them so that a failure leaves what was there before."""
 
+import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from tosa_jit.errors import FormatError
 
 Chunks: TypeAlias = Iterable[bytes | bytearray | memoryview]
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[BinaryIO]:
+    """A file to read and seek in, even if `path` is a pipe."""
+    try:
+        with path.open("rb") as file:
+            yield file if file.seekable() else io.BytesIO(file.read())
+    except OSError as error:
+        raise FormatError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def read_file(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise FormatError(f"{path}: cannot be read: {error.strerror}") from None
+    with open_file(path) as file:
+        return file.read()
 
 
 def to_text(data: bytes) -> str:
@@ -31,7 +42,7 @@ def write_files(contents: Mapping[Path, Chunks]) -> None:
         for path, chunks in contents.items():
             draft = path
             if path.is_file() or not path.exists():  # a device or pipe is written to, not replaced
-                target = path.resolve()
+                target = path.resolve() if path.is_symlink() else path
                 draft = target.with_name(f".tosa-jit-{os.urandom(8).hex()}.tmp")
                 drafts[draft] = target
             with draft.open("wb") as file:
@@ -41,8 +52,29 @@ def write_files(contents: Mapping[Path, Chunks]) -> None:
         for draft, path in drafts.items():
             draft.replace(path)
     except OSError as error:
-        raise FormatError(f"{path}: cannot be written: {error.strerror}") from None
+        raise _unwritable(path, error) from None
     finally:
         for draft in drafts:
             if draft.exists():
                 draft.unlink()
+
+
+def create_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write small files that do not exist yet, in order and in three system calls each. One that fails is removed."""
+    for name, data in contents.items():
+        path = f"{folder}{os.sep}{name}"
+        try:
+            handle = os.open(path, _CREATE, 0o666)
+            try:
+                while data:
+                    data = data[os.write(handle, data) :]
+            finally:
+                os.close(handle)
+                if data:
+                    Path(path).unlink()
+        except OSError as error:
+            raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path | str, error: OSError) -> FormatError:
+    return FormatError(f"{path}: cannot be written: {error.strerror}")
