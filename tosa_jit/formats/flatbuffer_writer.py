@@ -1,7 +1,6 @@
 """Encode a document as a flatbuffer.
 
-Each table, vector and string is packed by one call, and constants are not copied. `flatbuffers.Builder` makes several
-Python calls for each word, which takes several times as long.
+`flatbuffers.Builder` makes several Python calls for each word of a table or list, so those are handed to it whole.
 """
 
 import itertools
@@ -11,6 +10,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+import flatbuffers
+from flatbuffers.builder import BuilderSizeError
+
 from tosa_jit.errors import FormatError
 from tosa_jit.formats.files import Chunks
 from tosa_jit.formats.packing import Buffer
@@ -18,9 +20,7 @@ from tosa_jit.formats.schema import CODES, DEFAULTS, IDENTIFIER, ROOT, SCALARS, 
 
 # A flatbuffer holds under 2 GB. With more constant data than this, all of it is stored after the buffer.
 MAX_INLINE_BYTES = 2_000_000_000
-_MAX_BYTES = (1 << 31) - 1
 _ALIGNMENT = 16
-_WORD, _PAIR = struct.Struct("<I").pack, struct.Struct("<2I").pack
 
 
 def encode(document: Document) -> Chunks:
@@ -29,17 +29,27 @@ def encode(document: Document) -> Chunks:
     tensors = [tensor for block in blocks for tensor in block["tensors"]]
     constants = [(tensor, *fields) for tensor in tensors for fields in STORAGE if tensor[fields[0]]]
     trailing = [tensor[data] for tensor, data, _, _ in constants]
-    if sum(map(len, trailing)) <= MAX_INLINE_BYTES:
-        return _Encoder().finish(document)
+    inline_bytes = sum(map(len, trailing))
+    if inline_bytes <= MAX_INLINE_BYTES:
+        return [_build(document, inline_bytes)]
     for tensor, data, offset, size in constants:
         tensor.update({data: b"", size: len(tensor[data]), offset: 2})
-    end = sum(map(len, _Encoder().finish(document)))  # which the offsets' values do not change
+    end = len(_build(document, 0))  # which the offsets' values do not change
     gaps = []
     for tensor, _, offset, size in constants:
         gaps.append(bytes(-end % _ALIGNMENT))
         tensor[offset] = end + len(gaps[-1])
         end = tensor[offset] + tensor[size]
-    return [*_Encoder().finish(document), *itertools.chain(*zip(gaps, trailing, strict=True))]
+    return [_build(document, 0), *itertools.chain(*zip(gaps, trailing, strict=True))]
+
+
+def _build(document: Document, data_bytes: int) -> memoryview:
+    builder = flatbuffers.Builder((data_bytes + 4096) & -_ALIGNMENT)
+    try:
+        builder.Finish(_Encoder(builder).table(ROOT, document), IDENTIFIER)
+    except BuilderSizeError:
+        raise FormatError("the graph takes more than the 2 GB that a flatbuffer holds") from None
+    return memoryview(builder.Bytes)[builder.Head() :]
 
 
 class _Layout(NamedTuple):
@@ -80,28 +90,28 @@ class _Encoder:
     Each method writes a field of the type `kind`, and returns its place.
     """
 
-    def __init__(self) -> None:
-        self.pieces: list[Buffer] = []
-        self.size = 0
+    def __init__(self, builder: flatbuffers.Builder) -> None:
+        self.builder = builder
         self.places: dict[Any, int] = {}
         self.empty = self.places[()] = self.string("string", "")  # its length of 0 serves every kind of vector
 
-    def finish(self, document: Document) -> list[Buffer]:
-        root = self.table(ROOT, document)
-        self.align(_ALIGNMENT, 8)
-        if self.size + 8 > _MAX_BYTES:
-            raise FormatError(f"the graph takes {self.size + 8} bytes, but a flatbuffer holds at most {_MAX_BYTES}")
-        self.add(_WORD(self.size + 8 - root) + IDENTIFIER)
-        return self.pieces[::-1]
+    def make_room(self, size: int, alignment: int = 4) -> int:
+        """Return the place of the next piece. All pieces before it have ended on a multiple of four."""
+        builder = self.builder
+        if alignment > 4 or builder.head < size:
+            builder.Prep(alignment, size)
+        return len(builder.Bytes) - int(builder.head) + size
+
+    def put(self, piece: Buffer, key: Any = None) -> int:
+        builder = self.builder
+        end, builder.head = builder.head, builder.head - len(piece)
+        builder.Bytes[builder.head : end] = piece
+        place = self.places[key] = len(builder.Bytes) - int(builder.head)
+        return place
 
     def add(self, piece: Buffer, key: Any = None) -> int:
-        self.pieces.append(piece)
-        self.size = self.places[key] = self.size + len(piece)
-        return self.size
-
-    def align(self, alignment: int, coming: int) -> None:
-        if gap := -(self.size + coming) % alignment:
-            self.add(bytes(gap))
+        self.make_room(len(piece))
+        return self.put(piece, key)
 
     def table(self, kind: str, fields: Document) -> int:
         present, places = 0, self.places
@@ -122,18 +132,15 @@ class _Encoder:
             return place
         vtable, pack, size, alignment, links = _layout(kind, present)
         shared = places.get(vtable) or self.add(vtable, vtable)
-        if alignment > 4:
-            self.align(alignment, size)
-        place = self.size + size
+        place = self.make_room(size, alignment)
         for index, byte in links:
             values[index] = place - byte - values[index]
-        return self.add(pack(shared - place, *values), key)
+        return self.put(pack(shared - place, *values), key)
 
     def string(self, kind: str, text: str) -> int:
-        if place := self.places.get(text):
-            return place
-        data = text.encode()
-        return self.add(_WORD(len(data)) + data + bytes(4 - len(data) % 4), text)
+        if text not in self.places:
+            self.places[text] = self.builder.CreateString(text)
+        return self.places[text]
 
     def integers(self, kind: str, numbers: tuple[int, ...]) -> int:
         key = tuple(numbers)
@@ -142,21 +149,17 @@ class _Encoder:
     def buffer(self, kind: str, data: Buffer) -> int:
         if not data:
             return self.empty
-        self.align(_ALIGNMENT if len(data) >= _ALIGNMENT else 8, len(data))
-        self.add(data)
-        return self.add(_WORD(len(data)))
+        self.make_room(len(data), _ALIGNMENT if len(data) >= _ALIGNMENT else 8)
+        return int(self.builder.CreateByteVector(bytes(data)))
 
     def vector(self, kind: str, elements: list[Any]) -> int:
         """Of strings or tables; `kind` is their type. Sharing these could pass the readers' MAX_EXPANSION."""
         if not elements:
             return self.empty
         write, count = self.string if kind == "string" else self.table, len(elements)
-        if count == 1:
-            place = write(kind, elements[0])
-            return self.add(_PAIR(1, self.size + 4 - place))
         places = [write(kind, element) for element in elements]
-        offsets = map(operator.sub, range(self.size + 4 * count, 0, -4), places)
-        return self.add(struct.pack(f"<{count + 1}I", count, *offsets))
+        offsets = map(operator.sub, range(self.make_room(4 + 4 * count) - 4, 0, -4), places)
+        return self.put(struct.pack(f"<{count + 1}I", count, *offsets))
 
 
 def _field(slot: int, name: str, kind: str, default: Any) -> tuple[int, str, Any, dict[str, int], Any, str]:
