@@ -5,6 +5,8 @@ The module of the same name writes each body; it is imported only when the cache
 
 from typing import NamedTuple, TypeAlias
 
+from tosa_jit.kernels.abi import ITEMSIZE
+
 # How an operand's address moves from one column of a block to the next.
 SAME, DENSE, REVERSED, STRIDED = range(4)
 
@@ -135,7 +137,8 @@ class Depthwise(NamedTuple):
     Otherwise each run is a row, and the input has no padding of its own: at most `edge` pixels at each end of a tile
     lie outside. Rows pass through a ring at the start of scratch memory, where a word holds `group` taps. There follow
     the bytes between input rows and between pixels; the address of one pixel of padding; the ring's rows, a power of
-    two, less one; the input's height, and the stride, dilation, padding and span along it; its width and left padding.
+    two, less one; the bytes between them, and between tiles in them; the input's height, and the stride, dilation,
+    padding and span along it; and its width and left padding.
 
     Last come the words of the epilogue, or the pitches of the sums, as for `Gemm`.
     """
@@ -183,8 +186,13 @@ class Depthwise(NamedTuple):
         return {tuple(range(start, end, self.dilation)[:group]): uses[start] for start in sorted(uses)}
 
     @property
-    def words(self) -> list[tuple[int, ...]]:
-        return list(self.terms)
+    def word_bytes(self) -> int:
+        return self.group * ITEMSIZE[self.packed]
+
+    @property
+    def is_indirect(self) -> bool:
+        """Whether the ring holds the addresses of pixels: a copy of them would be read too seldom to pay."""
+        return self.group == 1 and self.stride > 1
 
 
 # For each size of Winograd tile: the filter transform, and the factor by which it enlarges the output.

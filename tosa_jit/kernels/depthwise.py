@@ -1,6 +1,7 @@
 """The register tile of depthwise convolution and pooling. `bodies.Depthwise` is its contract."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Depthwise
@@ -8,102 +9,108 @@ from tosa_jit.kernels.chain import Outlet
 from tosa_jit.kernels.primitives import PRIMITIVES
 from tosa_jit.kernels.simd import Body, Variable, Vec
 
+Reader: TypeAlias = Callable[[int], Vec]  # the words of one run of a tile, by number
+
+
+class _Padded:
+    """Input that tiles read where it is."""
+
+    def __init__(self, body: Body, tile: Depthwise) -> None:
+        self.body, self.tile, self.words = body, tile, list(tile.terms)
+        self.starts, self.row_bytes, self.pixel_bytes = body.next_words(3)
+
+    def advance(self, y: Vec) -> None:
+        self.row = self.body.frame_word(abi.SOURCE) + y * self.row_bytes
+
+    def reader(self, x: Vec, c: Vec, _place: tuple[Vec, Vec], run: Vec) -> Reader:
+        body, tile = self.body, self.tile
+        start = self.row + x * tile.stride * self.pixel_bytes + c * abi.ITEMSIZE[tile.operand]
+        start += body.load(self.starts, run * 4, "i32").to("i64")
+        return lambda k: body.load(start, self.pixel_bytes * self.words[k][0], tile.operand, tile.lanes, fixed=False)
+
 
 class _Ring:
     """The last few input rows of a block, padded and packed into words, in the order in which tiles read them."""
 
     def __init__(self, body: Body, tile: Depthwise) -> None:
-        self.body, self.tile, self.words = body, tile, tile.words
-        self.row_bytes, self.pixel_bytes, self.padding, self.mask = body.next_words(4)
+        self.body, self.tile, self.words = body, tile, list(tile.terms)
+        self.row_bytes, self.pixel_bytes, self.padding, self.mask, self.slot_bytes, self.tile_bytes = body.next_words(6)
         self.height, self.stride, self.dilation, top, self.span, self.width, left = body.next_words(7)
         self.top = body.frame_word(abi.AT + 2) * self.stride - top
         self.left = body.frame_word(abi.AT + 3) * tile.stride - left
-        self.pixels, self.columns = body.frame_word(abi.ROWS), body.frame_word(abi.COLS)
-        self.vector_bytes = tile.lanes * abi.ITEMSIZE[tile.packed] * tile.group
-        self.tile_bytes = len(self.words) * self.vector_bytes
-        tiles = ((self.pixels + (tile.pixels - 1)) / tile.pixels) * ((self.columns + (tile.lanes - 1)) / tile.lanes)
-        self.slot_bytes = tiles * self.tile_bytes
 
-    def slot(self, row: Vec) -> Vec:
+    def _slot(self, row: Vec) -> Vec:
         return self.body.frame + abi.FRAME_BYTES + (row & self.mask) * self.slot_bytes
 
     def advance(self, y: Vec) -> None:
-        """Pack the rows that output row `y` is the first to read."""
-        body, tile = self.body, self.tile
+        """Bring in the rows that output row `y` is the first to read."""
+        body, tile, self.first = self.body, self.tile, y * self.stride
         count = y.equals(0).select(self.span, self.span.min(self.stride))
         positions = sorted({position for word in self.words for position in word})
         with body.loop(count) as turn:
-            row = y * self.stride + self.span - count + turn
-            inside, target = (self.top + row).is_below(self.height), Variable(self.slot(row))
+            row = self.first + self.span - count + turn
+            inside = (self.top + row).is_below(self.height)
             start = inside.select(body.frame_word(abi.SOURCE) + row * self.row_bytes, self.padding)
             pitch = inside.select(self.pixel_bytes, 0)
-            with body.cover(self.pixels, tile.pixels) as x:
+            with body.tiles(body.frame_word(abi.ROWS), tile.pixels) as (x, across):
                 addresses = {position: start + (x * tile.stride + position) * pitch for position in positions}
                 for position in positions:
                     if min(position, positions[-1] - position) < tile.edge:
                         inside = (self.left + x * tile.stride + position).is_below(self.width)
                         addresses[position] = inside.select(addresses[position], self.padding)
-                with body.cover(self.columns, tile.lanes) as c:
-                    for index, word in enumerate(self.words):
-                        self._pack([addresses[at] for at in word], c, target.get() + index * self.vector_bytes)
-                    target.set(target.get() + self.tile_bytes)
+                target = self._slot(row) + across * self.tile_bytes
+                self._store([[addresses[position] for position in word] for word in self.words], target)
 
-    def _pack(self, addresses: Sequence[Vec], c: Vec, target: Vec) -> None:
-        """Store the words of one tile's channels. Spare places repeat a value; their weights are zero."""
+    def _store(self, words: Sequence[Sequence[Vec]], target: Vec) -> None:
+        """Spare places of a word repeat a value; their weights are zero."""
+        body, tile, size = self.body, self.tile, abi.ITEMSIZE[self.tile.operand]
+        if tile.is_indirect:
+            for k, (address,) in enumerate(words):
+                body.store(target, 8 * k, address)
+            return
+        lanes = min(tile.lanes, body.isa.vector_bytes // tile.word_bytes)
+        with body.tiles(body.frame_word(abi.COLS), tile.lanes) as (c, deep):
+            for k, addresses in enumerate(words):
+                for first in range(0, tile.lanes, lanes):
+                    values = [body.load(at + first * size, c * size, tile.operand, lanes, False) for at in addresses]
+                    word = values[0].zip([values[n % len(values)] for n in range(1, tile.group)], tile.packed)
+                    word = word ^ -128 if tile.group == 4 and body.isa.byte_dot == "unsigned" else word
+                    body.store(target, ((deep * len(words) + k) * tile.lanes + first) * tile.word_bytes, word)
+
+    def reader(self, _x: Vec, c: Vec, place: tuple[Vec, Vec], run: Vec) -> Reader:
         body, tile = self.body, self.tile
-        size, word_bytes = abi.ITEMSIZE[tile.operand], self.vector_bytes // tile.lanes
-        lanes = min(tile.lanes, body.isa.vector_bytes // word_bytes)
-        for first in range(0, tile.lanes, lanes):
-            values = [body.load(at + first * size, c * size, tile.operand, lanes, fixed=False) for at in addresses]
-            word = values[0].zip([values[k % len(values)] for k in range(1, tile.group)], tile.packed)
-            flips = tile.group == 4 and body.isa.byte_dot == "unsigned"
-            body.store(target, first * word_bytes, word ^ -128 if flips else word)
+        start = self._slot(self.first + run * self.dilation) + place[0] * self.tile_bytes
+        if tile.is_indirect:
+            offset = c * abi.ITEMSIZE[tile.operand]
+            return lambda k: body.load(body.load(start, 8 * k, "i64", 1, False), offset, tile.operand, tile.lanes, False)
+        size = tile.lanes * tile.word_bytes
+        start += place[1] * (len(self.words) * size)
+        return lambda k: body.load(start, k * size, tile.packed, tile.lanes * tile.group, fixed=False)
 
 
 def emit(body: Body, tile: Depthwise) -> None:
     runs, weights, channels, initial = body.next_words(4)
-    ring = _Ring(body, tile) if tile.group else None
-    if not ring:
-        starts, row_bytes, pixel_bytes = body.next_words(3)
+    source = (_Ring if tile.group else _Padded)(body, tile)
     outlet = Outlet(body, tile.epilogue)
-    rows, pixels, columns = (body.frame_word(word) for word in (abi.PLANES, abi.ROWS, abi.COLS))
-    size, terms = abi.ITEMSIZE[tile.sum], tile.terms
-    factors = tile.phases * tile.reach
+    rows, pixels, columns, first = (body.frame_word(word) for word in (abi.PLANES, abi.ROWS, abi.COLS, abi.AT + 4))
+    count = tile.phases * tile.reach if tile.combine in ("fma", "dot") else 0
 
-    def combine(c: Vec, reader: Callable[[Vec], Callable[[int, int], Vec]]) -> list[Vec]:
-        channel = (body.frame_word(abi.AT + 4) + c) * size
-        sums = [Variable(body.load(initial, channel, tile.sum, tile.lanes)) for _ in range(tile.pixels)]
-        with body.loop(runs) as run:
-            first, read = weights + channel + run * factors * channels, reader(run)
-            taps = range(factors if tile.combine in ("fma", "dot") else 0)
-            loaded = [body.load(first, tap * channels, tile.sum, tile.lanes, fixed=False) for tap in taps]
-            for index, (word, uses) in enumerate(terms.items()):
-                value = read(index, word[0])
-                for output, tap in uses:
-                    total = sums[output].get()
-                    if tile.combine == "dot":
-                        total = total.dot(value.view("i32"), loaded[tap], tile.packed)
-                    else:
-                        value = value.to(tile.sum)
-                        total = PRIMITIVES[tile.combine](*((value, loaded[tap], total) if taps else (total, value)))
-                    sums[output].set(total.pinned())
-        return [total.get() for total in sums]
-
-    def from_ring(run: Vec) -> Callable[[int, int], Vec]:
-        assert ring
-        start, lanes = ring.slot(y * ring.stride + run * ring.dilation) + done.get(), tile.lanes * tile.group
-        return lambda index, _: body.load(start, index * ring.vector_bytes, tile.packed, lanes, fixed=False)
-
-    def in_place(run: Vec) -> Callable[[int, int], Vec]:
-        start = body.frame_word(abi.SOURCE) + y * row_bytes + x * tile.stride * pixel_bytes
-        start += c * abi.ITEMSIZE[tile.operand] + body.load(starts, run * 4, "i32").to("i64")
-        return lambda _, position: body.load(start, pixel_bytes * position, tile.operand, tile.lanes, fixed=False)
+    def combine(total: Vec, value: Vec, factors: Sequence[Vec]) -> Vec:
+        if tile.combine == "dot":
+            return total.dot(value.view("i32"), factors[0], tile.packed)
+        value = value.to(tile.sum)
+        return PRIMITIVES[tile.combine](*((value, factors[0], total) if factors else (total, value)))
 
     with body.loop(rows) as y:
-        if ring:
-            ring.advance(y)
-        done = Variable(body.const(0))
-        with body.cover(pixels, tile.pixels) as x, body.cover(columns, tile.lanes) as c:
-            outlet.take([[total] for total in combine(c, from_ring if ring else in_place)], y, x, c)
-            if ring:
-                done.set(done.get() + ring.tile_bytes)
+        source.advance(y)
+        with body.tiles(pixels, tile.pixels) as (x, across), body.tiles(columns, tile.lanes) as (c, deep):
+            channel = (first + c) * abi.ITEMSIZE[tile.sum]
+            sums = [Variable(body.load(initial, channel, tile.sum, tile.lanes)) for _ in range(tile.pixels)]
+            with body.loop(runs) as run:
+                start, read = weights + channel + run * count * channels, source.reader(x, c, (across, deep), run)
+                factors = [body.load(start, k * channels, tile.sum, tile.lanes, fixed=False) for k in range(count)]
+                for k, uses in enumerate(tile.terms.values()):
+                    value = read(k)
+                    for output, factor in uses:
+                        sums[output].set(combine(sums[output].get(), value, factors[factor:]).pinned())
+            outlet.take([[total.get()] for total in sums], y, x, c)

@@ -413,6 +413,12 @@ class Body:
             yield start.min(stop - width)
 
     @contextmanager
+    def tiles(self, stop: Vec, width: int) -> Iterator[tuple[Vec, Vec]]:
+        """As `cover`, with the number of each piece."""
+        with self.loop((stop + (width - 1)) / width) as number:
+            yield (number * width).min(stop - width), number
+
+    @contextmanager
     def when(self, condition: Vec) -> Iterator[None]:
         """The block is laid out as one that seldom runs."""
         with self.ir.if_then(condition.value, likely=False):

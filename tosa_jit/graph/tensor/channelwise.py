@@ -132,18 +132,21 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
         elif source.overhang > 0 and source.is_usable and high.span(1) <= _MOST_RING_ROWS:
             tile = tile._replace(group=1)
     tile, packed = _choose_tile(tile, wide.outputs, channels, runs, program.isa)
-    word_bytes, slots = tile.group * abi.ITEMSIZE[tile.packed], 1 << (high.span(1) - 1).bit_length()
-    row = max(_RING_BYTES * tile.pixels // (slots * packed * word_bytes), 1) if tile.group else _SUMS_BYTES // size
-    most = _BLOCK_BYTES // size if tile.group else row
+    slots, row, most = 1 << (high.span(1) - 1).bit_length(), _SUMS_BYTES // size, _SUMS_BYTES // size
+    if tile.group:
+        row, most = max(_RING_BYTES * tile.pixels // (slots * packed * tile.word_bytes), 1), _BLOCK_BYTES // size
+        row = _SUMS_BYTES // size if tile.is_indirect else row
     step = WindowStep(program, target, expr, sums, _blocks(target, program.chunks_wanted(cycles), tile, row, most))
     stage = not tile.group and (not source.is_usable or source.overhang > 0)
     layout = step.plan_input(source, by_channel=True, stage=stage)
     if tile.group:
         tile = tile._replace(edge=max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 0))
-        tiles = -(-step.width // tile.pixels) * -(-grid.largest(step.splits[4]) // tile.lanes)
-        step.reserve(slots * tiles * packed * tile.lanes * word_bytes)
+        columns = -(-grid.largest(step.splits[4]) // tile.lanes) * tile.lanes
+        tile_bytes = packed * (8 if tile.is_indirect else columns * tile.word_bytes)
+        slot_bytes = -(-step.width // tile.pixels) * tile_bytes
+        step.reserve(slots * slot_bytes)
         padding = np.full(channels, source.fill, NUMPY[source.lane])
-        words = [*source.view.strides[2:4], padding, slots - 1]
+        words = [*source.view.strides[2:4], padding, slots - 1, slot_bytes, tile_bytes]
         words += height, high.stride, high.dilation, high.pad, high.span(1), width, wide.pad
     else:
         pixel_bytes = layout.taps[2] // wide.dilation
