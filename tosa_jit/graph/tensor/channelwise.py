@@ -1,6 +1,7 @@
 """Steps of depthwise convolutions and pooling: the choice of tile and blocks."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -59,16 +60,20 @@ def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Is
     return model._replace(pixels=pixels, lanes=lanes), words
 
 
-def _blocks(target: View, chunks: int, tile: Depthwise, row: int, most: int) -> list[abi.Split]:
-    """Cut the output into at least so many blocks of at most `most` elements, with at most `row` in each of their
-    rows. They have whole pixels if possible, to read memory in order."""
+def _blocks(program: Program, target: View, cycles: float, tile: Depthwise, row: int, most: int) -> list[abi.Split]:
+    """Cut the output into blocks of at most `most` elements, with at most `row` in each of their rows.
+
+    They have whole pixels if possible, to read memory in order. Each thread gets a band of rows, as in the steps around.
+    """
     batch, _, height, width, channels = target.shape
-    elements = min(most, -(-target.size // chunks))
-    columns = -(-channels // -(-channels * tile.pixels // min(row, elements)) // tile.lanes) * tile.lanes
-    across = max(min(row, elements) // (columns * tile.pixels), 1) * tile.pixels
+    threads, chunks = program.sharers(cycles), program.chunks_wanted(cycles)
+    row = min(row, -(-target.size // chunks))
+    columns = -(-channels // -(-channels * tile.pixels // row) // tile.lanes) * tile.lanes
+    across = max(row // (columns * tile.pixels), 1) * tile.pixels
     across = -(-width // (-(-width // across) * tile.pixels)) * tile.pixels
     sides = grid.split(width, across, tile.pixels), grid.split(channels, columns, tile.lanes)
-    bands = max(-(-height // max(most // (columns * across), 1)), -(-chunks // batch))
+    bands = max(-(-height // max(most // (columns * across), 1)), chunks // (batch * sides[0].blocks * sides[1].blocks))
+    bands += -bands % (threads // math.gcd(threads, batch))
     return [grid.split(batch, 1), grid.split(1, 1), grid.split(height, -(-height // bands)), *sides]
 
 
@@ -136,7 +141,7 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
     if tile.group:
         row, most = max(_RING_BYTES * tile.pixels // (slots * packed * tile.word_bytes), 1), _BLOCK_BYTES // size
         row = _SUMS_BYTES // size if tile.is_indirect else row
-    step = WindowStep(program, target, expr, sums, _blocks(target, program.chunks_wanted(cycles), tile, row, most))
+    step = WindowStep(program, target, expr, sums, _blocks(program, target, cycles, tile, row, most))
     stage = not tile.group and (not source.is_usable or source.overhang > 0)
     layout = step.plan_input(source, by_channel=True, stage=stage)
     if tile.group:

@@ -69,7 +69,7 @@ def spread(cycles: float, chunks: int, shares: int, threads: int, moved: int) ->
     if threads == 1:
         return cycles
     waiting = -chunks % threads / chunks + min(cycles / 1e6, 1) * threads / 2 / chunks  # noise needs spare chunks
-    return cycles * (1 + waiting) + (moved / 4 if shares % threads and shares < 4 * threads else 0)
+    return cycles * (1 + waiting) + (moved / 8 if shares % threads and shares < 4 * threads else 0)
 
 
 def _shapes(height: int, width: int, rows: int, aims: set[int]) -> set[tuple[int, int]]:

@@ -67,7 +67,7 @@ def _choose(
                 group = -(-panels // wanted)
                 groups = -(-panels // group)
                 repeats = min(groups, -(-threads // number))  # threads that each transform the same input
-                cycles = span * span * number * (multiply + row_bytes * channels / 48 + groups * 40 + inward * repeats)
+                cycles = span * span * number * (multiply + row_bytes * channels / 12 + groups * 40 + inward * repeats)
                 score = products.spread(cycles, number * groups, number, threads, 16 * down * across * row_bytes)
                 options.append((score, tile, high, wide, group * width, cycles))
     return min(options)[1:]
