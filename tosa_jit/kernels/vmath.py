@@ -46,43 +46,46 @@ def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     return total
 
 
-def _round_product(x: Vec, factor: float) -> tuple[Vec, Vec]:
-    """Round x * factor to a whole number: as a float, and as an integer whose low bits hold it."""
-    large = 1.5 * 2.0 ** _PRECISION[x.lane].mantissa
+def _round_product(x: Vec, factor: float, offset: int = 0) -> tuple[Vec, Vec]:
+    """Round x * factor to a whole number: as a float, and plus `offset` as an integer whose low bits hold it."""
+    large = 1.5 * 2.0 ** _PRECISION[x.lane].mantissa + offset
     shifted = x.multiply_add(factor, large)
     return shifted - large, shifted.view(_PRECISION[x.lane].integer)
 
 
-def _power_of_two(n: Vec, lane: str) -> Vec:
-    precision = _PRECISION[lane]
-    return ((n + precision.bias) << precision.mantissa).view(lane)
+def _with_exponent(field: Vec, lane: str) -> Vec:
+    return (field << _PRECISION[lane].mantissa).view(lane)
 
 
-def _split_exp(x: Vec) -> tuple[Vec, Vec]:
-    """Return n, in the low bits, and p such that e^x = 2^n * (1 + p)."""
-    precision = _PRECISION[x.lane]
-    whole, n = _round_product(x, 1 / math.log(2))
-    r = whole.multiply_add(-precision.ln2[1], whole.multiply_add(-precision.ln2[0], x))
-    return n, _polynomial(r, precision.expm1).multiply_add(r * r, r)
+def _split_exp(x: Vec, offset: int) -> tuple[Vec, Vec]:
+    """Return n + offset, in the low bits, and r such that e^x = 2^n * e^r."""
+    whole, n = _round_product(x, 1 / math.log(2), offset)
+    for part in _PRECISION[x.lane].ln2 if x.lane == "f64" else (math.log(2),):  # f32 happens to hold ln(2) to 28 bits
+        x = whole.multiply_add(-part, x)
+    return n, x
 
 
 def exp(x: Vec) -> Vec:
     precision = _PRECISION[x.lane]
-    n, p = _split_exp(x.clip(-0.7 * (precision.bias + precision.mantissa + 1), 0.7 * (precision.bias + 1)))
+    x = x.clip(-0.7 * (precision.bias + precision.mantissa + 1), 0.7 * (precision.bias + 1))
+    n, r = _split_exp(x, 2 * precision.bias)
     half = n.shift_right_logical(1)  # two factors reach subnormals and infinity with one rounding
-    first = _power_of_two(half, x.lane)
-    return p.multiply_add(first, first) * _power_of_two(n - half, x.lane)
+    return _polynomial(r, (1, 1, *precision.expm1)) * _with_exponent(half, x.lane) * _with_exponent(n - half, x.lane)
 
 
 def sigmoid(x: Vec) -> Vec:
-    small = exp(-abs(x))
-    return (x < 0).select(small, 1) / (small + 1)
+    """1 / (1 + e^-x), with both sides of the fraction scaled down, so that it overflows only for a result of 0."""
+    precision = _PRECISION[x.lane]
+    down = 2 * precision.mantissa
+    n, r = _split_exp((-x).clip(-precision.mantissa, 0.7 * (precision.bias + precision.mantissa + 2)), precision.bias - down)
+    return 2.0**-down / _polynomial(r, (1, 1, *precision.expm1)).multiply_add(_with_exponent(n, x.lane), 2.0**-down)
 
 
 def tanh(x: Vec) -> Vec:
-    n, p = _split_exp(x.const(40).min(abs(x) * 2))
-    scale = _power_of_two(n, x.lane)
-    grown = p.multiply_add(scale, scale - 1)
+    precision = _PRECISION[x.lane]
+    n, r = _split_exp(x.const(40).min(abs(x) * 2), precision.bias)
+    scale = _with_exponent(n, x.lane)
+    grown = _polynomial(r, precision.expm1).multiply_add(r * r, r).multiply_add(scale, scale - 1)
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
@@ -153,7 +156,7 @@ def erf(x: Vec) -> Vec:
         result = x.const(1).min(_polynomial(square, terms) * exp(-square) * size * (2 / math.sqrt(math.pi)))
     else:
         exponent = _polynomial(size, _ERF_FAR)
-        whole, n = _round_product(exponent, 1)
-        far = (-_polynomial(exponent - whole, _EXP2)).multiply_add(_power_of_two(n, x.lane), 1)
+        whole, n = _round_product(exponent, 1, _PRECISION[x.lane].bias)
+        far = (-_polynomial(exponent - whole, _EXP2)).multiply_add(_with_exponent(n, x.lane), 1)
         result = (size >= 1).select(far, _polynomial(square, _ERF_NEAR).multiply_add(size, size))
     return result.intrinsic("copysign", x)

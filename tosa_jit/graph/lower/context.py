@@ -13,7 +13,7 @@ from tosa_jit.graph.passes.simplify import EFFECTFUL, simplify
 from tosa_jit.graph.tensor import maps
 from tosa_jit.graph.tensor.expr import Expr, Site, load, param
 from tosa_jit.graph.tensor.program import Program
-from tosa_jit.graph.tensor.views import Buffer, View, allocate, constant, dense
+from tosa_jit.graph.tensor.views import Buffer, View, allocate, constant, dense, unrepeated
 from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.kernels.runtime.pool import aligned
 from tosa_jit.spec.requires import REQUIRES
@@ -56,6 +56,7 @@ class Context:
         self.program, self.precise, self.custom, self.variables = program, precise, custom, variables
         self.callbacks: dict[int, Callable[[], None]] = {}  # by the step that follows their RETURN
         self._exprs: dict[Value, Expr] = {}
+        self._constants: dict[Value, View] = {}
         self._names: dict[Value, tuple[str, ...]] = {}  # the operators in each expression that has not been stored
         self._node = Node("", [], [])
         self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
@@ -76,14 +77,16 @@ class Context:
 
     def expr(self, value: Value) -> Expr:
         if value not in self._exprs:
-            self._exprs[value] = load(self.view(value))
+            self._exprs[value] = load(unrepeated(self.view(value)))
         return self._exprs[value]
 
     def view(self, value: Value) -> View:
         """The value in memory."""
         if value.data is not None:
-            with np.errstate(invalid="ignore"):
-                return constant(np.asarray(value.data, self.numpy(value)), self.lane(value))
+            if value not in self._constants:
+                with np.errstate(invalid="ignore"):
+                    self._constants[value] = constant(np.asarray(value.data, self.numpy(value)), self.lane(value))
+            return self._constants[value]
         if value not in self._names:  # then it is in memory already
             return maps.realise(self.program, self._exprs[value], value.shape)
         self.program.sources = self._names.pop(value)

@@ -14,7 +14,7 @@ from tosa_jit.kernels.runtime.plan import Ref
 
 # Vector instructions, where an operation takes more than one.
 _COST = {"param": 0, "literal": 0, "bits": 0, "mulhi": 5, "div": 10, "sqrt": 10, "look_up": 12, "clz": 14, "check": 3}
-_COST |= {"take": 4, "encode": 8, "decode": 3, "exp": 20, "log": 35, "sigmoid": 32, "tanh": 30, "erf": 28}
+_COST |= {"take": 4, "encode": 8, "decode": 3, "exp": 18, "log": 35, "sigmoid": 24, "tanh": 30, "erf": 28}
 _COST |= {"sin": 35, "cos": 35, "pow": 130}
 _SUM_LANES = 16  # the order of a float reduction must not depend on the instruction set
 _MAX_GATHERED_LANES = 8

@@ -20,7 +20,7 @@ class Note(NamedTuple):
     """What a step does, for profiles."""
 
     kind: str
-    sources: tuple[str, ...]  # the operators that were lowered since the previous step
+    sources: tuple[str, ...]  # the operators that the step computes
     macs: int = 0
     traffic: int = 0  # bytes of the tensors read and written
     operand: str = ""  # the lane type that the multiplications take

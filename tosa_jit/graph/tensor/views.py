@@ -141,6 +141,14 @@ def constant(array: Array, lane: str) -> View:
     return dense(Buffer(data.size, data), lane, array.shape)
 
 
+def unrepeated(view: View) -> View:
+    """A constant whose elements all have the same bits, as one element. Converters write such tensors out in full."""
+    bits = view._replace(lane=f"i{8 * view.itemsize}").known()
+    if bits is None or not any(view.strides) or bits.item(0) != bits.item(-1) or (bits != bits.item(0)).any():
+        return view
+    return view.moved(view.shape, (0,) * len(view.shape))
+
+
 def collapse(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:
     """Drop axes of size 1, and merge neighbours that every operand walks as one."""
     sizes: list[int] = []
