@@ -33,9 +33,10 @@ def _random(dtype: DType, shape: tuple[int, ...], positive: bool, below: int) ->
 class Case:
     """Builds one graph. Each method that is named after a family of operators returns its variants by label."""
 
-    def __init__(self, operator: Operator, row: Row, large: bool) -> None:
+    def __init__(self, operator: Operator, row: Row, large: bool, part: int = 1) -> None:
+        self.part = part
         self.operator, self.row, self.large, self.b = operator, row, large, Builder()
-        self.image = (1, 128, 128, 64) if large else (1, 8, 8, 16)
+        self.image = (1, 128 // part, 128, 64) if large else (1, 8, 8, 16)
         self.unit = BLOCK if "scale_t" in row.types or any(x.is_block_scaled for x in row.types.values()) else 1
         self.image = (*self.image[:3], max(self.image[3], self.unit))
         self.arrays: list[Array] = []
@@ -119,7 +120,7 @@ class Case:
         return {"": lambda: self.op(self.x(), kernel=(2, 2), stride=(2, 2), pad=(0,) * 4)}
 
     def fourier(self) -> Variants:
-        shape = (16, 64, 64) if self.large else (1, 8, 8)
+        shape = (16 // self.part, 64, 64) if self.large else (1, 8, 8)
         return {"": lambda: self.op(*(self.x(0, shape) for _ in self.operator.inputs))}
 
     def pad(self) -> Variants:
@@ -236,13 +237,16 @@ def _rows(operator: Operator) -> dict[str, Row]:
     return found
 
 
-def _build(operator: Operator, row: Row, large: bool, label: str) -> tuple[Graph, list[Array]]:
-    case = Case(operator, row, large)
+def _build(operator: Operator, row: Row, large: bool, label: str, part: int = 1) -> tuple[Graph, list[Array]]:
+    case = Case(operator, row, large, part)
     return case.b.build(getattr(case, operator.family)()[label]()), case.arrays
 
 
-def cases() -> Iterator[tuple[str, Callable[[], tuple[Graph, list[Array]]]]]:
-    """Each name, with a function that builds the graph and its inputs. Constants and CUSTOM run no code of ours."""
+def cases() -> Iterator[tuple[str, Callable[..., tuple[Graph, list[Array]]]]]:
+    """Each name, with a function that builds the graph and its inputs. Constants and CUSTOM run no code of ours.
+
+    With `part=16`, a large case that is no dense product gets a sixteenth of its data.
+    """
     for operator in OPERATORS.values():
         if operator.family in ("constant", "custom") or operator.name in ("VARIABLE", "VARIABLE_READ"):
             continue

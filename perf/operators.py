@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -19,9 +19,12 @@ from perf.report import Row, count_macs, finish, number, print_table, progress, 
 from tosa_jit import oracle
 
 _DENSE_SECONDS = 0.1  # to outlast the oracle's spinning BLAS threads, and the second core's slow start
+_LARGE_SECONDS = 0.03
+_CACHED_PART = 16  # of a large case's data, which then fits the second-level cache
 _PEAKS = {"fp32": "f32", "i8-i32": "int8", "i8-i4-i32": "int8"}
 # Each measure is a speed relative to its yardstick. Large cases should reach these.
 _TARGETS = {"of peak": 0.8, "of fp32": 1 / 1.3, "of copy": 0.6, "vs numpy": 1, "vs reference": 10}
+_BOUND_BY_ARITHMETIC = 0.7  # this share of the speed in the cache excuses a case from matching a copy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,25 +49,37 @@ def _check(expected: Sequence[Array], engine: str, outputs: Sequence[Array]) -> 
     return unequal(outputs, expected, 0 if kind.kind in "biu" else max(1e-4, 2 * float(ml_dtypes.finfo(kind).eps)))
 
 
+def _cached_seconds(build: Callable[..., tuple[tosa_jit.Graph, list[Array]]]) -> float:
+    """What one thread would take for a large case if memory cost nothing: a part of it, timed in the cache."""
+    from tosa_jit.graph.profile import profile
+
+    graph, inputs = build(part=_CACHED_PART)
+    return _CACHED_PART * sum(step.seconds for step in profile(tosa_jit.compile(graph, threads=1), inputs, 0.005))
+
+
 def main(args: argparse.Namespace) -> int:
     from tosa_jit.graph.profile import peak
 
     versions, measured_peak = installed(args.engines), cache(partial(peak, threads=args.threads))
     rows: list[Row] = []
+    builders = dict(cases())
     with Track(args.rounds, args.seconds) as track:
         for job in jobs(args.only):
             progress(job.name)
             op, types, *_ = job.name.split()
             dense = bool(job.macs) and op != "DEPTHWISE_CONV2D"
+            large = " large" in job.name
             absent = {"numpy": not has_equivalent(tosa_jit.load(job.graph)), "copy": dense}
-            track.seconds = max(args.seconds, _DENSE_SECONDS if dense and " large" in job.name else 0)
+            track.seconds = max(args.seconds, (_DENSE_SECONDS if dense else _LARGE_SECONDS) * large)
             result = track.race(job, contenders(job, [x for x in versions if not absent.get(x)], args.threads))
             row: Row = {"name": job.name, "macs": job.macs, "seconds": result.seconds(), "failed": result.failed()}
+            row["cached"] = _cached_seconds(builders[job.name]) / args.threads if large and not dense else None
             rows.append(row | {"peak": measured_peak(_PEAKS[types]) if dense and types in _PEAKS else None})
     ours = {row["name"]: row["seconds"].get(OURS) for row in rows}
     for row in rows:
         row["measures"] = measures = _measures(row, ours)
-        shares = [value / _TARGETS[key] for key, value in measures.items() if value]
+        excused = ("of cached", "of copy" if (measures["of cached"] or 0) >= _BOUND_BY_ARITHMETIC else "")
+        shares = [value / _TARGETS[key] for key, value in measures.items() if value and key not in excused]
         row["of target"] = min(shares, default=None) if " large" in row["name"] else None
     rows.sort(key=lambda row: (row["of target"] or float("inf"), row["measures"]["vs numpy"] or float("inf")))
     print(f"Median microseconds on {args.threads} threads, and our speed over each yardstick's; worst gaps first")
@@ -82,6 +97,7 @@ def _measures(row: Row, ours: dict[str, float | None]) -> dict[str, float | None
         "of peak": ratio(row["macs"], row["peak"]),
         "of fp32": ours.get(f"{op.removesuffix('_BLOCK_SCALED')} fp32 {rest}") if narrow else None,
         "of copy": seconds.get("copy"),
+        "of cached": row["cached"],
         "vs numpy": seconds.get("numpy"),
         "vs reference": seconds.get("reference"),
     }

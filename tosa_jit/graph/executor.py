@@ -19,7 +19,7 @@ from tosa_jit.graph.tensor.program import Steps
 from tosa_jit.graph.tensor.views import Buffer, View, allocate
 from tosa_jit.ir import Graph, Value
 from tosa_jit.kernels.runtime.plan import Movable, Plan, Ref
-from tosa_jit.kernels.runtime.pool import aligned
+from tosa_jit.kernels.runtime.pool import address_of, aligned
 
 _COPIED_BYTES = 16 << 10  # copying a smaller input or output is faster than asking numpy for its address
 
@@ -121,7 +121,7 @@ class Executor:
         return block
 
     def _home(self, buffer: Buffer) -> int | Movable:
-        return self._homes[buffer] if buffer.data is None else int(buffer.data.ctypes.data)
+        return self._homes[buffer] if buffer.data is None else address_of(buffer.data)
 
     def _link(self, part: Steps) -> Plan:
         return Plan(part.steps, self.program.isa, part.scratch_bytes, self._home, Ref(self.program.status))
@@ -160,7 +160,7 @@ class Executor:
                 given = self._accept(given, self._inputs[slot])
             if array is None:
                 held.append(np.ascontiguousarray(given))
-                self._pointers[slot] = held[-1].ctypes.data
+                self._pointers[slot] = address_of(held[-1])
             else:
                 array[...] = given
         large = {port.slot: self._allocate(port) for port in self._large_outputs} if self._large_outputs else {}
@@ -182,12 +182,12 @@ class Executor:
         except MemoryError:
             with allocating(f"output '{port.name}'"):
                 raise
-        self._pointers[port.slot] = array.ctypes.data
+        self._pointers[port.slot] = address_of(array)
         return array
 
 
 def _empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    return aligned(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, aligned(math.prod(shape) * dtype.itemsize))
 
 
 def _can_return(view: View, taken: set[Buffer]) -> bool:

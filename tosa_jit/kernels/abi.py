@@ -8,6 +8,7 @@ current block.
 from typing import Any, NamedTuple
 
 ITEMSIZE = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "f32": 4, "f64": 8}
+LINE_BYTES = 64  # of the caches
 
 # The words of a frame.
 STAGED = 0  # the block whose input the scratch memory holds; -1 when a thread joins a step

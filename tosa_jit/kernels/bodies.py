@@ -52,7 +52,8 @@ class Transpose(NamedTuple):
     """Copies a block whose source is dense along rows and whose target is dense along columns.
 
     `args` holds base and strides of the source, then of the target. A block has at least `rows` x `columns`
-    elements. If `packed`, it has exactly `columns` columns and the target's rows adjoin.
+    elements. If `packed`, it has exactly `columns` columns and the target's rows adjoin. If `whole_lines`, it has at
+    least a cache line of columns, and writes each line at once.
     """
 
     lane: str
@@ -60,6 +61,7 @@ class Transpose(NamedTuple):
     rows: int
     columns: int
     packed: bool
+    whole_lines: bool = False
 
 
 class Gemm(NamedTuple):
@@ -153,12 +155,13 @@ class Depthwise(NamedTuple):
     dilation: int
     group: int = 0
     edge: int = 0
+    code: str = ""  # the narrow float whose bits the operand holds
     epilogue: Chain | None = None
 
     @property
     def packed(self) -> str:
         """The lane type of the values in a word."""
-        return {2: "i16", 4: "i8"}.get(self.group, self.operand)
+        return {2: "i16", 4: "i8"}.get(self.group, self.sum if self.code else self.operand)
 
     @property
     def phases(self) -> int:
@@ -192,7 +195,7 @@ class Depthwise(NamedTuple):
     @property
     def is_indirect(self) -> bool:
         """Whether the ring holds the addresses of pixels: a copy of them would be read too seldom to pay."""
-        return self.group == 1 and self.stride > 1
+        return self.group == 1 and self.stride > 1 and not self.code
 
 
 # For each size of Winograd tile: the filter transform, and the factor by which it enlarges the output.

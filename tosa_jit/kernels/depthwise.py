@@ -3,13 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tosa_jit.kernels import abi
+from tosa_jit.kernels import abi, floats
 from tosa_jit.kernels.bodies import Depthwise
 from tosa_jit.kernels.chain import Outlet
 from tosa_jit.kernels.primitives import PRIMITIVES
 from tosa_jit.kernels.simd import Body, Variable, Vec
 
 Reader: TypeAlias = Callable[[int], Vec]  # the words of one run of a tile, by number
+
+
+def _read(body: Body, tile: Depthwise, address: Vec, offset: Vec, lanes: int) -> Vec:
+    """Were this load `fixed`, LLVM would make all of a tile's at once, and spill."""
+    values = body.load(address, offset, tile.operand, lanes, fixed=False)
+    return floats.decode(values, tile.code) if tile.code else values
 
 
 class _Padded:
@@ -26,7 +32,7 @@ class _Padded:
         body, tile = self.body, self.tile
         start = self.row + x * tile.stride * self.pixel_bytes + c * abi.ITEMSIZE[tile.operand]
         start += body.load(self.starts, run * 4, "i32").to("i64")
-        return lambda k: body.load(start, self.pixel_bytes * self.words[k][0], tile.operand, tile.lanes, fixed=False)
+        return lambda k: _read(body, tile, start, self.pixel_bytes * self.words[k][0], tile.lanes)
 
 
 class _Ring:
@@ -72,7 +78,7 @@ class _Ring:
         with body.tiles(body.frame_word(abi.COLS), tile.lanes) as (c, deep):
             for k, addresses in enumerate(words):
                 for first in range(0, tile.lanes, lanes):
-                    values = [body.load(at + first * size, c * size, tile.operand, lanes, False) for at in addresses]
+                    values = [_read(body, tile, at + first * size, c * size, lanes) for at in addresses]
                     word = values[0].zip([values[n % len(values)] for n in range(1, tile.group)], tile.packed)
                     word = word ^ -128 if tile.group == 4 and body.isa.byte_dot == "unsigned" else word
                     body.store(target, ((deep * len(words) + k) * tile.lanes + first) * tile.word_bytes, word)
@@ -82,7 +88,7 @@ class _Ring:
         start = self._slot(self.first + run * self.dilation) + place[0] * self.tile_bytes
         if tile.is_indirect:
             offset = c * abi.ITEMSIZE[tile.operand]
-            return lambda k: body.load(body.load(start, 8 * k, "i64", 1, False), offset, tile.operand, tile.lanes, False)
+            return lambda k: _read(body, tile, body.load(start, 8 * k, "i64", fixed=False), offset, tile.lanes)
         size = tile.lanes * tile.word_bytes
         start += place[1] * (len(self.words) * size)
         return lambda k: body.load(start, k * size, tile.packed, tile.lanes * tile.group, fixed=False)

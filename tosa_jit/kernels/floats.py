@@ -81,12 +81,14 @@ def encode(x: Vec, name: str) -> Vec:
         x = x.is_nan().select(x.const(0), x)
     if name == "fp16" and x.body.isa.uses("f16c"):
         return x.to("f16").view("i16")
+    if name == "bf16":
+        bits = x.view("i32")
+        return (x.is_nan().select(bits.const(_NAN), bits + (bits >> 16 & 1) + 0x7FFF) >> 16).to("i16")
     size, dropped = abs(x).view("i32"), 23 - form.mantissa
     rounded = size + ((size >> dropped) & 1) + ((1 << (dropped - 1)) - 1)
     code = (rounded - ((127 - form.bias) << 23)) >> dropped
-    if form.bias != 127:  # adding a large number leaves a subnormal's code, rounded, in the low bits
-        large = x.const(2.0 ** (dropped + 1 - form.bias))
-        subnormal = (abs(x) + large).view("i32") - large.view("i32")
-        code = (abs(x) < 2.0 ** (1 - form.bias)).select(subnormal, code).min(form.largest + (not form.saturates))
+    large = x.const(2.0 ** (dropped + 1 - form.bias))  # adding it leaves a subnormal's code, rounded, in the low bits
+    subnormal = (abs(x) + large).view("i32") - large.view("i32")
+    code = (abs(x) < 2.0 ** (1 - form.bias)).select(subnormal, code).min(form.largest + (not form.saturates))
     code = x.is_nan().select(code.const((1 << form.sign) - 1), code)
     return (code | (x.view("i32").shift_right_logical(31) << form.sign)).to("i16" if form.sign > 7 else "i8")

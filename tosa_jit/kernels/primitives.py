@@ -63,8 +63,8 @@ PRIMITIVES: dict[str, Callable[..., Vec]] = {
     "bits": Vec.view,
     "decode": floats.decode,
     "encode": floats.encode,
-    "floor": lambda a: a.intrinsic("floor"),
-    "ceil": lambda a: a.intrinsic("ceil"),
+    "floor": lambda a: a.pinned().intrinsic("floor"),  # or LLVM rounds a widened fp16 as fp16, a lane at a time
+    "ceil": lambda a: a.pinned().intrinsic("ceil"),
     "round": lambda a: a.intrinsic("rint"),
     "sqrt": lambda a: a.intrinsic("sqrt"),
     "exp": vmath.exp,

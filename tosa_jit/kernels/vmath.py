@@ -77,7 +77,9 @@ def sigmoid(x: Vec) -> Vec:
     """1 / (1 + e^-x), with both sides of the fraction scaled down, so that it overflows only for a result of 0."""
     precision = _PRECISION[x.lane]
     down = 2 * precision.mantissa
-    n, r = _split_exp((-x).clip(-precision.mantissa, 0.7 * (precision.bias + precision.mantissa + 2)), precision.bias - down)
+    n, r = _split_exp(
+        (-x).clip(-precision.mantissa, 0.7 * (precision.bias + precision.mantissa + 2)), precision.bias - down
+    )
     return 2.0**-down / _polynomial(r, (1, 1, *precision.expm1)).multiply_add(_with_exponent(n, x.lane), 2.0**-down)
 
 

@@ -57,7 +57,7 @@ def scale(
         for form in (_in_low_half, _in_two_parts, _before_unshift, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
-    return (scale_wide(value, param(m, "i64"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
+    return (scale_wide(value, param(m, "i32"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
 
 
 def _unshifted(value: Expr) -> tuple[Expr, int]:
@@ -115,7 +115,7 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
     lift = _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as much as the multiplier has room for
     extra = max(_most(missing - lift), -left)
     drop, half = 32 - lift - extra, 1 << (s - 1)
-    if core.magnitude << (left + extra) > _MOST or _most(-drop) > 0:
+    if (left + extra and core.magnitude << (left + extra) > _MOST) or _most(-drop) > 0:
         return None
     product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
     return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)

@@ -120,6 +120,15 @@ def _slide_whole_rows(program: Program, source: Source, sweep: Sweep, target: Vi
     maps.write(program, target, expr.map_views(lambda v: results.reshape(*target.shape) if v.buffer is sums else v))
 
 
+def _left_coded(source: Source) -> tuple[str, Source]:
+    """Leave a narrow float to the tile, unless the padding needs more than a zero. Also return its name."""
+    element = Expr("load", source.view.lane, ())
+    decoded = source.convert(element) if source.convert else element
+    if decoded.op != "decode" or decoded.args[0] is not element or (source.overhang > 0 and source.fill != 0):
+        return "", source
+    return decoded.detail, source._replace(lane=element.lane, convert=None, fill=0)
+
+
 def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Expr, sums: Buffer) -> None:
     """Add the steps that write `expr` to `target`, where `sums` stands for the results of the sweep."""
     (_, high, wide), (_, _, height, width, channels) = source.slides, source.view.shape
@@ -129,7 +138,8 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
         return
     lane, size = sweep.initial.lane, abi.ITEMSIZE[sweep.initial.lane]
     cycles = target.size * (source.taps + 1) * size / program.isa.vector_bytes
-    tile, runs = Depthwise(source.lane, lane, sweep.combine, 1, 1, 1, 1, 1), source.taps
+    code, source = _left_coded(source)
+    tile, runs = Depthwise(source.lane, lane, sweep.combine, 1, 1, 1, 1, 1, code=code), source.taps
     if can_pack(wide):
         tile, runs = tile._replace(run=wide.taps, stride=wide.stride, dilation=wide.dilation), high.taps
         if sweep.weights and sweep.combine == "dot":

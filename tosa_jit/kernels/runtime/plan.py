@@ -90,7 +90,7 @@ class Plan:
                 word = loader.address(word, self._isa)
             elif kind is np.ndarray:
                 self._arrays.append(word)
-                word = word.ctypes.data
+                word = pool.address_of(word)
             elif isinstance(word, list | tuple):
                 self._inner.append(index)
                 word = self._table(word)
@@ -111,7 +111,7 @@ class Plan:
 
 def run_body(body: bodies.Kernel, words: Sequence[int | Array], isa: Isa) -> None:
     """Call a body that needs no frame, on this thread."""
-    args = array.array("q", [word if isinstance(word, int) else word.ctypes.data for word in words])
+    args = array.array("q", [word if isinstance(word, int) else pool.address_of(word) for word in words])
     _BODY(loader.address(body, isa))(args.buffer_info()[0], 0)
 
 
