@@ -80,7 +80,7 @@ def layer(choices, quantized, kind):
         x = net.input(1, size(7, 30), size(7, 30), choices.pick([16, 32, size(17, 70)]))
         sums = net.convolve(x, max(channels, 16), (3, 3))
     elif kind == "depthwise":
-        kernel = choices.pick([(3, 3), (3, 3), (5, 5), (7, 7), (size(1, 9), size(1, 9))])
+        kernel = choices.pick([(3, 3), (3, 3), (5, 5), (7, 7), (size(1, 9), size(1, 9)), (2, size(9, 35))])
         sums = net.convolve(x, 0, kernel, choices.pick([1, 1, 2, 5]), choices.pick([1, 1, 2]), depthwise=True)
     else:
         sums = net.convolve(x, channels, choices.pick([(1, 1), (1, 1), (3, 1), (2, 4)]), choices.pick([1, 1, 2]))

@@ -174,6 +174,11 @@ class Depthwise(NamedTuple):
         return -(-(self.phases - 1 + self.run) // max(self.group, 1))
 
     @property
+    def held(self) -> int:
+        """How many words of a window have their factors in registers at once."""
+        return self.reach if self.phases * self.reach <= 8 else max(6 // self.phases, 1)
+
+    @property
     def terms(self) -> dict[tuple[int, ...], list[tuple[int, int]]]:
         """For the input positions in each word of a run: every output that takes the word, with its factor.
 

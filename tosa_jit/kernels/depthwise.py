@@ -99,13 +99,25 @@ def emit(body: Body, tile: Depthwise) -> None:
     source = (_Ring if tile.group else _Padded)(body, tile)
     outlet = Outlet(body, tile.epilogue)
     rows, pixels, columns, first = (body.frame_word(word) for word in (abi.PLANES, abi.ROWS, abi.COLS, abi.AT + 4))
-    count = tile.phases * tile.reach if tile.combine in ("fma", "dot") else 0
+    multiplies, terms = tile.combine in ("fma", "dot"), tile.terms.values()
 
-    def combine(total: Vec, value: Vec, factors: Sequence[Vec]) -> Vec:
+    def combine(total: Vec, value: Vec, factor: Vec | None) -> Vec:
+        if factor is None:
+            return PRIMITIVES[tile.combine](total, value.to(tile.sum))
         if tile.combine == "dot":
-            return total.dot(value.view("i32"), factors[0], tile.packed)
-        value = value.to(tile.sum)
-        return PRIMITIVES[tile.combine](*((value, factors[0], total) if factors else (total, value)))
+            return total.dot(value.view("i32"), factor, tile.packed)
+        return value.to(tile.sum).multiply_add(factor, total)
+
+    def sweep(sums: Sequence[Variable], read: Reader, start: Vec) -> None:
+        """Take one run into the sums. Each word is read once for all the factors that are held together."""
+        for turn in range(0, tile.reach, tile.held):
+            held = [k for k in range(tile.phases * tile.reach) if 0 <= k % tile.reach - turn < tile.held]
+            factors = {k: body.load(start, k * channels, tile.sum, tile.lanes, False) for k in held if multiplies}
+            for word, uses in enumerate(terms):
+                value = read(word)
+                for output, k in uses:
+                    if k in held:
+                        sums[output].set(combine(sums[output].get(), value, factors.get(k)).pinned())
 
     with body.loop(rows) as y:
         source.advance(y)
@@ -113,10 +125,6 @@ def emit(body: Body, tile: Depthwise) -> None:
             channel = (first + c) * abi.ITEMSIZE[tile.sum]
             sums = [Variable(body.load(initial, channel, tile.sum, tile.lanes)) for _ in range(tile.pixels)]
             with body.loop(runs) as run:
-                start, read = weights + channel + run * count * channels, source.reader(x, c, (across, deep), run)
-                factors = [body.load(start, k * channels, tile.sum, tile.lanes, fixed=False) for k in range(count)]
-                for k, uses in enumerate(tile.terms.values()):
-                    value = read(k)
-                    for output, factor in uses:
-                        sums[output].set(combine(sums[output].get(), value, factors[factor:]).pinned())
+                start = weights + channel + run * (tile.phases * tile.reach) * channels
+                sweep(sums, source.reader(x, c, (across, deep), run), start)
             outlet.take([[total.get()] for total in sums], y, x, c)

@@ -18,7 +18,7 @@ from tosa_jit.kernels.bodies import Depthwise
 from tosa_jit.kernels.isa import Isa
 
 _SUMS_BYTES = 24 << 10
-_LONGEST_RUN = 7
+_LONGEST_RUN = 32
 _FEW_CHANNELS = 8
 _MOST_TAPS = 256  # whose weights are repeated along a row
 _MOST_RING_ROWS = 64
@@ -51,7 +51,7 @@ def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Is
         factors = len(set(uses))
         for lanes in widths[min(len(widths) - 1, 2) :]:
             vectors = max(lanes // per_register, 1)
-            if (pixels + factors + 1) * vectors + (model.group == 2) <= isa.registers + (pixels == 1) * 8:
+            if (pixels + min(factors, model.phases * model.held) + 1) * vectors + (model.group == 2) <= isa.registers + (pixels == 1) * 8:
                 run = max(vectors * (len(uses) / 2 + (len(terms) + factors) / 4), 4 * model.run * (model.group < 2))
                 packing = len(terms) * (vectors + 1) / 2 * bool(model.group)
                 each = runs * (run + len(terms) / 4 * (not model.group) + 2) + packing + pixels * (vectors + 0.5)
@@ -63,7 +63,7 @@ def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Is
 def _blocks(program: Program, target: View, cycles: float, tile: Depthwise, row: int, most: int) -> list[abi.Split]:
     """Cut the output into blocks of at most `most` elements, with at most `row` in each of their rows.
 
-    They have whole pixels if possible, to read memory in order. Each thread gets a band of rows, as in the steps around.
+    They have whole pixels if possible, to read memory in order. Each thread gets a band of rows, as in other steps.
     """
     batch, _, height, width, channels = target.shape
     threads, chunks = program.sharers(cycles), program.chunks_wanted(cycles)
