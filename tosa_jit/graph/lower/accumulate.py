@@ -1,6 +1,9 @@
 """What convolutions, matrix products and pooling share: exact sums of products around zero points."""
 
+import math
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.graph.lower.context import Context
@@ -59,6 +62,7 @@ class Sum:
         self.lane = "f64" if c.precise or self.x.dtype is DType.FP64 else "f32"
         self.gain = 0  # how many bits too far left the tile leaves integer sums
         self._bias = c.view(bias[0]) if bias else None
+        self._biases: dict[int, Expr] = {}
         self.bound = self.raw_bound = 0
         # Whether the instruction set's dot product of bytes serves, and what it needs the input to be XORed with.
         self.is_bytewise = self.x.dtype is DType.INT8 and self.input_zp.is_constant and self.weight_zp.within(0, 0)
@@ -73,7 +77,10 @@ class Sum:
     def bias(self, rank: int) -> Expr:
         if self._bias is None:
             return param(0, self.c.lane(self.output) if not self.is_float else self.lane)
-        return self.c.decode(load(self._bias.reshape(*[1] * (rank - 1), self._bias.size)), self.output.dtype)
+        if rank not in self._biases:
+            values = load(self._bias.reshape(*[1] * (rank - 1), self._bias.size))
+            self._biases[rank] = self.c.decode(values, self.output.dtype)
+        return self._biases[rank]
 
     def centred(self, x: Expr, value: Value, zero: Expr, lane: str) -> Expr:
         """An element less its zero point, as `lane`."""
@@ -95,27 +102,30 @@ class Sum:
             return False
         room = min(EXACT[self.lane], self.output.dtype.limits[1])
         return (
-            self.is_float or max(self.bound, 2 * self.raw_bound * (self.lane == "f32")) + self.bias(1).magnitude <= room
+            self.is_float or max(self.bound, 2 * self.raw_bound * (self.lane == "f32")) + self.bias(5).magnitude <= room
         )
 
     def has_room(self, gain: int) -> bool:
         """Whether i32 sums, bias included, can be shifted left by `gain`."""
-        return (self.bound + self.bias(1).magnitude) << gain <= EXACT["i32"]
+        return (self.bound + self.bias(5).magnitude) << gain <= EXACT["i32"]
 
-    def initial(self, weights: Expr, shape: Shape, shift: int = 0) -> Expr:
+    def initial(self, w: View, shift: int = 0) -> Expr:
         """What the sums start from. If the tile reads `x - input_zp + shift`, this takes `shift * sum(w)` away.
 
-        `weights` has the axes batch, output channel, depth, height, width and input channel.
+        `w` has the axes batch, output channel, depth, height, width and input channel.
         """
-        start = self.bias(5) if self._starts_with_bias() else param(0, "i32")
-        if shift:
-            program = self.c.program
+        start, program = self.bias(5) if self._starts_with_bias() else param(0, "i32"), self.c.program
+        known, flat = start.known(), (w.shape[0], 1, 1, 1, w.shape[1], math.prod(w.shape[2:]))
+        if shift and known is not None and w.shape[0] == 1 and self.weight_zp.is_constant and w.known() is not None:
+            totals = np.add.reduce(np.asarray(w.known()).reshape(flat), 5, np.int32) - flat[5] * self.weight_zp.detail
+            known = known - totals * shift
+        elif shift:
+            weights, known = self.weights(w, "i16"), None
             with program.once(weights.is_fixed):
-                flat = shape[0], 1, 1, 1, shape[1], shape[2] * shape[3] * shape[4] * shape[5]
-                terms = weights.try_reshape(shape, flat) or load(maps.copy(program, weights, shape).reshape(*flat))
-                totals = maps.reduce(program, terms.to("i32"), flat, 5, "add")
-            start = start.to("i32") - load(totals.reshape(*flat[:5])) * param(shift, "i32")
-        if (known := start.known()) is not None:
+                terms = weights.try_reshape(w.shape, flat) or load(maps.copy(program, weights, w.shape).reshape(*flat))
+                sums = maps.reduce(program, terms.to("i32"), flat, 5, "add")
+            start = start.to("i32") - load(sums.reshape(*flat[:5])) * param(shift, "i32")
+        if known is not None:
             return param(known << self.gain if self.gain else known, self.lane)
         return start.to(self.lane) << self.gain if self.gain else start.to(self.lane)
 

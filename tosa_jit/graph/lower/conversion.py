@@ -65,7 +65,12 @@ def _rescale(c: Context, node: Node) -> Expr:
     channels = (*[1] * (source.rank - 1), node.inputs[1].size)[: source.rank]
     m, s = (c.constant(value) for value in node.inputs[1:3])
     offset = output_zp.detail if output_zp.is_constant else 0
-    if m is not None and s is not None and all(((m >= 0) & (s >= 2) & (s <= 62)).tolist()):
+    if (
+        m is not None
+        and s is not None
+        and m.item(m.argmin()) >= 0
+        and 2 <= s.item(s.argmin()) <= s.item(s.argmax()) <= 62
+    ):
         m, s = m.reshape(channels), s.reshape(channels)
         if attrs["scale32"]:
             x = _fitting(c, x, s)
@@ -89,8 +94,7 @@ def _rescale(c: Context, node: Node) -> Expr:
 
 def _fitting(c: Context, x: Expr, shift: Array) -> Expr:
     """Require that each value fits a signed integer of `shift` bits."""
-    shifts = shift.ravel().tolist()
-    least, most = (1 << min(end, 32) - 1 for end in (min(shifts), max(shifts)))
+    least, most = (1 << min(shift.item(at), 32) - 1 for at in (shift.argmin(), shift.argmax()))
     if x.within(-least, least - 1):
         return x
     half = 1 << (np.minimum(shift, 32).astype(np.int64) - 1)

@@ -59,7 +59,7 @@ def _transposed(c: Context, node: Node) -> Expr:
     if down <= taps[0] and across <= taps[1]:
         return dense.finish(deferred(dense.lane, shape, output, emit))
     sums = allocate(dense.lane, shape)  # some outputs have no tap, and keep what the sums start from
-    maps.write(c.program, sums, dense.initial(load(w), w.shape))
+    maps.write(c.program, sums, dense.initial(w))
     placeholder = allocate(dense.lane, shape)
     emit(sums, load(placeholder), placeholder)
     return dense.finish(load(sums.reshape(*output.shape)))
@@ -85,7 +85,7 @@ def _depthwise(c: Context, node: Node) -> Expr:
                 total.lane, total.gain, combine, lane = "i32", gain, "dot", "i8" if total.is_bytewise else "i16"
                 shift -= total.flip * total.is_bytewise
     by_channel = w.permute((3, 0, 1, 2)).reshape(1, channels, *w.shape[:3], 1)
-    initial = total.initial(total.weights(by_channel, "i16" if shift else lane), by_channel.shape, shift)
+    initial = total.initial(by_channel, shift)
     sweep = channelwise.Sweep(combine, initial, total.weights(w.reshape(*w.shape[1:]), lane))
 
     def emit(target: View, expr: Expr, sums: View) -> None:

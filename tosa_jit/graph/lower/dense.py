@@ -58,7 +58,7 @@ class Dense(Sum):
         if known is None or min(w.shape[1], w.shape[4] * w.shape[5]) < _LEAST_PAIRED:
             return False
         source = Source(x, slides, "i8", lambda byte: byte ^ -128, self.input_zp.detail ^ -128)
-        initial = self.initial(*self._weights(w, "i16"), self.input_zp.detail + 128)
+        initial = self.initial(w, self.input_zp.detail + 128)
         weights = products.Bytes(known, self.weight_zp.detail, self.gain)
         return products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer, late=False)
 
@@ -71,7 +71,7 @@ class Dense(Sum):
             flip = self.flip
             source = Source(x, slides, "i8", (lambda byte: byte ^ flip) if flip else None, self.input_zp.detail ^ flip)
             shift = self.input_zp.detail - flip
-        initial = self.initial(*weights, shift)
+        initial = self.initial(w, shift)
         if self.gain:
             weights = weights._replace(expr=weights.expr << self.gain)
         products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer, late)
@@ -110,9 +110,7 @@ class Dense(Sum):
         program, lane = self.c.program, "f32" if self.is_float else "i16"
         source, weights = Source(x, slides, lane, self.converter(lane)), self._weights(w, lane)
         if not self.is_float:
-            spectral.multiply(
-                program, size, source, weights, self.initial(*weights), target, expr, sums.buffer, self.gain
-            )
+            spectral.multiply(program, size, source, weights, self.initial(w), target, expr, sums.buffer, self.gain)
         elif expr.checked:  # a check must not see sums that are going to be replaced
             stored, raw = allocate(lane, target.shape), allocate(lane, target.shape)
             self._emit_winograd(size, x, slides, w, stored, load(raw), raw)
@@ -120,7 +118,7 @@ class Dense(Sum):
         else:
             flag = allocate("i8", ())
             maps.write(program, flag, spectral.is_lopsided(program, weights) if source.overhang else param(0, "i8"))
-            spectral.multiply(program, size, source, weights, self.initial(*weights), target, expr, sums.buffer, flag)
+            spectral.multiply(program, size, source, weights, self.initial(w), target, expr, sums.buffer, flag)
             skip = program.control(abi.JUMP_UNLESS, flag)
             self._emit_direct(x, slides, w, target, expr, sums, late=True)
             program.land(skip)

@@ -26,6 +26,10 @@ def _most(x: Numbers | float) -> int:
     return int(x.item(x.argmax()) if isinstance(x, np.ndarray) else x)
 
 
+def _least(x: Numbers) -> int:
+    return int(x.item(x.argmin()) if isinstance(x, np.ndarray) else x)
+
+
 def _where(condition: Any, then: Numbers, otherwise: Numbers) -> Any:
     return (
         np.where(condition, then, otherwise) if isinstance(condition, np.ndarray) else then if condition else otherwise
@@ -53,7 +57,7 @@ def scale(
     span = offset - 2 - _most(-value.low * ratio), offset + 2 + _most(value.high * ratio)
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
-        nudge = _where(double_round & (s > 31), 1 << 30, 0)
+        nudge = 0 if not double_round else 1 << 30 if _least(s) > 31 else _where(s > 31, 1 << 30, 0)
         for form in (_in_low_half, _in_two_parts, _before_unshift, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
@@ -76,7 +80,7 @@ def _finish(product: Expr, sign: Expr, up: Any, down: Any, right: Any, offset: i
     if _most(right) > 30 or product.magnitude + _most(up) > _MOST:
         return None
     nudge, moved = _most(up - down), up + (offset << right)
-    if product.magnitude + nudge + _most(abs(moved)) <= _MOST:
+    if product.magnitude + nudge + max(_most(moved), -_least(moved)) <= _MOST:
         up, down, offset = moved, down + (moved - up), 0
     term = param(up, "i32")
     if sign.low < 0 and nudge and not floors:
@@ -86,9 +90,9 @@ def _finish(product: Expr, sign: Expr, up: Any, down: Any, right: Any, offset: i
 
 def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """Cancel the multiplier's trailing zeros, and multiply in 32 bits if the product then fits."""
-    wide = m << left
     if isinstance(m, np.ndarray) and core.magnitude > 1 << 16:
         return None  # hardly any multipliers of whole channels have so many zeros
+    wide = m << left
     zeros = _where(wide == 0, s, _smaller(_bit_length(wide & -wide) - 1, s))
     factor, half = wide >> zeros, 1 << (s - 1)
     if max(core.magnitude, 1) * _most(factor) > _MOST:
@@ -99,7 +103,7 @@ def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int,
 
 def _in_two_parts(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """A small value that is shifted far left takes the whole part and the fraction of the scale in 32 bits each."""
-    if _most(left - s) >= 0 or core.magnitude << _most(s - left) >= 1 << 30:
+    if core.magnitude << max(_most(s) - left, 0) >= 1 << 30 or _least(s) <= left:
         return None
     whole, fraction = divmod(m, 1 << (s - left))
     rest = _in_low_half(core, left, fraction, s, nudge, offset, floors)
@@ -109,13 +113,16 @@ def _in_two_parts(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
 def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """Keep only the upper half of the product. That is exact if the rounding term has no bits in the lower half,
     which shifting the operands left brings about."""
-    acts = (core.magnitude << left) * m + nudge >= 1 << (s - 1)  # else every result is 0, whatever the shift
-    m, nudge, s = m * acts, nudge * acts, _where(acts, s, max(_most(s * acts), 33))
+    half = 1 << (s - 1)
+    acts = (core.magnitude << left) * m + nudge >= half  # else every result is 0, whatever the shift
+    if not _least(acts):
+        m, nudge, s = m * acts, nudge * acts, _where(acts, s, max(_most(s * acts), 33))
+        half = 1 << (s - 1)
     missing = 33 - _where(nudge > 0, _bit_length(nudge), s)  # from the rounding term's lowest bit to the upper half
-    lift = _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as much as the multiplier has room for
+    lift = 0 if _most(missing) <= 0 else _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as m has room
     extra = max(_most(missing - lift), -left)
-    drop, half = 32 - lift - extra, 1 << (s - 1)
-    if (left + extra and core.magnitude << (left + extra) > _MOST) or _most(-drop) > 0:
+    drop = 32 - lift - extra
+    if (left + extra and core.magnitude << (left + extra) > _MOST) or _least(drop) < 0:
         return None
     product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
     return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)
@@ -126,12 +133,14 @@ def _before_unshift(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: i
     if core.op != "unshift" or left or core.args[0].magnitude > _MOST - (1 << 10):
         return None
     raw, gain = core.args[0], core.args[1].detail
-    return _in_high_half(raw, 0, m * (s + gain <= 62), _smaller(s + gain, 62), nudge << gain, offset, floors)
+    if _most(s) + gain > 62:
+        m, s = m * (s + gain <= 62), _smaller(s, 62 - gain)
+    return _in_high_half(raw, 0, m, s + gain, nudge << gain, offset, floors)
 
 
 def _with_carry(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """For a value too large to shift: add the nudge of double rounding to the lower half, and keep the carry."""
-    if _most(-s) > -33 or _most(-nudge) == 0:
+    if _least(s) < 33 or _least(nudge) == 0:
         return None
     value = core << param(left, "i32")
     low = value.like(1 << 30) if floors else (value & -(1 << 31)) | (1 << 30)  # -2^30 is 2^32 less than 3 * 2^30

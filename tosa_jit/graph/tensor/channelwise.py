@@ -40,22 +40,28 @@ def can_pack(wide: Slide) -> bool:
 
 
 @functools.lru_cache(1024)
+def _counts(tile: Depthwise) -> tuple[int, int, int]:
+    """The words, the terms and the distinct factors of one run."""
+    terms = tile.terms
+    uses = [factor for word in terms.values() for _, factor in word]
+    return len(terms), len(uses), len(set(uses))
+
+
+@functools.lru_cache(1024)
 def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Isa) -> tuple[Depthwise, int]:
     """Give a tile the pixels and lanes that cover a row at the least cost. Also return the words in one of its runs."""
     per_register = isa.vector_bytes // abi.ITEMSIZE[model.sum]
     widths = [1 << k for k in range(min(channels, 8 * per_register, 64).bit_length())]
-    options = []
+    held, options = model.phases * model.held, []
     for pixels in range(1, min(width, 8) + 1):
-        terms = model._replace(pixels=pixels).terms
-        uses = [factor for word in terms.values() for _, factor in word]
-        factors = len(set(uses))
+        words, uses, factors = _counts(model._replace(pixels=pixels))
         for lanes in widths[min(len(widths) - 1, 2) :]:
             vectors = max(lanes // per_register, 1)
-            if (pixels + min(factors, model.phases * model.held) + 1) * vectors + (model.group == 2) <= isa.registers + (pixels == 1) * 8:
-                run = max(vectors * (len(uses) / 2 + (len(terms) + factors) / 4), 4 * model.run * (model.group < 2))
-                packing = len(terms) * (vectors + 1) / 2 * bool(model.group)
-                each = runs * (run + len(terms) / 4 * (not model.group) + 2) + packing + pixels * (vectors + 0.5)
-                options.append((-(-width // pixels) * -(-channels // lanes) * each, pixels, lanes, len(terms)))
+            if (pixels + min(factors, held) + 1) * vectors + (model.group == 2) <= isa.registers + (pixels == 1) * 8:
+                run = max(vectors * (uses / 2 + (words + factors) / 4), 4 * model.run * (model.group < 2))
+                packing = words * (vectors + 1) / 2 * bool(model.group)
+                each = runs * (run + words / 4 * (not model.group) + 2) + packing + pixels * (vectors + 0.5)
+                options.append((-(-width // pixels) * -(-channels // lanes) * each, pixels, lanes, words))
     _, pixels, lanes, words = min(options)
     return model._replace(pixels=pixels, lanes=lanes), words
 

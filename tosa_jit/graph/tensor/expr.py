@@ -4,7 +4,7 @@ Ranges remove checks and clamps that cannot act. A Python number used as an oper
 whatever comes from a graph goes through `param`, and the kernel serves every graph of the same form.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,13 +43,26 @@ class Deferred(Buffer):
 class Expr:
     """`op` is a primitive or one of `bodies.Chain`'s; "load" and "take" have a view as their detail."""
 
-    __slots__ = ("args", "checked", "deferred", "detail", "high", "is_constant", "lane", "low", "op", "weight")
+    __slots__ = (
+        "_views",
+        "args",
+        "checked",
+        "deferred",
+        "detail",
+        "high",
+        "is_constant",
+        "lane",
+        "low",
+        "op",
+        "weight",
+    )
 
     def __init__(self, op: str, lane: str, args: tuple["Expr", ...], detail: Any = None, span: Range | None = None):
         self.op, self.lane, self.args, self.detail = op, lane, args, detail
         self.low, self.high = span or LIMITS.get(lane, (0, 1))
         self.checked, self.deferred = op == "check", False
         self.is_constant = op in ("param", "literal")
+        self._views: tuple[View, ...] | None = None
         self.weight = 1  # at least the number of nodes
         for arg in args:
             self.checked |= arg.checked
@@ -82,7 +95,7 @@ class Expr:
 
     def nodes(self) -> list["Expr"]:
         """Every distinct node, operands first."""
-        return list(self._visit({}))
+        return list(self._visit({})) if self.args else [self]
 
     def _visit(self, seen: dict["Expr", None]) -> dict["Expr", None]:
         for arg in self.args:
@@ -91,8 +104,11 @@ class Expr:
         seen[self] = None
         return seen
 
-    def views(self) -> Iterator[View]:
-        return (node.detail for node in self.nodes() if node.op in ("load", "take"))
+    def views(self) -> tuple[View, ...]:
+        """Those that it reads, in the order of `nodes`."""
+        if self._views is None:
+            self._views = tuple([node.detail for node in self.nodes() if node.op in ("load", "take")])
+        return self._views
 
     def map_views(self, change: Callable[[View], View]) -> "Expr":
         new: dict[Expr, Expr] = {}

@@ -29,10 +29,11 @@ def pack(weights: Array, zero: int, vectors: int) -> Panels | None:
         return None
     (channels, runs, length), width = weights.shape, vectors * PAIRED_LANES
     count, word_bytes = -(-channels // width), 4 * (width + PAIRED_LANES)
-    places = np.tile(np.minimum(length + -length % 4 - np.arange(0, length, PAIRED_WINDOW), PAIRED_WINDOW), runs)
-    padded = np.full((count * width, runs, length + -length % PAIRED_WINDOW), zero, np.int8)
-    whole = (count - 1) * width
-    padded[:whole, :, :length], padded[whole:][:channels, :, :length] = weights[:whole], weights[-width:]
+    places = np.array([min(left + -left % 4, PAIRED_WINDOW) for left in range(length, 0, -PAIRED_WINDOW)] * runs)
+    padded, whole = np.ascontiguousarray(weights), (count - 1) * width
+    if channels % width or length % PAIRED_WINDOW:
+        padded = np.full((count * width, runs, length + -length % PAIRED_WINDOW), zero, np.int8)
+        padded[:whole, :, :length], padded[whole:][:channels, :, :length] = weights[:whole], weights[-width:]
     room = int(count * runs * -(-length // 4) * _MOST_GROWTH) + 1
     words, windows, ends = aligned(room * word_bytes), np.empty(room, np.int64), np.zeros(count + 1, np.int64)
     run_body(Pairing(vectors), [padded, count, len(places), places, room, words, windows, ends, zero], AVX2)

@@ -134,7 +134,7 @@ def multiply(
     count, pitch = max(down * across, tile.rows), step.pitch(panel)
     input_bytes, output_bytes = (-(-count * row // 128) * 128 + 64 for row in (4 * words, pitch))  # spread over sets
     zeros = np.zeros(panels.shape[1] * panel, np.int32)
-    gemm_args = [words, offsets([words], [4]), offsets([count], [4 * words]), program.address(panels)]
+    gemm_args = [words, offsets((words,), (4,)), offsets((count,), (4 * words,)), program.address(panels)]
     gemm_args += panels.strides[0], panels.strides[0], zeros, 0, 0, pitch
     outward_args = [pitch * step.width, pitch, output_bytes, pitch, program.address(start)]
     args = abi.Spectral(

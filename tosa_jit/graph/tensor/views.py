@@ -1,6 +1,7 @@
 """Buffers, whose addresses are decided later, and strided views of them."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -50,7 +51,7 @@ class View(NamedTuple):
     @property
     def footprint(self) -> int:
         """The bytes of its distinct elements."""
-        return self.itemsize * math.prod([size for size, step in zip(self.shape, self.strides, strict=True) if step])
+        return self.itemsize * math.prod(itertools.compress(self.shape, self.strides))
 
     @property
     def memory_order(self) -> list[int]:
@@ -58,7 +59,7 @@ class View(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
     def moved(self, shape: Shape, strides: Shape, offset: int = 0) -> "View":
-        return View(self.buffer, self.lane, shape, strides, self.offset + offset)
+        return tuple.__new__(View, (self.buffer, self.lane, shape, strides, self.offset + offset))  # the quickest way
 
     def expand(self, shape: Shape) -> "View":
         """Broadcast, with numpy's rules."""
@@ -67,7 +68,7 @@ class View(NamedTuple):
         return self.moved(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
 
     def permute(self, order: Sequence[int]) -> "View":
-        return self.moved(tuple([self.shape[axis] for axis in order]), tuple([self.strides[axis] for axis in order]))
+        return self.moved(tuple(map(self.shape.__getitem__, order)), tuple(map(self.strides.__getitem__, order)))
 
     def cut(self, axis: int, start: int, count: int, step: int = 1) -> "View":
         """Take `count` positions of one axis, `step` apart."""
@@ -80,7 +81,7 @@ class View(NamedTuple):
         if shape == self.shape:
             return self
         strides = _reshaped_strides(self.shape, self.strides, shape)
-        return None if strides is None else View(self.buffer, self.lane, shape, strides, self.offset)
+        return None if strides is None else self.moved(shape, strides)
 
     def reshape(self, *shape: int) -> "View":
         """Reshape where that is sure to work: a dense view, or axes that are only split."""
@@ -137,14 +138,14 @@ def constant(array: Array, lane: str) -> View:
         step for step, size in zip(array.strides, array.shape, strict=True) if size > 1
     ):
         return constant(np.asarray(array.flat[0]), lane).expand(array.shape)
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    data = array.ravel().view(np.uint8)
     return dense(Buffer(data.size, data), lane, array.shape)
 
 
 def unrepeated(view: View) -> View:
     """A constant whose elements all have the same bits, as one element. Converters write such tensors out in full."""
-    bits = view._replace(lane=f"i{8 * view.itemsize}").known()
-    if bits is None or not any(view.strides) or bits.item(0) != bits.item(-1) or (bits != bits.item(0)).any():
+    bits = view._replace(lane=f"i{8 * view.itemsize}").known() if any(view.strides) else None
+    if bits is None or bits.item(0) != bits.item(-1) or (bits != bits.item(0)).any():
         return view
     return view.moved(view.shape, (0,) * len(view.shape))
 

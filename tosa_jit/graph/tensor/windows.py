@@ -1,5 +1,6 @@
 """The step that every sliding window shares: its geometry, the staging of its input, and its epilogue."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -80,13 +81,14 @@ class Source(NamedTuple):
 class Layout(NamedTuple):
     """Where a tile finds its input, in bytes."""
 
-    taps: Sequence[int]  # between neighbouring taps along depth, height and width
+    taps: tuple[int, ...]  # between neighbouring taps along depth, height and width
     row: int  # between the inputs of neighbouring output rows
     pixel: int  # and of neighbouring output pixels
 
 
-def offsets(counts: Sequence[int], steps: Sequence[int]) -> Array:
-    """The table of byte offsets of a grid."""
+@functools.lru_cache(256)
+def offsets(counts: tuple[int, ...], steps: tuple[int, ...]) -> Array:
+    """The table of byte offsets of a grid. Steps share it."""
     table = np.arange(counts[0], dtype=np.int32) * np.int32(steps[0] if counts[0] > 1 else 0)
     for count, step in zip(counts[1:], steps[1:], strict=True):
         if count > 1:
@@ -141,7 +143,7 @@ class WindowStep:
                 for slide, pitch in zip(slides, pitches, strict=True)
             ]
             taps = [slide.dilation * pitch for slide, pitch in zip(slides, pitches, strict=True)]
-            return Layout(taps, slides[1].stride * pitches[1], slides[2].stride * pitches[2])
+            return Layout(tuple(taps), slides[1].stride * pitches[1], slides[2].stride * pitches[2])
 
         counts = 1, self.height, self.width
         whole = [
@@ -161,7 +163,7 @@ class WindowStep:
         self._plan_staging(pixel, row, plane)
         taps = [slides[k].dilation * step if whole[k] else planes[k + 1] for k, step in enumerate((0, row, pixel))]
         steps = [slides[k].stride * step if whole[k] else step for k, step in ((1, row), (2, pixel))]
-        return Layout(taps, steps[0], steps[1])
+        return Layout(tuple(taps), steps[0], steps[1])
 
     def _plan_staging(self, pixel: int, row: int, plane: int) -> None:
         source, (_, height, width), across = self.source, self.axes, self.splits[3]
@@ -172,11 +174,14 @@ class WindowStep:
         columns = smallest(self.splits[4]) if self.by_channel else channels
         if joined:
             step = step or width.pitch
-            firsts = np.arange(across.blocks) * across.size
-            lasts = np.append(firsts[1:], across.extent) - 1
-            inside = np.minimum(lasts * width.stride + width.reach - width.pad, width.extent)
-            inside -= np.maximum(firsts * width.stride - width.pad, 0)
-            columns *= int(inside[inside > 0].min(initial=width.extent))
+            firsts = range(
+                -width.pad, across.blocks * across.size * width.stride - width.pad, across.size * width.stride
+            )
+            ends = [*firsts[1:], across.extent * width.stride - width.pad]
+            inside = [
+                min(b - width.stride + width.reach, width.extent) - max(a, 0) for a, b in zip(firsts, ends, strict=True)
+            ]
+            columns *= min([count for count in inside if count > 0], default=width.extent)
         local, staged = View(Buffer(0), view.lane, (), ()), View(Buffer(0), source.lane, (), ())
         element = Expr("load", view.lane, (), local, view.buffer.limits)
         strides = {local: [height.step * height.pitch, width.step * width.pitch, step], staged: [row, pixel, size]}
