@@ -31,8 +31,7 @@ class Dense(Sum):
             self.lane = "i32" if self.bound <= EXACT["i32"] else "i64"
             self.operand = "i8" if self.is_bytewise and self.lane == "i32" else "i16"
             # RESCALE is cheapest on sums that are shifted left, and weights in i16 have room to do that for nothing.
-            pixels = self.output.size // self.output.shape[-1]
-            if self.operand == "i16" and self.x.dtype is DType.INT8 and pixels > _FEW_PIXELS and self.has_room(_GAIN):
+            if self.operand == "i16" and self._has_many_pixels and self.has_room(_GAIN):
                 self.gain = _GAIN
         self.part: Callable[[Expr], Expr] = lambda weights: weights  # what to multiply by
 
@@ -48,10 +47,15 @@ class Dense(Sum):
         return products.Weights(self.part(self.weights(w, lane)), w.shape)
 
     @property
+    def _has_many_pixels(self) -> bool:
+        """Of int8."""
+        return self.x.dtype is DType.INT8 and self.output.size > _FEW_PIXELS * self.output.shape[-1]
+
+    @property
     def _may_pair(self) -> bool:
         """Whether AVX2's multiplication of bytes could serve. For all but few pixels, it beats that of i16."""
         zeros = self.input_zp.is_constant and self.weight_zp.is_constant
-        return self.c.program.isa is AVX2 and bool(self.gain) and zeros
+        return self.c.program.isa is AVX2 and self._has_many_pixels and self.lane == "i32" and zeros
 
     def _emit_paired(self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View) -> bool:
         known = w.known() if self._may_pair and w.shape[0] == 1 else None

@@ -69,6 +69,9 @@ def write(program: Program, target: View, expr: Expr, index: Expr | None = None)
     views = list(dict.fromkeys([target, *expr.views(), *(index.views() if index else ())]))
     order = list(range(len(target.shape))) if index else target.memory_order
     sizes, strides = grid.space([view.expand(target.shape).permute(order) for view in views])
+    if expr.op == "load" and index is None and (wider := _as_wider(views, sizes, strides)):
+        write(program, wider[0], Expr("load", wider[1].lane, (), wider[1]))
+        return
     if sizes[-1] < _SHORT_ROW and _only_loads(expr, index) and (joined := _join_rows(program, views, sizes, strides)):
         write(program, joined[target], expr.map_views(joined.__getitem__))
         return
@@ -127,6 +130,15 @@ def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, 
     scratch = 0 if by_columns else (grid.largest(splits[-1]) + chain.lanes) * target.itemsize
     grid.add(program, splits, chain, builder.words, cycles, Note("reduce", program.sources, traffic=traffic), scratch)
     return target
+
+
+def _as_wider(views: Sequence[View], sizes: Sequence[int], strides: Sequence[Sequence[int]]) -> list[View]:
+    """The target and source of a copy whose rows are so short that each can be one element."""
+    size = views[0].itemsize
+    if sizes[-1] == 1 or sizes[-1] * size not in (2, 4, 8) or any(steps[-1] != size for steps in strides):
+        return []
+    lane, shape = f"i{8 * sizes[-1] * size}", tuple(sizes[:-1])
+    return [view.moved(shape, tuple(steps[:-1]))._replace(lane=lane) for view, steps in zip(views, strides, strict=True)]
 
 
 def _only_loads(expr: Expr, index: Expr | None) -> bool:

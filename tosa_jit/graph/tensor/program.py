@@ -11,7 +11,7 @@ from tosa_jit.kernels.bodies import Driver
 from tosa_jit.kernels.isa import Isa
 from tosa_jit.kernels.runtime.plan import Ref
 
-_CYCLES_PER_THREAD = 3000  # handing a step to a thread costs about this much
+_CYCLES_PER_THREAD = 1500  # handing a step to a thread costs about this much
 _CYCLES_PER_CHUNK = 10_000  # a stolen chunk drags its data between cores, so small steps get one for each thread
 _CHUNKS_PER_THREAD = 8
 
