@@ -11,7 +11,7 @@ from support.shared import SHARED, needs_shared
 
 from tosa_jit.graph.tensor.products import tiles
 from tosa_jit.kernels import isa
-from tosa_jit.kernels.bodies import Driver, Gemm, Kernel, Peak
+from tosa_jit.kernels.bodies import Driver, Gemm, Kernel, Pairing, Peak
 from tosa_jit.kernels.runtime import compiler, loader
 
 pytestmark = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86-64 Linux")
@@ -36,7 +36,7 @@ def test_every_body_gives_the_bits_of_avx2(cpu):
     assert_same_outcomes(samples.corners(), cpu)
     precise = [(name, case) for name, case in samples.corners() if name in ("pointwise fp32", "EXP")]
     kernels = assert_same_outcomes(precise, cpu, precise=True)
-    assert set(map(type, kernels)) == set(Kernel.__args__) - {Driver, Peak}
+    assert set(map(type, kernels)) == set(Kernel.__args__) - {Driver, Pairing, Peak}
     assert {kernel.operand for kernel in kernels if type(kernel) is Gemm} == {"i8", "i16", "f32", "f64"}
 
 

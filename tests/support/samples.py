@@ -56,13 +56,13 @@ def _single(op, dtype, x, /, *constants, **attrs):
     return Case(b.build({"y": y}), [x])
 
 
-def _convolution(op, dtype, kernel, channels, weight_zp=0):
-    total = DType.FP32 if dtype.is_float else DType.INT32
+def _convolution(op, dtype, kernel, channels, weight_zp=0, stride=1):
+    total, acc_type = (dtype, DType.FP32) if dtype.is_float else (DType.INT32,) * 2
     shape = (kernel, kernel, channels, 1) if "DEPTHWISE" in op else (channels, kernel, kernel, channels)
     zero_points = (np.array([0 if dtype.is_float else value], dtype.numpy) for value in (-7, weight_zp))
-    attrs = {"pad": (kernel // 2,) * 4, "stride": (1, 1), "dilation": (1, 1), "acc_type": total, "local_bound": False}
-    x, w = _random(dtype, 1, 16, 16, channels), _random(dtype, *shape)
-    return _single(op, dtype, x, w, _random(total, channels), *zero_points, **attrs)
+    attrs = {"pad": (kernel // 2,) * 4, "stride": (stride,) * 2, "dilation": (1, 1), "local_bound": False}
+    x, w = _random(dtype, 1, 15 + stride, 15 + stride, channels), _random(dtype, *shape)
+    return _single(op, dtype, x, w, _random(total, channels), *zero_points, acc_type=acc_type, **attrs)
 
 
 def corners():
@@ -70,7 +70,10 @@ def corners():
     for dtype in (DType.INT8, DType.FP32):
         yield f"pointwise {dtype}", _convolution("CONV2D", dtype, 1, 67)
         yield f"3x3 {dtype}", _convolution("CONV2D", dtype, 3, 64, weight_zp=3)
-        yield f"depthwise {dtype}", _convolution("DEPTHWISE_CONV2D", dtype, 3, 40)
+    for dtype in (DType.INT8, DType.FP16, DType.FP32):
+        for window in ((3, 40, 0, 1), (3, 70, 0, 2), (5, 9, 0, 2), (3, 40, 3, 1), (13, 20, 0, 1), (5, 5, 3, 2)):
+            yield f"depthwise {dtype} {window}", _convolution("DEPTHWISE_CONV2D", dtype, *window)
+    yield "whole lines", _single("TRANSPOSE", DType.INT8, _random(DType.INT8, 1024, 70), perms=(1, 0))
     for dtype in (DType.INT8, DType.INT16, DType.FP32):
         for columns in (3, 70):
             yield f"transpose {dtype} {columns}", _single("TRANSPOSE", dtype, _random(dtype, columns, 67), perms=(1, 0))

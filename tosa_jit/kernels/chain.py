@@ -35,8 +35,6 @@ class Emitter:
                 self.fixed[position] = body.next_word()
         self.output: Pointer = self.fixed[chain.operations[-1][2][0]]
         self.planes, self.rows, self.columns = (body.frame_word(word) for word in (abi.PLANES, abi.ROWS, abi.COLS))
-        takes = any(operation[0] == "take" for operation in chain.operations)
-        self.together = 1 if takes else min(max(16 // (self.lanes * self.output.size), 1), 2)
         self.checked = chain.reducer == "checked_add"
         self.site = body.next_word() if self.checked else self.failed
         self.combine = PRIMITIVES.get(chain.reducer, PRIMITIVES["add"])
@@ -56,7 +54,10 @@ class Emitter:
                 value = sums
             elif name in ("load", "take"):
                 pointer, *index = args
-                found = [pointer.load(pointer.row(plane, row, down), at, self.lanes, *index) for down, at in places]
+                found = [
+                    pointer.load(pointer.row(plane, row, down), at, self.lanes, *[self._part(x, k) for x in index])
+                    for k, (down, at) in enumerate(places)
+                ]
                 value = found[0] if len(found) == 1 else self.body.join([part.spread(self.lanes) for part in found])
             elif name == "look_up":
                 value = args[1].look_up(args[0].origin)
@@ -68,6 +69,12 @@ class Emitter:
             values.append(value)
         value, *index = (values[operand] for operand in self.chain.operations[-1][2][1:])
         return [value.spread(self.lanes * len(places)), *index]
+
+    def _part(self, value: Vec, place: int) -> Vec:
+        """The lanes of one of the places that were evaluated together."""
+        return (
+            value if value.lanes <= self.lanes else value.shuffle(range(place * self.lanes, (place + 1) * self.lanes))
+        )
 
     def require(self, good: Vec, shown: Vec, site: Vec) -> None:
         good, shown = good.unify(shown)
@@ -93,14 +100,14 @@ class Emitter:
         return self.body.const(number, lane, self.lanes)
 
     def store(self, plane: Vec, row: Vec, places: Sequence[Place], sums: Vec | None = None) -> None:
-        value, *index = self.evaluate(plane, row, places, sums)
-        for (down, column), part in zip(places, value.parts(self.lanes), strict=True):
-            self.output.store(self.output.row(plane, row, down), column, part, *index)
+        operands = self.evaluate(plane, row, places, sums)
+        for k, (down, column) in enumerate(places):
+            self.output.store(self.output.row(plane, row, down), column, *[self._part(x, k) for x in operands])
 
     def by_rows(self) -> None:
-        body = self.body
-        with body.loop(self.planes) as plane, body.loop(self.rows) as row, body.cover(self.columns, self.lanes) as col:
-            self.store(plane, row, [(0, col)])
+        body, stack, lanes = self.body, self.chain.stack, self.lanes
+        with body.loop(self.planes) as plane, body.cover(self.rows, stack) as y, body.cover(self.columns, lanes) as x:
+            self.store(plane, y, [(down, x) for down in range(stack)])
 
     def by_columns(self) -> None:
         body = self.body
@@ -168,7 +175,7 @@ class Outlet:
                 for r, row in enumerate(tile)
             ]
             while pieces:  # narrowing is cheapest when its result fills 16 bytes
-                count = min(self.chain.together, 1 << len(pieces).bit_length() - 1)
+                count = min(1 + (self.chain.lanes * self.chain.output.size < 16), 1 << len(pieces).bit_length() - 1)
                 places, values = zip(*pieces[:count], strict=True)
                 self.chain.store(y, pixel, places, body.join(values))
                 del pieces[:count]

@@ -410,7 +410,7 @@ class Body:
     def cover(self, stop: Vec, width: int) -> Iterator[Vec]:
         """Yield the starts of pieces of `width` that cover `stop` >= `width`. The last may overlap its neighbour."""
         with self.loop(stop, width) as start:
-            yield start.min(stop - width)
+            yield start.min(stop - width) if width > 1 else start
 
     @contextmanager
     def tiles(self, stop: Vec, width: int) -> Iterator[tuple[Vec, Vec]]:

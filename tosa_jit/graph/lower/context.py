@@ -10,7 +10,7 @@ from tosa_jit.errors import InvalidGraphError, RuleError, UnpredictableError
 from tosa_jit.graph.infer import fold_shapes
 from tosa_jit.graph.passes.fusion import Role, stored_values
 from tosa_jit.graph.passes.simplify import EFFECTFUL, simplify
-from tosa_jit.graph.tensor import maps
+from tosa_jit.graph.tensor import maps, tables
 from tosa_jit.graph.tensor.expr import Expr, Site, load, param
 from tosa_jit.graph.tensor.program import Program
 from tosa_jit.graph.tensor.views import Buffer, View, allocate, constant, dense, unrepeated
@@ -90,7 +90,7 @@ class Context:
         if value not in self._names:  # then it is in memory already
             return maps.realise(self.program, self._exprs[value], value.shape)
         self.program.sources = self._names.pop(value)
-        view = maps.realise(self.program, self._exprs[value], value.shape)
+        view = maps.realise(self.program, tables.tabulated(self.program, self._exprs[value], value.shape), value.shape)
         self._exprs[value] = load(view)
         self._name_steps()
         return view

@@ -7,6 +7,7 @@ import numpy as np
 from tosa_jit.dtypes import DType
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.fusion import Role
+from tosa_jit.graph.tensor import tables
 from tosa_jit.graph.tensor.expr import Expr, Site, apply, confined, load, param, take
 from tosa_jit.graph.tensor.ranges import EXACT_RANGE
 from tosa_jit.graph.tensor.views import LIMITS
@@ -15,7 +16,6 @@ from tosa_jit.ir import Node
 _PRIMITIVE = {op: op.lower() for op in ("CEIL", "COS", "ERF", "EXP", "FLOOR", "LOG", "SIGMOID", "SIN", "TANH")}
 _PRIMITIVE |= {f"{kind}_{op.upper()}": op for kind in ("BITWISE", "LOGICAL") for op in ("and", "or", "xor")}
 _PRIMITIVE |= {"BITWISE_NOT": "not", "EQUAL": "eq", "GREATER": "gt", "GREATER_EQUAL": "ge"}
-_TABLE_APART = 4096  # elements
 
 
 def _lanewise(*ops: str) -> Callable[[Callable[..., Expr]], None]:
@@ -84,7 +84,7 @@ def _multiply(c: Context, node: Node, a: Expr, b: Expr) -> Expr:
         lane = "i64"
     product, shift = a.to(lane) * b.to(lane), shift.to(lane)
     rounded = ((product >> (shift - 1).max(0).min(62)) + 1) >> 1
-    result = (shift > 0).select(rounded, product.to("i32").to(lane))
+    result = rounded if shift.low > 0 else (shift > 0).select(rounded, product.to("i32").to(lane))
     return result.require_between(*LIMITS["i32"], c.site("result_overflows", "the result"))
 
 
@@ -165,10 +165,9 @@ def _table(c: Context, node: Node, x: Expr) -> Expr:
         return x
     first = table.cut(0, 0, 1).reshape(*[1] * node.inputs[0].rank)
     if x.lane == "i8":
-        isa = c.program.isa
-        if isa.uses("avx2") and not isa.permutes_bytes and node.inputs[0].size >= _TABLE_APART:
-            x = load(c.view(node.inputs[0]))  # forty instructions more would outgrow the core's window
-        return Expr("look_up", "i8", (x ^ -128,), first.reshape(), table.buffer.limits)
+        if tables.reads_apart(c.program, node.inputs[0].shape):
+            x = load(c.view(node.inputs[0]))
+        return tables.look_up(table, x ^ -128)
     x = x.to("i32")
     index = confined((x >> 7) + 256, 512)
     base, following = (take(first.moved(first.shape, first.strides, 2 * k), index).to("i32") for k in (0, 1))

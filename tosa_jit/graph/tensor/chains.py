@@ -21,6 +21,10 @@ _MAX_GATHERED_LANES = 8
 _LIGHT = 24
 
 
+def cost(op: str) -> int:
+    return _COST.get(op, 1)
+
+
 def _bits(value: float, lane: str) -> int:
     if lane[0] != "f":
         return int(value)
@@ -51,7 +55,7 @@ class ChainBuilder:
         varies = varies or any(self._varies[operand] for operand in operation[2])
         if varies and not self._cold:
             self._widest = max(self._widest, abi.ITEMSIZE.get(operation[1], 1))
-            self._cost += _COST.get(operation[0], 1)
+            self._cost += cost(operation[0])
         self.operations.append(operation)
         self._varies.append(varies)
         self.words += words
@@ -112,6 +116,13 @@ class ChainBuilder:
         if site:
             self.words.append(self.program.site(site))
         return self.chain(lanes, order, reducer)
+
+    def stacked(self, chain: Chain, rows: int) -> Chain:
+        """Fill the vectors of a long chain over very short rows with several of them, if there are so many."""
+        count = self.program.isa.vector_bytes // max(self._widest, 4) // chain.lanes
+        if self._cost <= _LIGHT // 2 or not 2 <= count <= rows:
+            return chain
+        return chain._replace(order="rows", stack=count)
 
     def chain(self, lanes: int, order: str = "rows", reducer: str = "") -> Chain:
         return Chain(tuple(self.operations), self.axes, lanes, order, reducer)

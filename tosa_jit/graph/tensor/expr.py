@@ -44,6 +44,7 @@ class Expr:
     """`op` is a primitive or one of `bodies.Chain`'s; "load" and "take" have a view as their detail."""
 
     __slots__ = (
+        "_converted",
         "_views",
         "args",
         "checked",
@@ -62,6 +63,7 @@ class Expr:
         self.low, self.high = span or LIMITS.get(lane, (0, 1))
         self.checked, self.deferred = op == "check", False
         self.is_constant = op in ("param", "literal")
+        self._converted: Expr | None = None
         self._views: tuple[View, ...] | None = None
         self.weight = 1  # at least the number of nodes
         for arg in args:
@@ -118,6 +120,14 @@ class Expr:
                 new[node] = _rebuilt(node, tuple([new[arg] for arg in node.args]), detail, (node.low, node.high))
             else:
                 new[node] = node
+        return new[self]
+
+    def replace(self, old: "Expr", other: "Expr") -> "Expr":
+        """The same expression with another node in the place of one."""
+        new = {old: other}
+        for node in self.nodes():
+            if node is not old:
+                new[node] = _rebuilt(node, tuple([new[arg] for arg in node.args]), node.detail, (node.low, node.high))
         return new[self]
 
     def try_reshape(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Expr | None":
@@ -190,9 +200,14 @@ class Expr:
         )
 
     def to(self, lane: str) -> "Expr":
-        """Convert by value; a narrower integer wraps."""
+        """Convert by value; a narrower integer wraps. Readers that ask in turn for the same lane share one node."""
         if lane == self.lane:
             return self
+        if self._converted is None or self._converted.lane != lane:
+            self._converted = self._convert(lane)
+        return self._converted
+
+    def _convert(self, lane: str) -> "Expr":
         if "f" in (lane[0], self.lane[0]):
             if self.is_constant and lane == "f64":
                 return _number(self.op, float(self.detail), lane)

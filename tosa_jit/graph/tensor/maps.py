@@ -12,6 +12,7 @@ from tosa_jit.graph.tensor.transposes import crosses, transpose
 from tosa_jit.graph.tensor.views import View, allocate, dense
 
 _TOTALS_BYTES = 8192
+_LONG_REDUCTION, _MOST_PARTS = 1 << 15, 64  # elements in all; parts of one axis
 _SHORT_ROW = 64  # elements
 _WORTH_TRANSPOSING = 128  # elements
 
@@ -76,10 +77,10 @@ def write(program: Program, target: View, expr: Expr, index: Expr | None = None)
         write(program, joined[target], expr.map_views(joined.__getitem__))
         return
     builder = ChainBuilder(program, dict(zip(views, strides, strict=True)), {}).store(target, expr, index)
-    chain = builder.finish(sizes[-1])
+    chain = builder.stacked(builder.finish(sizes[-1]), 1 if index else sizes[-2])
     cycles, traffic = builder.cycles(target.size), sum(view.footprint for view in views)
     cycles = max(cycles, traffic / 32) + 4 * math.prod(sizes[:-1])
-    splits = grid.cut_evenly(sizes, program.chunks_wanted(cycles), (1, 1, max(chain.lanes, 64)))
+    splits = grid.cut_evenly(sizes, program.chunks_wanted(cycles), (1, chain.stack, max(chain.lanes, 64)))
     grid.add(program, splits, chain, builder.words, cycles, Note("map", program.sources, traffic=traffic))
 
 
@@ -101,6 +102,23 @@ def settled(program: Program, expr: Expr) -> Expr:
 def reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, site: Site | None = None) -> View:
     """Reduce one axis to size 1. The order of a float sum depends on the shape alone, and products keep theirs."""
     expr = settled(program, expr)
+    if reducer not in ("mul", "checked_add") and (parts := _parts(shape, axis)) > 1:
+        before, after = shape[:axis], shape[axis + 1 :]
+        split = *before, parts, shape[axis] // parts, *after
+        pieces = expr.map_views(lambda view: view.expand(shape).reshape(*split))
+        partial = _reduce(program, pieces, split, axis + 1, reducer, site).reshape(*before, parts, *after)
+        expr, shape = load(partial), partial.shape
+    return _reduce(program, expr, shape, axis, reducer, site)
+
+
+def _parts(shape: Shape, axis: int) -> int:
+    """Into how many equal parts to cut a long axis whose few results could not keep the threads busy."""
+    if math.prod(shape) < _LONG_REDUCTION or math.prod(shape) // shape[axis] >= _MOST_PARTS:
+        return 1
+    return max(count for count in range(1, _MOST_PARTS + 1) if shape[axis] % count == 0)
+
+
+def _reduce(program: Program, expr: Expr, shape: Shape, axis: int, reducer: str, site: Site | None) -> View:
     order = natural_order(expr, shape)
 
     def is_innermost(axes: Sequence[int]) -> bool:
@@ -138,7 +156,9 @@ def _as_wider(views: Sequence[View], sizes: Sequence[int], strides: Sequence[Seq
     if sizes[-1] == 1 or sizes[-1] * size not in (2, 4, 8) or any(steps[-1] != size for steps in strides):
         return []
     lane, shape = f"i{8 * sizes[-1] * size}", tuple(sizes[:-1])
-    return [view.moved(shape, tuple(steps[:-1]))._replace(lane=lane) for view, steps in zip(views, strides, strict=True)]
+    return [
+        view.moved(shape, tuple(steps[:-1]))._replace(lane=lane) for view, steps in zip(views, strides, strict=True)
+    ]
 
 
 def _only_loads(expr: Expr, index: Expr | None) -> bool:

@@ -233,7 +233,8 @@ class WindowStep:
             by_channel = any(steps[4] and not any(steps[:4]) for steps in epilogue.strides.values())
             by_pixel = any(any(steps[:4]) and not steps[4] for steps in epilogue.strides.values())
             order = "columns" if by_channel and not by_pixel and self.target.itemsize < 4 else "rows"
-            finish = epilogue.finish(smallest(self.splits[4]), order), epilogue.words
+            chain = epilogue.finish(smallest(self.splits[4]), order)
+            finish = epilogue.stacked(chain, smallest(self.splits[3])), epilogue.words
             cycles += epilogue.cycles(self.target.size)
         args = abi.Window(
             [word for cuts in self.splits for word in cuts],
