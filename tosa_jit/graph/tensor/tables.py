@@ -1,6 +1,7 @@
 """Tables: reading those of 256 bytes, and making one of any long function of a small integer."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,20 +37,19 @@ def _is_function(node: Expr) -> bool:
     return True
 
 
-def _argument(expr: Expr) -> tuple[Expr, int]:
-    """Of the small integers that each decide the expression, the first to be computed, and the work after it."""
+def _arguments(expr: Expr) -> Iterator[tuple[Expr, int]]:
+    """Yield each small integer that alone decides the expression, with the work that comes after it."""
     nodes, varies = expr.nodes(), dict[Expr, bool]()
     for node in nodes:
         varies[node] = not _is_function(node) or any(varies[arg] for arg in node.args)
-    found, needed, work = (expr, 0), {expr}, 0
+    needed, work = {expr}, 0
     for node in filter(varies.get, reversed(nodes)):
         if len(needed) == 1 and node.lane[0] == "i" and node.lane != "i1" and node.high - node.low < _MOST_ENTRIES:
-            found = node, work
+            yield node, work
         if not _is_function(node):
             break
         needed = {*needed, *filter(varies.get, node.args)} - {node}
         work += cost(node.op)
-    return found
 
 
 def _evaluate(program: Program, expr: Expr, count: int) -> Array | None:
@@ -65,9 +65,12 @@ def tabulated(program: Program, expr: Expr, shape: Shape) -> Expr:
     """The same values, from a table if that is less work. It may add the step that computes the indices."""
     if expr.weight < _BYTES_COST or math.prod(shape) < _MANY:
         return expr
-    argument, work = _argument(expr)
-    in_bytes = expr.lane == "i8" and argument.within(*LIMITS["i8"])
-    if work < (_BYTES_COST if in_bytes else _WORDS_COST):
+    options = []
+    for node, work in _arguments(expr):
+        in_bytes = expr.lane == "i8" and node.within(*LIMITS["i8"])
+        options.append((work - (_BYTES_COST if in_bytes else _WORDS_COST), in_bytes, node))
+    saved, in_bytes, argument = max(options, key=lambda option: option[0], default=(-1, False, expr))
+    if saved < 0:
         return expr
     low, high = argument.low, argument.high
     given = np.arange(256).astype(np.int8).clip(low, high) if in_bytes else np.arange(high - low + 1) + low
