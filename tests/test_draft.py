@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.files import SUFFIXES, outline, reloaded
-from support.properties import draft_sample
+from support.properties import FACTOR
+from support.samples import draft_sample
 
 import tosa_jit
 from tosa_jit import Builder, DType, FormatError, InputError, InvalidGraphError, UnpredictableError, oracle
@@ -159,7 +160,7 @@ def test_extensions_follow_from_types():
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
 def test_draft_graphs_survive_every_format(operator, tmp_path):
-    for row in draft_sample(operator):
+    for row in draft_sample(operator, FACTOR):
         graph = operator_case(Seeded(str(row)), operator, row, Style(max_elements=64, draft=True)).materialised().graph
         for suffix in SUFFIXES:
             assert outline(reloaded(graph, tmp_path / f"g{suffix}")) == outline(graph)

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.properties import draft_sample
+from support.properties import FACTOR
+from support.samples import draft_sample
 from support.shared import ZOO, needs_shared
 from support.verdicts import needs_arm, run_arm, write_test
 
@@ -21,7 +22,7 @@ COMPARABLE = [op for op in OPERATORS.values() if op.family not in ("custom", "va
 @needs_arm
 @pytest.mark.parametrize("operator", COMPARABLE, ids=lambda operator: operator.name)
 def test_precise_results_and_bounds_equal_arms(operator, tmp_path):
-    for row in (*operator.stable, *draft_sample(operator)):
+    for row in (*operator.stable, *draft_sample(operator, FACTOR)):
         style = Style(draft=row not in operator.stable)
         case = operator_case(Seeded("oracle", operator.name, str(row)), operator, row, style).materialised()
         references = graph_references(case.graph, case.inputs).values()

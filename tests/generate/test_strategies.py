@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from hypothesis import find, given, settings
-from support.properties import draft_sample, examples
+from support.properties import FACTOR, examples
+from support.samples import draft_sample
 
 from tosa_jit import DType, InputError, TosaError, oracle, strategies
 from tosa_jit.conformance.construct import Seeded, Style, graph_case, operator_case
@@ -21,7 +22,7 @@ def expected(case):
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
 def test_every_row_gives_valid_and_defined_cases(operator):
-    for row in (*operator.stable, *draft_sample(operator)):
+    for row in (*operator.stable, *draft_sample(operator, FACTOR)):
         for seed in range(4):
             style = Style(max_elements=256, oversize=True, dynamic=20)
             case = operator_case(Seeded(operator.name, str(row), seed), operator, row, style).materialised()

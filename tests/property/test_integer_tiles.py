@@ -64,6 +64,22 @@ def test_a_convolution_in_pairs_is_exact_on_the_largest_inputs(seed, monkeypatch
     assert assert_right(case, ["avx2"]) is not None
 
 
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_a_batch_of_very_small_images(width):
+    net = Net(Seeded("small"), quantized=True)
+    weights, bias = awkward_weights(net.random, (20, 2, 2, 16), 0), np.zeros(20, np.int32)
+    assert assert_right(net.case(net.b.conv2d(net.input(14, 2, 1 + width, 16), weights, bias))) is not None
+
+
+@pytest.mark.parametrize("dilation", [31, 32, 900])
+def test_rows_far_apart_need_no_large_ring(dilation):
+    net = Net(Seeded("far"), quantized=True)
+    x, weights, bias = net.input(1, 1000, 9, 16), net.data(3, 3, 16, 1), np.zeros(16, np.int32)
+    case = net.case(net.b.depthwise_conv2d(x, weights, bias, pad=(dilation, dilation, 1, 1), dilation=(dilation, 1)))
+    assert operands_of(case) == ["f32"] or dilation < 32
+    assert assert_right(case) is not None
+
+
 @pytest.mark.parametrize("weight", [127, -128, 60])
 def test_weights_that_all_clash_are_exact_too(weight):
     net = Net(Seeded("clash"), quantized=True)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.properties import FACTOR, assert_right, draft_sample, examples, run
+from support.properties import FACTOR, assert_right, examples, run
+from support.samples import draft_sample
 
 from tosa_jit import oracle, strategies
 from tosa_jit.conformance.construct import Seeded, Style, operator_case
@@ -13,7 +14,9 @@ from tosa_jit.errors import InvalidGraphError
 from tosa_jit.kernels import isa
 from tosa_jit.spec import OPERATORS
 
-ROWS = [(operator, row) for operator in OPERATORS.values() for row in (*operator.stable, *draft_sample(operator))]
+ROWS = [
+    (operator, row) for operator in OPERATORS.values() for row in (*operator.stable, *draft_sample(operator, FACTOR))
+]
 DRAFT = [name for name, operator in OPERATORS.items() if not operator.stable]
 COMPUTING = [name for name, operator in OPERATORS.items() if operator.family in FAMILIES]
 TILED = [name for name in OPERATORS if "CONV" in name or "POOL" in name or name in ("MATMUL", "RESCALE", "RESIZE")]

@@ -31,7 +31,10 @@ def test_a_long_function_of_a_byte_is_a_table(seed):
     net = Net(Seeded("leaky", seed), quantized=True)
     x = every_byte(net, 1, 9, 11, 48)
     x = net.activate(net.convolve(x, 48, (1, 1))) if seed % 2 else x
-    sides = [net.rescale(net.rescale(x, DType.INT32, 12), DType.INT32, shift) for shift in (49, 51, 53)]
+    zeros, attrs = (net.zero_point(), np.int32([0])), {"dtype": DType.INT32, "rounding_mode": "DOUBLE_ROUND"}
+    sides = [
+        net.b.rescale(x, np.int32([1518500250]), np.int8([s]), *zeros, scale32=True, **attrs) for s in (31, 33, 35)
+    ]
     case = net.case(net.rescale(net.b.sub(net.b.maximum(*sides[:2]), sides[2]), DType.INT8, 30))
     assert "look_up" in operations_of(case)
     assert assert_right(case) is not None

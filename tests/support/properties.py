@@ -4,7 +4,6 @@ Runs are seeded and quick. TOSA_JIT_EXAMPLES=N draws N times as many examples, a
 """
 
 import os
-from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -13,7 +12,6 @@ from hypothesis import HealthCheck, Phase, settings
 
 import tosa_jit
 from tosa_jit import oracle
-from tosa_jit.conformance.construct import Seeded
 from tosa_jit.errors import RuleError
 from tosa_jit.kernels import isa
 from tosa_jit.strategies import differences
@@ -27,15 +25,6 @@ def examples(count):
     if FACTOR:
         return settings(max_examples=count * FACTOR, derandomize=False, print_blob=True, **shared)
     return settings(max_examples=count, derandomize=True, phases=[Phase.generate], **shared)
-
-
-def draft_sample(operator):
-    """The draft's rows: all in a long run, and otherwise a few, each with types that the others have least."""
-    left, seen, chosen = Seeded(operator.name).shuffled(operator.rows[len(operator.stable) :]), Counter(), []
-    while left and (FACTOR or len(chosen) < (6 if "CAST" in operator.name else 2)):
-        chosen.append(left.pop(min(range(len(left)), key=lambda k: sum(seen[x] for x in left[k].types.values()))))
-        seen.update(chosen[-1].types.values())
-    return chosen
 
 
 def run(case, isa_name=None, **options):

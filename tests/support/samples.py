@@ -1,11 +1,11 @@
 """Seeded cases that reach every kind of kernel, and their outcomes in a form that two machines can compare."""
 
 import hashlib
+from collections import Counter
 
 import numpy as np
 
 import tosa_jit
-from support.properties import draft_sample
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case, operator_case
 from tosa_jit.conformance.construct.steps import FAMILIES
@@ -29,6 +29,15 @@ def outcome(case, **options):
 
 def model(folder):
     return Case(tosa_jit.load(folder / "model.tosa"), [np.load(file) for file in sorted(folder.glob("input_*.npy"))])
+
+
+def draft_sample(operator, every=False):
+    """The draft's rows: all, or a few, each with types that the others have least."""
+    left, seen, chosen = Seeded(operator.name).shuffled(operator.rows[len(operator.stable) :]), Counter(), []
+    while left and (every or len(chosen) < (6 if "CAST" in operator.name else 2)):
+        chosen.append(left.pop(min(range(len(left)), key=lambda k: sum(seen[x] for x in left[k].types.values()))))
+        seen.update(chosen[-1].types.values())
+    return chosen
 
 
 def operators(every_row=False):

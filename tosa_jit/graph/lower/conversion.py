@@ -59,7 +59,8 @@ def _rescale(c: Context, node: Node) -> Expr:
     if x.lane == "i64":
         x = x.assume(*source.dtype.limits)
     else:
-        x = (x.unsigned("i32") if attrs["input_unsigned"] else x.to("i32")) - input_zp
+        wide = x.unsigned("i32") if attrs["input_unsigned"] else x.to("i32")
+        x = wide.shared(input_zp.detail, lambda: wide - input_zp) if input_zp.is_constant else wide - input_zp
     low, high = (0, 2 * LIMITS[lane][1] + 1) if attrs["output_unsigned"] else LIMITS[lane]
 
     channels = (*[1] * (source.rank - 1), node.inputs[1].size)[: source.rank]

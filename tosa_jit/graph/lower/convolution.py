@@ -67,7 +67,8 @@ def _transposed(c: Context, node: Node) -> Expr:
 
 @lowers("DEPTHWISE_CONV2D", role=Role.TILE)
 def _depthwise(c: Context, node: Node) -> Expr:
-    """Without a dot product of bytes, small integers are multiplied as f32: that is exact, and one instruction."""
+    """Integers take several taps in each dot product. In a window too sparse for that, small ones are multiplied as
+    f32, which is exact."""
     program, x, w, output = c.program, image(c, node.inputs[0]), c.dense(node.inputs[1]), node.outputs[0]
     channels, multiplier = output.shape[3], w.shape[3]
     if multiplier > 1:
@@ -81,7 +82,7 @@ def _depthwise(c: Context, node: Node) -> Expr:
         if total.input_zp.is_constant and lane != "f64":
             source, shift = Source(x, slides, x.lane, None, total.input_zp.detail), total.input_zp.detail
             gain = 8 * (x.lane == "i8" and not total.is_bytewise)  # bytes become the upper halves of i16
-            if channelwise.can_pack(slides[2]) and channels >= 4 and (not gain or total.has_room(gain)):
+            if channelwise.fits_ring(slides) and channels >= 4 and (not gain or total.has_room(gain)):
                 total.lane, total.gain, combine, lane = "i32", gain, "dot", "i8" if total.is_bytewise else "i16"
                 shift -= total.flip * total.is_bytewise
     by_channel = w.permute((3, 0, 1, 2)).reshape(1, channels, *w.shape[:3], 1)

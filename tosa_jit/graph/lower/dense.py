@@ -18,7 +18,7 @@ from tosa_jit.kernels.isa import AVX2
 Slides = tuple[Slide, ...]
 _GAIN = 2
 _LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
-_FEW_PIXELS = 12  # up to which weights may stay bytes
+_FEW_PIXELS = 12  # up to which a tile mostly waits for its weights, so that they had best stay plain bytes
 
 
 class Dense(Sum):
@@ -30,9 +30,11 @@ class Dense(Sum):
         if not self.is_float:
             self.lane = "i32" if self.bound <= EXACT["i32"] else "i64"
             self.operand = "i8" if self.is_bytewise and self.lane == "i32" else "i16"
-            # RESCALE is cheapest on sums that are shifted left, and weights in i16 have room to do that for nothing.
-            if self.operand == "i16" and self._has_many_pixels and self.has_room(_GAIN):
-                self.gain = _GAIN
+        pixels = self.output.size // self.output.shape[-1]
+        self._reuses_bytes = self.x.dtype is DType.INT8 and self.lane == "i32" and pixels > _FEW_PIXELS
+        # RESCALE is cheapest on sums that are shifted left, and the tiles that widen bytes can do that for nothing.
+        if self.operand == "i16" and self._reuses_bytes and self.has_room(_GAIN):
+            self.gain = _GAIN
         self.part: Callable[[Expr], Expr] = lambda weights: weights  # what to multiply by
 
     def emit(self, x: View, slides: Sequence[Slide], w: View, target: View, expr: Expr, sums: View) -> None:
@@ -46,19 +48,10 @@ class Dense(Sum):
     def _weights(self, w: View, lane: str) -> products.Weights:
         return products.Weights(self.part(self.weights(w, lane)), w.shape)
 
-    @property
-    def _has_many_pixels(self) -> bool:
-        """Of int8."""
-        return self.x.dtype is DType.INT8 and self.output.size > _FEW_PIXELS * self.output.shape[-1]
-
-    @property
-    def _may_pair(self) -> bool:
-        """Whether AVX2's multiplication of bytes could serve. For all but few pixels, it beats that of i16."""
-        zeros = self.input_zp.is_constant and self.weight_zp.is_constant
-        return self.c.program.isa is AVX2 and self._has_many_pixels and self.lane == "i32" and zeros
-
     def _emit_paired(self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View) -> bool:
-        known = w.known() if self._may_pair and w.shape[0] == 1 else None
+        """Use AVX2's multiplication of bytes, which beats that of i16, if the weights allow. Return whether they do."""
+        zeros = self.input_zp.is_constant and self.weight_zp.is_constant
+        known = w.known() if self.c.program.isa is AVX2 and self._reuses_bytes and zeros and w.shape[0] == 1 else None
         if known is None or min(w.shape[1], w.shape[4] * w.shape[5]) < _LEAST_PAIRED:
             return False
         source = Source(x, slides, "i8", lambda byte: byte ^ -128, self.input_zp.detail ^ -128)
@@ -114,7 +107,9 @@ class Dense(Sum):
         program, lane = self.c.program, "f32" if self.is_float else "i16"
         source, weights = Source(x, slides, lane, self.converter(lane)), self._weights(w, lane)
         if not self.is_float:
-            spectral.multiply(program, size, source, weights, self.initial(w), target, expr, sums.buffer, self.gain)
+            spectral.multiply(
+                program, size, source, weights, self.initial(w), target, expr, sums.buffer, gain=self.gain
+            )
         elif expr.checked:  # a check must not see sums that are going to be replaced
             stored, raw = allocate(lane, target.shape), allocate(lane, target.shape)
             self._emit_winograd(size, x, slides, w, stored, load(raw), raw)

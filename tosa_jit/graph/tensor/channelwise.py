@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +35,14 @@ class Sweep(NamedTuple):
     weights: Expr | None = None  # over the axes height, width and channel
 
 
-def can_pack(wide: Slide) -> bool:
+def _is_short(wide: Slide) -> bool:
     """Whether a window's rows are short and dense enough for the tile to be specialised on them."""
     return wide.taps <= _LONGEST_RUN and max(wide.stride, wide.dilation) <= 4
+
+
+def fits_ring(slides: Sequence[Slide]) -> bool:
+    """Whether a window can take its rows from a ring, as the sweep "dot" must."""
+    return _is_short(slides[2]) and slides[1].span(1) <= _MOST_RING_ROWS
 
 
 @functools.lru_cache(1024)
@@ -48,8 +54,8 @@ def _counts(tile: Depthwise) -> tuple[int, int, int]:
 
 
 @functools.lru_cache(1024)
-def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Isa) -> tuple[Depthwise, int]:
-    """Give a tile the pixels and lanes that cover a row at the least cost. Also return the words in one of its runs."""
+def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Isa) -> Depthwise:
+    """Give a tile the pixels and lanes that cover a row at the least cost."""
     per_register = isa.vector_bytes // abi.ITEMSIZE[model.sum]
     widths = [1 << k for k in range(min(channels, 8 * per_register, 64).bit_length())]
     held, options = model.phases * model.held, []
@@ -61,16 +67,20 @@ def _choose_tile(model: Depthwise, width: int, channels: int, runs: int, isa: Is
                 run = max(vectors * (uses / 2 + (words + factors) / 4), 4 * model.run * (model.group < 2))
                 packing = words * (vectors + 1) / 2 * bool(model.group)
                 each = runs * (run + words / 4 * (not model.group) + 2) + packing + pixels * (vectors + 0.5)
-                options.append((-(-width // pixels) * -(-channels // lanes) * each, pixels, lanes, words))
-    _, pixels, lanes, words = min(options)
-    return model._replace(pixels=pixels, lanes=lanes), words
+                options.append((-(-width // pixels) * -(-channels // lanes) * each, pixels, lanes))
+    _, pixels, lanes = min(options)
+    return model._replace(pixels=pixels, lanes=lanes)
 
 
-def _blocks(program: Program, target: View, cycles: float, tile: Depthwise, row: int, most: int) -> list[abi.Split]:
-    """Cut the output into blocks of at most `most` elements, with at most `row` in each of their rows.
+def _blocks(program: Program, target: View, cycles: float, tile: Depthwise, slots: int) -> list[abi.Split]:
+    """Cut the output into blocks whose ring of so many `slots`, or else whose sums, stay in the first-level cache.
 
     They have whole pixels if possible, to read memory in order. Each thread gets a band of rows, as in other steps.
     """
+    row = _SUMS_BYTES // abi.ITEMSIZE[tile.sum]
+    most = _BLOCK_BYTES // abi.ITEMSIZE[tile.sum] if tile.group else row
+    if tile.group and not tile.is_indirect:
+        row = max(_RING_BYTES * tile.pixels // (slots * _counts(tile)[0] * tile.word_bytes), 1)
     batch, _, height, width, channels = target.shape
     threads, chunks = program.sharers(cycles), program.chunks_wanted(cycles)
     row = min(row, -(-target.size // chunks))
@@ -135,6 +145,30 @@ def _left_coded(source: Source) -> tuple[str, Source]:
     return decoded.detail, source._replace(lane=element.lane, convert=None, fill=0)
 
 
+def _plan_ring(step: WindowStep, source: Source, tile: Depthwise, slots: int) -> tuple[Depthwise, list[abi.Word]]:
+    """Return the tile, and the words that tell it where its input is."""
+    (_, high, wide), (_, _, height, width, channels) = source.slides, source.view.shape
+    step.plan_input(source, by_channel=True, stage=False)
+    columns = -(-grid.largest(step.splits[4]) // tile.lanes) * tile.lanes
+    tile_bytes = _counts(tile)[0] * (8 if tile.is_indirect else columns * tile.word_bytes)
+    slot_bytes = -(-step.width // tile.pixels) * tile_bytes
+    step.reserve(slots * slot_bytes)
+    padding = np.full(channels, source.fill, NUMPY[source.lane])
+    words = [*source.view.strides[2:4], padding, slots - 1, slot_bytes, tile_bytes]
+    words += height, high.stride, high.dilation, high.pad, high.span(1), width, wide.pad
+    return tile._replace(edge=max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 0)), words
+
+
+def _plan_padded(step: WindowStep, source: Source, tile: Depthwise) -> tuple[Depthwise, list[abi.Word]]:
+    """The same without a ring. Where pixels do not lie as a run expects, each tap is a run of its own."""
+    _, high, wide = source.slides
+    layout = step.plan_input(source, by_channel=True, stage=not source.is_usable or source.overhang > 0)
+    pixel_bytes = layout.taps[2] // wide.dilation
+    if tile.run == 1 or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
+        tile, pixel_bytes = tile._replace(run=1, stride=1, dilation=1), layout.pixel
+    return tile, [offsets((high.taps, wide.taps // tile.run), layout.taps[1:]), layout.row, pixel_bytes]
+
+
 def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Expr, sums: Buffer) -> None:
     """Add the steps that write `expr` to `target`, where `sums` stands for the results of the sweep."""
     (_, high, wide), (_, _, height, width, channels) = source.slides, source.view.shape
@@ -143,40 +177,21 @@ def slide(program: Program, source: Source, sweep: Sweep, target: View, expr: Ex
         _slide_whole_rows(program, source, sweep, target, expr, sums)
         return
     lane, size = sweep.initial.lane, abi.ITEMSIZE[sweep.initial.lane]
-    cycles = target.size * (source.taps + 1) * size / program.isa.vector_bytes
     code, source = _left_coded(source)
-    tile, runs = Depthwise(source.lane, lane, sweep.combine, 1, 1, 1, 1, 1, code=code), source.taps
-    if can_pack(wide):
-        tile, runs = tile._replace(run=wide.taps, stride=wide.stride, dilation=wide.dilation), high.taps
-        if sweep.weights and sweep.combine == "dot":
-            tile = tile._replace(group=4 // abi.ITEMSIZE[sweep.weights.lane])
-        elif source.overhang > 0 and source.is_usable and high.span(1) <= _MOST_RING_ROWS:
-            tile = tile._replace(group=1)
-    tile, packed = _choose_tile(tile, wide.outputs, channels, runs, program.isa)
-    slots, row, most = 1 << (high.span(1) - 1).bit_length(), _SUMS_BYTES // size, _SUMS_BYTES // size
-    if tile.group:
-        row, most = max(_RING_BYTES * tile.pixels // (slots * packed * tile.word_bytes), 1), _BLOCK_BYTES // size
-        row = _SUMS_BYTES // size if tile.is_indirect else row
-    step = WindowStep(program, target, expr, sums, _blocks(program, target, cycles, tile, row, most))
-    stage = not tile.group and (not source.is_usable or source.overhang > 0)
-    layout = step.plan_input(source, by_channel=True, stage=stage)
-    if tile.group:
-        tile = tile._replace(edge=max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 0))
-        columns = -(-grid.largest(step.splits[4]) // tile.lanes) * tile.lanes
-        tile_bytes = packed * (8 if tile.is_indirect else columns * tile.word_bytes)
-        slot_bytes = -(-step.width // tile.pixels) * tile_bytes
-        step.reserve(slots * slot_bytes)
-        padding = np.full(channels, source.fill, NUMPY[source.lane])
-        words = [*source.view.strides[2:4], padding, slots - 1, slot_bytes, tile_bytes]
-        words += height, high.stride, high.dilation, high.pad, high.span(1), width, wide.pad
-    else:
-        pixel_bytes = layout.taps[2] // wide.dilation
-        if tile.run == 1 or layout.pixel != pixel_bytes * wide.stride or layout.taps[2] != pixel_bytes * wide.dilation:
-            tile, runs, pixel_bytes = tile._replace(run=1, stride=1, dilation=1), source.taps, layout.pixel
-        words = [offsets((high.taps, wide.taps // tile.run), layout.taps[1:]), layout.row, pixel_bytes]
+    group = int(source.overhang > 0 and source.is_usable and fits_ring(source.slides))
+    if sweep.weights and sweep.combine == "dot":
+        group = 4 // abi.ITEMSIZE[sweep.weights.lane]
+    run = (wide.taps, wide.stride, wide.dilation) if _is_short(wide) else (1, 1, 1)
+    tile = Depthwise(source.lane, lane, sweep.combine, 1, 1, *run, group, code=code)
+    tile = _choose_tile(tile, wide.outputs, channels, source.taps // tile.run, program.isa)
 
+    cycles = target.size * (source.taps + 1) * size / program.isa.vector_bytes
+    slots = 1 << (high.span(1) - 1).bit_length()
+    step = WindowStep(program, target, expr, sums, _blocks(program, target, cycles, tile, slots))
+    tile, input_words = _plan_ring(step, source, tile, slots) if group else _plan_padded(step, source, tile)
     weights = sweep.weights and _pack(program, sweep.weights, (high.taps, wide.taps, channels), tile)
     start = per_channel(program, sweep.initial, channels, channels)
-    words[:0] = runs, program.address(weights) if weights else 0, channels * size, program.address(start)
-    note = Note("depthwise", program.sources, target.size * source.taps, 0, tile.packed if tile.group > 1 else lane)
+    words = [source.taps // tile.run, program.address(weights) if weights else 0, channels * size]
+    words += program.address(start), *input_words
+    note = Note("depthwise", program.sources, target.size * source.taps, 0, tile.packed if group > 1 else lane)
     step.add_tile(tile, words, tile.lanes, tile.lanes, cycles, note if weights else Note("pool", program.sources))

@@ -44,7 +44,7 @@ class Expr:
     """`op` is a primitive or one of `bodies.Chain`'s; "load" and "take" have a view as their detail."""
 
     __slots__ = (
-        "_converted",
+        "_derived",
         "_views",
         "args",
         "checked",
@@ -63,7 +63,7 @@ class Expr:
         self.low, self.high = span or LIMITS.get(lane, (0, 1))
         self.checked, self.deferred = op == "check", False
         self.is_constant = op in ("param", "literal")
-        self._converted: Expr | None = None
+        self._derived: tuple[str | int, Expr] | None = None
         self._views: tuple[View, ...] | None = None
         self.weight = 1  # at least the number of nodes
         for arg in args:
@@ -200,12 +200,14 @@ class Expr:
         )
 
     def to(self, lane: str) -> "Expr":
-        """Convert by value; a narrower integer wraps. Readers that ask in turn for the same lane share one node."""
-        if lane == self.lane:
-            return self
-        if self._converted is None or self._converted.lane != lane:
-            self._converted = self._convert(lane)
-        return self._converted
+        """Convert by value; a narrower integer wraps."""
+        return self if lane == self.lane else self.shared(lane, lambda: self._convert(lane))
+
+    def shared(self, key: str | int, derive: Callable[[], "Expr"]) -> "Expr":
+        """Derive a node once for all the readers that ask for it in turn, so that their work has one root."""
+        if self._derived is None or self._derived[0] != key:
+            self._derived = key, derive()
+        return self._derived[1]
 
     def _convert(self, lane: str) -> "Expr":
         if "f" in (lane[0], self.lane[0]):

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from tosa_jit.dtypes import Shape
 from tosa_jit.graph.tensor import grid
 from tosa_jit.graph.tensor.chains import ChainBuilder
 from tosa_jit.graph.tensor.expr import Deferred, Expr, Site, load, param
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.transposes import crosses, transpose
-from tosa_jit.graph.tensor.views import View, allocate, dense
+from tosa_jit.graph.tensor.views import View, allocate, constant, dense
 
 _TOTALS_BYTES = 8192
 _LONG_REDUCTION, _MOST_PARTS = 1 << 15, 64  # elements in all; parts of one axis
@@ -31,6 +33,8 @@ def natural_order(expr: Expr, shape: Shape) -> list[int]:
 
 def realise(program: Program, expr: Expr, shape: Shape) -> View:
     """A view of the expression's values, computed now unless they are in memory already."""
+    if expr.is_constant:
+        return constant(np.asarray(expr.known()), expr.lane).expand(shape)
     if expr.op == "load" and not expr.deferred:
         view: View = expr.detail.expand(shape)
         return view

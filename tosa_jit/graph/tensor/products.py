@@ -72,6 +72,13 @@ def spread(cycles: float, chunks: int, shares: int, threads: int, moved: int) ->
     return cycles * (1 + waiting) + (moved / 8 if shares % threads and shares < 4 * threads else 0)
 
 
+def groupings(panels: int, least: int, blocks: int, threads: int) -> set[tuple[int, int]]:
+    """Ways to cut panels into at least `least` groups, as the size of one and their number: as few as may be, and
+    enough to give each thread one or eight chunks when there are so many blocks of pixels."""
+    sizes = {-(-panels // max(least, -(-chunks // blocks))) for chunks in (1, threads, 8 * threads)}
+    return {(size, -(-panels // size)) for size in sizes}
+
+
 def _shapes(height: int, width: int, rows: int, aims: set[int]) -> set[tuple[int, int]]:
     """Blocks of about so many pixels: whole rows, or whole tiles of one row."""
     shapes = set()
@@ -106,9 +113,8 @@ def _choose(
             calls = (height // high) * (width // wide) * -(-high * wide // rows)
             calls += -(-(height % high) * width // rows) + height * -(-(width % wide) // rows)
             least = -(-panels // max(_SUMS_BYTES // (high * wide * vectors * lanes * size), 1))
-            for wanted in {least, max(least, -(-threads // blocks)), max(least, -(-8 * threads // blocks))}:
-                group = -(-panels // wanted)
-                chunks = blocks * -(-panels // group)
+            for group, groups in groupings(panels, least, blocks, threads):
+                chunks = blocks * groups
                 cycles = calls * rows * pixel_cycles + blocks * refetch + chunks * _BLOCK_CYCLES
                 score = spread(cycles, chunks, blocks, threads, moved)
                 options.append((score, Gemm(operand, rows, vectors), high, wide, group * vectors * lanes, cycles))
@@ -173,11 +179,8 @@ def multiply(
     `late` leaves the packing of fixed weights to the run, for steps that will hardly ever be reached. The result is
     false, and nothing is added, for `Bytes` that do not pair up well.
     """
-    batched, channels, inputs = (
-        isinstance(weights, Weights) and weights.shape[0] > 1,
-        target.shape[4],
-        source.view.shape[4],
-    )
+    batched = isinstance(weights, Weights) and weights.shape[0] > 1
+    channels, inputs = target.shape[4], source.view.shape[4]
     source, target, expr = flatten_pixels(source, target, expr, batched)
     deep, high, wide = source.slides
     kind = "u8" if isinstance(weights, Bytes) else source.lane

@@ -63,9 +63,7 @@ def _choose(
             panels = -(-channels // width)
             multiply = -(-count // rows) * panels * (row_bytes / 4 * word_cycles + rows * vectors + 12)
             least = -(-panels // max(_SPECTRUM_BYTES // (2 * span * span * count * width * 4), 1))
-            for wanted in {least, max(least, -(-threads // number)), max(least, -(-8 * threads // number))}:
-                group = -(-panels // wanted)
-                groups = -(-panels // group)
+            for group, groups in products.groupings(panels, least, number, threads):
                 repeats = min(groups, -(-threads // number))  # threads that each transform the same input
                 cycles = span * span * number * (multiply + row_bytes * channels / 12 + groups * 40 + inward * repeats)
                 score = products.spread(cycles, number * groups, number, threads, 16 * down * across * row_bytes)
@@ -110,11 +108,13 @@ def multiply(
     target: View,
     expr: Expr,
     sums: Buffer,
-    flag_or_gain: View | int,
+    flag: View | None = None,
+    gain: int = 0,
 ) -> None:
-    """As `products.multiply`, for fixed weights. Float sums come with a byte to set if one is not finite, and
-    integer sums with the bits, at most two, to shift them left by."""
-    flag, gain = (None, flag_or_gain) if isinstance(flag_or_gain, int) else (flag_or_gain, 0)
+    """As `products.multiply`, for fixed weights.
+
+    For floats, the byte at `flag` is set if a sum is not finite. Integer products are shifted left by `gain`.
+    """
     batch, depth, height, width, channels = target.shape
     isa, inputs, span, lane = program.isa, source.view.shape[4], size + 2, products.sum_lane(source.lane)
     operand, macs = abi.ITEMSIZE[source.lane], target.size * 9 * inputs
