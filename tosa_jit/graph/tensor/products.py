@@ -228,7 +228,7 @@ def multiply(
         depth, pitches = len(taps), (panels.strides[0], panels.strides[1])
     tile = tile._replace(
         wide=initial.lane == "i64",
-        streams=splits[2].blocks * splits[3].blocks <= 2 < high.outputs * wide.outputs // tile.rows,
+        streams=splits[2].blocks * splits[3].blocks <= 4 and high.outputs * wide.outputs >= 3 * tile.rows,
     )
     start = per_channel(program, initial, channels, max(channels, panel))
     pixel_offsets = offsets((step.height, step.width), (layout.row, layout.pixel))
