@@ -52,6 +52,7 @@ def test_paired_weights_are_whole_and_cannot_saturate(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(12 * (FACTOR or 1)))
 def test_a_convolution_in_pairs_is_exact_on_the_largest_inputs(seed, monkeypatch):
     monkeypatch.setenv("TOSA_JIT_ISA", "avx2")
+    monkeypatch.setattr(paired, "_MOST_GROWTH", 4)
     choices = Seeded("pairs", seed)
     net, inputs, channels = Net(choices, quantized=True), choices.integer(48, 130), choices.integer(40, 70)
     x, zero = net.input(1, choices.integer(4, 9), choices.integer(5, 9), inputs), choices.pick([0, 0, 17])

@@ -46,7 +46,7 @@ class Chain(NamedTuple):
     lanes: int
     order: str = "rows"  # the outer loop: "rows" or "columns"; or what to reduce: "reduce_columns" or "reduce_rows"
     reducer: str = ""  # a primitive, or "checked_add", whose address for failures ends `args`
-    stack: int = 1  # how many rows share each vector, in the order "rows"; a block has at least so many
+    stack: int = 1  # how many rows share each vector, in a tile or in the order "rows"; a block has so many
 
 
 class Transpose(NamedTuple):

@@ -2,8 +2,9 @@
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import DENSE, Access, Butterfly
+from tosa_jit.kernels.function import Body
 from tosa_jit.kernels.operands import Pointer
-from tosa_jit.kernels.simd import Body, Vec
+from tosa_jit.kernels.simd import Vec
 
 Complex = tuple[Vec, Vec]
 

@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Access, Chain
+from tosa_jit.kernels.function import Body, Variable
 from tosa_jit.kernels.operands import Pointer
 from tosa_jit.kernels.primitives import PRIMITIVES
-from tosa_jit.kernels.simd import Body, Variable, Vec
+from tosa_jit.kernels.simd import Vec
 
 _ROWS_IN_REGISTERS = 8  # rows reduced between visits to the running totals: few enough streams to prefetch
 
@@ -23,7 +24,7 @@ class Emitter:
     """Reads a chain's words from `args`, and writes its operations wherever the body stands."""
 
     def __init__(self, body: Body, chain: Chain) -> None:
-        self.body, self.chain, self.lanes = body, chain, chain.lanes
+        self.body, self.chain, self.lanes, self.stack = body, chain, chain.lanes, chain.stack
         self.failed = body.next_word()
         self.fixed: dict[int, Any] = {}
         for position, (name, lane, _, detail) in enumerate(chain.operations):
@@ -72,9 +73,8 @@ class Emitter:
 
     def _part(self, value: Vec, place: int) -> Vec:
         """The lanes of one of the places that were evaluated together."""
-        return (
-            value if value.lanes <= self.lanes else value.shuffle(range(place * self.lanes, (place + 1) * self.lanes))
-        )
+        first = place * self.lanes
+        return value if value.lanes <= self.lanes else value.shuffle(range(first, first + self.lanes))
 
     def require(self, good: Vec, shown: Vec, site: Vec) -> None:
         good, shown = good.unify(shown)
@@ -105,7 +105,7 @@ class Emitter:
             self.output.store(self.output.row(plane, row, down), column, *[self._part(x, k) for x in operands])
 
     def by_rows(self) -> None:
-        body, stack, lanes = self.body, self.chain.stack, self.lanes
+        body, stack, lanes = self.body, self.stack, self.lanes
         with body.loop(self.planes) as plane, body.cover(self.rows, stack) as y, body.cover(self.columns, lanes) as x:
             self.store(plane, y, [(down, x) for down in range(stack)])
 
@@ -174,8 +174,8 @@ class Outlet:
                 for v in range(0, len(tile[0]), group)
                 for r, row in enumerate(tile)
             ]
-            while pieces:  # narrowing is cheapest when its result fills 16 bytes
-                count = min(1 + (self.chain.lanes * self.chain.output.size < 16), 1 << len(pieces).bit_length() - 1)
+            while pieces:
+                count = min(self.chain.stack, 1 << len(pieces).bit_length() - 1)
                 places, values = zip(*pieces[:count], strict=True)
                 self.chain.store(y, pixel, places, body.join(values))
                 del pieces[:count]

@@ -6,8 +6,9 @@ from typing import TypeAlias
 from tosa_jit.kernels import abi, floats
 from tosa_jit.kernels.bodies import Depthwise
 from tosa_jit.kernels.chain import Outlet
+from tosa_jit.kernels.function import Body, Variable
 from tosa_jit.kernels.primitives import PRIMITIVES
-from tosa_jit.kernels.simd import Body, Variable, Vec
+from tosa_jit.kernels.simd import Vec
 
 Reader: TypeAlias = Callable[[int], Vec]  # the words of one run of a tile, by number
 

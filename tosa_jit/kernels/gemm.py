@@ -3,7 +3,8 @@
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import PAIRED_WINDOW, Gemm
 from tosa_jit.kernels.chain import Outlet
-from tosa_jit.kernels.simd import Body, Variable, Vec
+from tosa_jit.kernels.function import Body, Variable
+from tosa_jit.kernels.simd import Vec
 
 _WORDS_IN_I32 = 128
 
@@ -42,35 +43,29 @@ def emit(body: Body, tile: Gemm) -> None:
                     x = body.join([body.load(address, tap, "i8", PAIRED_WINDOW)] * 2).pick(factors[0])
                     for total, factor in zip(row, factors[1:], strict=True):
                         total.set(total.get().dot_paired(x, factor, tile.gain))
-                    continue
-                x = body.load(address, tap, lane).spread(lanes)
-                for total, factor in zip(row, factors, strict=True):
-                    total.set(total.get().dot(x, factor, tile.operand))
+                else:
+                    x = body.load(address, tap, lane).spread(lanes)
+                    for total, factor in zip(row, factors, strict=True):
+                        total.set(total.get().dot(x, factor, tile.operand))
         return [[total.get() for total in row] for row in sums]
 
+    def compute(pixel: Vec, column: Vec) -> None:
+        if not tile.wide:
+            start = [body.load(initial, (first + column + v) * size, lane, lanes) for v in range(0, width, lanes)]
+            outlet.take(multiply(start, zero, depth), zero, pixel, column)
+            return
+        with body.loop(depth, _WORDS_IN_I32) as done:
+            sums = multiply([body.const(0, lane, lanes)] * tile.vectors, done, (depth - done).min(_WORDS_IN_I32))
+            outlet.take([[total.to("i64") for total in row] for row in sums], zero, pixel, column, add=done > 0)
+
     with body.loop(columns, width) as passed:
-        number, column = (first + passed) / width, passed.min(columns - width).max(0)
-        depth, panel, own_taps = depths, panels + number * depths * word, taps
+        number = (first + passed) / width
+        before, depth, own_taps = number * depths, depths, taps
         if paired:
             before, end = (body.load(depths, (number + k) * 8, "i64") for k in (0, 1))
-            depth, panel, own_taps, ahead = (
-                end - before,
-                panels + before * word,
-                taps + before * 4,
-                (end - before) * word,
-            )
-        share = depth * word / count
+            depth, own_taps, ahead = end - before, taps + before * 4, (end - before) * word
+        panel, share = panels + before * word, depth * word / count
         with body.cover(count, tile.rows) as pixel:
             fetched = panel + ahead + pixel * share
             starts = [source + body.load(pixels + pixel * 4, r * 4, "i32").to("i64") for r in range(tile.rows)]
-            if tile.wide:
-                with body.loop(depth, _WORDS_IN_I32) as done:
-                    sums = multiply(
-                        [body.const(0, lane, lanes)] * tile.vectors, done, (depth - done).min(_WORDS_IN_I32)
-                    )
-                    outlet.take([[total.to("i64") for total in row] for row in sums], zero, pixel, column, add=done > 0)
-            else:
-                start = [
-                    body.load(initial, (first + column + v * lanes) * size, lane, lanes) for v in range(tile.vectors)
-                ]
-                outlet.take(multiply(start, zero, depth), zero, pixel, column)
+            compute(pixel, passed.min(columns - width).max(0))

@@ -2,7 +2,8 @@
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import DENSE, REVERSED, SAME, Access
-from tosa_jit.kernels.simd import Body, Vec
+from tosa_jit.kernels.function import Body
+from tosa_jit.kernels.simd import Vec
 
 
 class Pointer:

@@ -9,7 +9,8 @@ import operator
 from collections.abc import Sequence
 
 from tosa_jit.kernels.bodies import PAIRED_LANES, PAIRED_WINDOW, Pairing
-from tosa_jit.kernels.simd import Body, Variable, Vec
+from tosa_jit.kernels.function import Body, Variable
+from tosa_jit.kernels.simd import Vec
 
 _MOST = 128  # in size, of the sum of a pair of weights
 _REGISTER = 4 * PAIRED_LANES

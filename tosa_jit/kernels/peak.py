@@ -2,7 +2,7 @@
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Peak
-from tosa_jit.kernels.simd import Body, Variable
+from tosa_jit.kernels.function import Body, Variable
 
 
 def emit(body: Body, peak: Peak) -> None:

@@ -1,23 +1,22 @@
 """Vectors with operator overloading: the only code that knows an instruction set."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from llvmlite import ir
 
-from tosa_jit.kernels.abi import ITEMSIZE
-from tosa_jit.kernels.isa import Isa
+if TYPE_CHECKING:
+    from tosa_jit.kernels.function import Body
 
 Operand: TypeAlias = "Vec | int | float"
 
-_LANE = {f"i{bits}": ir.IntType(bits) for bits in (1, 8, 16, 32, 64)}
-_LANE |= {"f16": ir.HalfType(), "f32": ir.FloatType(), "f64": ir.DoubleType()}
-_BYTE, _INDEX, _WORD = _LANE["i8"], _LANE["i32"], _LANE["i64"]
+LANE = {f"i{bits}": ir.IntType(bits) for bits in (1, 8, 16, 32, 64)}
+LANE |= {"f16": ir.HalfType(), "f32": ir.FloatType(), "f64": ir.DoubleType()}
+INDEX, WORD = LANE["i32"], LANE["i64"]
 
 
-def _type(lane: str, lanes: int) -> Any:
-    return _LANE[lane] if lanes == 1 else ir.VectorType(_LANE[lane], lanes)
+def type_of(lane: str, lanes: int) -> Any:
+    return LANE[lane] if lanes == 1 else ir.VectorType(LANE[lane], lanes)
 
 
 def _binary(integer: str, real: str = "", swap: bool = False) -> Callable[["Vec", Operand], "Vec"]:
@@ -96,7 +95,7 @@ class Vec:
         """Apply one of LLVM's lane-wise intrinsics."""
         first, *rest = self.unify(*others)
         suffix = first.lane if first.lanes == 1 else f"v{first.lanes}{first.lane}"
-        args = [v.value for v in (first, *rest)] + [_LANE["i1"](flag) for flag in flags]
+        args = [v.value for v in (first, *rest)] + [LANE["i1"](flag) for flag in flags]
         return first.like(self.body.call(f"llvm.{name}.{suffix}", first.value.type, args))
 
     def multiply_add(self, factor: Operand, term: Operand) -> "Vec":
@@ -142,7 +141,7 @@ class Vec:
             how = "uitofp" if unsigned or self.bits == 1 else "sitofp"
         else:
             how = ("zext" if unsigned or self.bits == 1 else "sext") if wider else "trunc"
-        return self.like(getattr(self.body.ir, how)(self.value, _type(lane, self.lanes)), lane)
+        return self.like(getattr(self.body.ir, how)(self.value, type_of(lane, self.lanes)), lane)
 
     def pinned(self) -> "Vec":
         """The same value, computed before any later access to memory. That keeps LLVM from reordering a tile's work
@@ -158,7 +157,7 @@ class Vec:
     def view(self, lane: str) -> "Vec":
         """The same bits as lanes of another type."""
         lanes = self.lanes * self.bits // int(lane[1:])
-        return Vec(self.body, self.body.ir.bitcast(self.value, _type(lane, lanes)), lane, lanes)
+        return Vec(self.body, self.body.ir.bitcast(self.value, type_of(lane, lanes)), lane, lanes)
 
     def shuffle(self, order: Sequence[int], other: "Vec | None" = None) -> "Vec":
         """Pick lanes; those of `other` are numbered after ours."""
@@ -166,7 +165,7 @@ class Vec:
             return self[order[0]] if other is None or order[0] < self.lanes else other[order[0] - self.lanes]
         if self.lanes == 1:
             return self.body.join([self if index == 0 or other is None else other for index in order])
-        mask = ir.Constant(ir.VectorType(_INDEX, len(order)), list(order))
+        mask = ir.Constant(ir.VectorType(INDEX, len(order)), list(order))
         value = self.body.ir.shuffle_vector(self.value, (other or self).value, mask)
         return Vec(self.body, value, self.lane, len(order))
 
@@ -183,13 +182,13 @@ class Vec:
     def spread(self, lanes: int) -> "Vec":
         if lanes == self.lanes:
             return self
-        first = self.body.ir.insert_element(_type(self.lane, lanes)(None), self.value, _INDEX(0))
+        first = self.body.ir.insert_element(type_of(self.lane, lanes)(None), self.value, INDEX(0))
         return Vec(self.body, first, self.lane, lanes).shuffle([0] * lanes)
 
     def __getitem__(self, index: "int | Vec") -> "Vec":
         if self.lanes == 1:
             return self
-        position = index.value if isinstance(index, Vec) else _INDEX(index)
+        position = index.value if isinstance(index, Vec) else INDEX(index)
         return Vec(self.body, self.body.ir.extract_element(self.value, position), self.lane, 1)
 
     def parts(self, lanes: int) -> list["Vec"]:
@@ -204,7 +203,7 @@ class Vec:
     def as_integer(self) -> "Vec":
         """The lanes of a mask as the bits of one word."""
         packed = self.body.ir.bitcast(self.value, ir.IntType(self.lanes))
-        return Vec(self.body, self.body.ir.zext(packed, _WORD), "i64", 1)
+        return Vec(self.body, self.body.ir.zext(packed, WORD), "i64", 1)
 
     def any(self) -> "Vec":
         return ~self.as_integer().equals(0)
@@ -247,7 +246,7 @@ class Vec:
 
     def dot_paired(self, left: "Vec", right: "Vec", gain: int) -> "Vec":
         """As `dot` for unsigned and signed bytes on AVX2, shifted left. Neighbouring products must sum within i16."""
-        pairs = self.body.call("llvm.x86.avx2.pmadd.ub.sw", _type("i16", 16), [left.value, right.value])
+        pairs = self.body.call("llvm.x86.avx2.pmadd.ub.sw", type_of("i16", 16), [left.value, right.value])
         return self.dot(Vec(self.body, pairs, "i16", 16), self.body.const(1 << gain, "i16", 16), "i16")
 
     def pick(self, order: "Vec") -> "Vec":
@@ -288,138 +287,3 @@ class Vec:
                 found[half], before[half] = found[half] ^ (row ^ before[half]).pick(index), row
             index -= 16
         return (self < 0).select(found[1], found[0])
-
-
-class Variable:
-    """A vector that a loop updates."""
-
-    def __init__(self, initial: Vec) -> None:
-        self._model = initial
-        with initial.body.ir.goto_entry_block():
-            self._slot = initial.body.ir.alloca(initial.value.type)
-        self.set(initial)
-
-    def get(self) -> Vec:
-        return self._model.like(self._model.body.ir.load(self._slot))
-
-    def set(self, vector: Vec) -> None:
-        self._model.body.ir.store(vector.value, self._slot)
-
-
-class Body:
-    """A function `(args, frame)` under construction. Addresses are i64 scalars and need no alignment."""
-
-    def __init__(self, name: str, isa: Isa) -> None:
-        self.isa = isa
-        self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [_WORD, _WORD]), name)
-        function.attributes.add("nounwind")
-        entry, start = function.append_basic_block(), function.append_basic_block()
-        ir.IRBuilder(entry).branch(start)
-        self.ir = ir.IRBuilder(start)
-        self.args, self.frame = (Vec(self, arg, "i64", 1) for arg in function.args)
-        self._words_read = 0
-
-    def finish(self) -> str:
-        self.ir.ret_void()
-        return str(self.module)
-
-    def call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
-        signature = ir.FunctionType(result, [arg.type for arg in args])
-        return self.ir.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), args)
-
-    def const(self, number: float, lane: str = "i64", lanes: int = 1) -> Vec:
-        return self.vector([number] * lanes, lane)
-
-    def vector(self, numbers: Sequence[float], lane: str) -> Vec:
-        items = [ir.Constant(_LANE[lane], float(n) if lane[0] == "f" else int(n)) for n in numbers]
-        value = items[0] if len(items) == 1 else ir.Constant(_type(lane, len(items)), items)
-        return Vec(self, value, lane, len(items))
-
-    def join(self, parts: Sequence[Vec]) -> Vec:
-        """Put vectors end to end. Their number is a power of two."""
-        if len(parts) == 1:
-            return parts[0]
-        if parts[0].lanes == 1:
-            value = _type(parts[0].lane, len(parts))(None)
-            for index, part in enumerate(parts):
-                value = self.ir.insert_element(value, part.value, _INDEX(index))
-            return Vec(self, value, parts[0].lane, len(parts))
-        low, high = self.join(parts[: len(parts) // 2]), self.join(parts[len(parts) // 2 :])
-        return low.shuffle(range(2 * low.lanes), high)
-
-    def next_word(self, lane: str = "i64") -> Vec:
-        """Read the next word of `args`."""
-        self._words_read += 1
-        return self.load(self.args, 8 * (self._words_read - 1), lane)
-
-    def next_words(self, count: int) -> list[Vec]:
-        return [self.next_word() for _ in range(count)]
-
-    def stack(self, size: int) -> Vec:
-        """The address of `size` bytes that last until the body returns."""
-        with self.ir.goto_entry_block():
-            slot = self.ir.alloca(ir.ArrayType(_BYTE, size))
-        slot.align = 64
-        return Vec(self, self.ir.ptrtoint(slot, _WORD), "i64", 1)
-
-    def frame_word(self, index: int) -> Vec:
-        return self.load(self.frame, 8 * index, "i64")
-
-    def _pointer(self, base: Vec, offset: "Vec | int", kind: Any) -> Any:
-        start = self.ir.inttoptr(base.value, _BYTE.as_pointer())
-        distance = offset.to("i64").value if isinstance(offset, Vec) else _WORD(offset)
-        return self.ir.bitcast(self.ir.gep(start, [distance]), kind.as_pointer())
-
-    def load(self, base: Vec, offset: "Vec | int", lane: str, lanes: int = 1, fixed: bool = True) -> Vec:
-        """Read adjacent lanes. `fixed` promises that this body never writes them."""
-        value = self.ir.load(self._pointer(base, offset, _type(lane, lanes)), align=1)
-        if fixed:
-            value.set_metadata("invariant.load", self.module.add_metadata([]))
-        return Vec(self, value, lane, lanes)
-
-    def store(self, base: Vec, offset: "Vec | int", vector: Vec) -> None:
-        self.ir.store(vector.value, self._pointer(base, offset, vector.value.type), align=1)
-
-    def gather(self, base: Vec, indices: Vec, lane: str) -> Vec:
-        """Read one element for each index."""
-        offsets = (indices[k].to("i64") * ITEMSIZE[lane] for k in range(indices.lanes))
-        return self.join([self.load(base, offset, lane) for offset in offsets])
-
-    def prefetch(self, base: Vec, offset: "Vec | int") -> None:
-        """Start to bring a line into the second-level cache. Any address is safe."""
-        hints = [_INDEX(0), _INDEX(2), _INDEX(1)]
-        self.call("llvm.prefetch.p0", ir.VoidType(), [self._pointer(base, offset, _BYTE), *hints])
-
-    @contextmanager
-    def loop(self, stop: Vec, step: int = 1, until: Callable[[], Vec] | None = None) -> Iterator[Vec]:
-        """Count from 0 up to `stop`, which is at least 1. `until` is asked after each turn."""
-        before, top = self.ir.block, self.ir.append_basic_block()
-        self.ir.branch(top)
-        self.ir.position_at_end(top)
-        counter = stop.like(self.ir.phi(_WORD))
-        yield counter
-        following, after = counter + step, self.ir.append_basic_block()
-        goes_on = (following < stop) & ~until() if until else following < stop
-        counter.value.add_incoming(_WORD(0), before)
-        counter.value.add_incoming(following.value, self.ir.block)
-        self.ir.cbranch(goes_on.value, top, after)
-        self.ir.position_at_end(after)
-
-    @contextmanager
-    def cover(self, stop: Vec, width: int) -> Iterator[Vec]:
-        """Yield the starts of pieces of `width` that cover `stop` >= `width`. The last may overlap its neighbour."""
-        with self.loop(stop, width) as start:
-            yield start.min(stop - width) if width > 1 else start
-
-    @contextmanager
-    def tiles(self, stop: Vec, width: int) -> Iterator[tuple[Vec, Vec]]:
-        """As `cover`, with the number of each piece."""
-        with self.loop((stop + (width - 1)) / width) as number:
-            yield (number * width).min(stop - width), number
-
-    @contextmanager
-    def when(self, condition: Vec) -> Iterator[None]:
-        """The block is laid out as one that seldom runs."""
-        with self.ir.if_then(condition.value, likely=False):
-            yield

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.abi import LINE_BYTES
 from tosa_jit.kernels.bodies import DENSE, STRIDED, Access, Transpose
+from tosa_jit.kernels.function import Body
 from tosa_jit.kernels.operands import Pointer
-from tosa_jit.kernels.simd import Body, Vec
+from tosa_jit.kernels.simd import Vec
 
 
 def _zip_rounds(vectors: list[Vec], group: int) -> list[Vec]:

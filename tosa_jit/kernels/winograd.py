@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import WINOGRAD_SCALE, Winograd
-from tosa_jit.kernels.simd import Body, Variable, Vec
+from tosa_jit.kernels.function import Body, Variable
+from tosa_jit.kernels.simd import Vec
 
 
 def _inward(d: Sequence[Vec]) -> list[Vec]:

@@ -50,6 +50,7 @@ class ChainBuilder:
         self._shared: dict[Any, int] = {}
         self._varies: list[bool] = []  # whether each operation differs between columns
         self._widest, self._cost, self._gathers, self._cold = 1, 0, False, False
+        self._picks_rows = False  # whether it takes whole rows by index, which stacked rows would turn into a gather
 
     def _append(self, operation: Operation, words: Sequence[abi.Word] = (), varies: bool = False) -> int:
         varies = varies or any(self._varies[operand] for operand in operation[2])
@@ -90,7 +91,9 @@ class ChainBuilder:
             shown, self._cold = self._add(expr.args[2]), cold
             position = self._append((op, lane, (*operands, shown), None), [self.program.site(expr.detail)])
         elif op in ("load", "take", "look_up"):
-            self._gathers |= op == "take" and self._varies[operands[0]]
+            if op == "take":
+                self._gathers |= self._varies[operands[0]]
+                self._picks_rows |= not self._varies[operands[0]]
             position = self._pure((op, lane, (self._pointer(expr.detail), *operands), None))
         else:
             position = self._pure((op, lane, operands, expr.detail))
@@ -115,17 +118,19 @@ class ChainBuilder:
             lanes = best_lanes(columns, most, per_register)
         if site:
             self.words.append(self.program.site(site))
-        return self.chain(lanes, order, reducer)
+        return Chain(tuple(self.operations), self.axes, lanes, order, reducer)
 
     def stacked(self, chain: Chain, rows: int) -> Chain:
         """Fill the vectors of a long chain over very short rows with several of them, if there are so many."""
         count = self.program.isa.vector_bytes // max(self._widest, 4) // chain.lanes
-        if self._cost <= _LIGHT // 2 or not 2 <= count <= rows:
+        if self._picks_rows or self._cost <= _LIGHT // 2 or not 2 <= count <= rows:
             return chain
         return chain._replace(order="rows", stack=count)
 
-    def chain(self, lanes: int, order: str = "rows", reducer: str = "") -> Chain:
-        return Chain(tuple(self.operations), self.axes, lanes, order, reducer)
+    def for_tile(self, lanes: int) -> Chain:
+        """As a tile's epilogue. Narrowing is cheapest when its result fills 16 bytes."""
+        stacks = lanes * abi.ITEMSIZE[self.operations[-1][1]] < 16 and not self._picks_rows
+        return Chain(tuple(self.operations), self.axes, lanes, stack=1 + stacks)
 
     @property
     def is_light(self) -> bool:

@@ -67,13 +67,16 @@ def tabulated(program: Program, expr: Expr, shape: Shape) -> Expr:
         return expr
     options = []
     for node, work in _arguments(expr):
-        in_bytes = expr.lane == "i8" and node.within(*LIMITS["i8"])
+        in_bytes = expr.lane == "i8" and node.high - node.low < 256
         options.append((work - (_BYTES_COST if in_bytes else _WORDS_COST), in_bytes, node))
     saved, in_bytes, argument = max(options, key=lambda option: option[0], default=(-1, False, expr))
     if saved < 0:
         return expr
     low, high = argument.low, argument.high
-    given = np.arange(256).astype(np.int8).clip(low, high) if in_bytes else np.arange(high - low + 1) + low
+    centre = 0 if argument.within(*LIMITS["i8"]) else min(low + 128, high)  # the argument that has the byte 0
+    given = np.arange(high - low + 1) + low
+    if in_bytes:
+        given = np.array([min(max(centre + byte, low), high) for byte in (*range(128), *range(-128, 0))])
     column = Expr("load", argument.lane, (), constant(given.astype(NUMPY[argument.lane]), argument.lane), (low, high))
     entries = expr.replace(argument, column).map_views(lambda view: view if any(view.strides) else view.moved((), ()))
     if (values := _evaluate(program, entries, len(given))) is None:
@@ -81,9 +84,9 @@ def tabulated(program: Program, expr: Expr, shape: Shape) -> Expr:
     table = constant(values, expr.lane)
     if expr.lane[0] == "i":
         table.buffer.limits = int(values.min()), int(values.max())
+    lane = "i64" if argument.lane == "i64" else "i32"
     if not in_bytes:
-        lane = "i64" if argument.lane == "i64" else "i32"
         index = confined((argument.to(lane) - param(low, lane)).to("i32"), len(given))
         return take(table.moved((1,) * len(shape), (0,) * len(shape)), index)
-    index = argument.saturate("i8")
+    index = (argument.to(lane) - param(centre, lane) if centre else argument).saturate("i8")
     return look_up(table, load(maps.realise(program, index, shape)) if reads_apart(program, shape) else index)

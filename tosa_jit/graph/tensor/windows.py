@@ -209,7 +209,7 @@ class WindowStep:
         flat = self.height == 1 or all(steps[2] == steps[3] * self.width for steps in epilogue.strides.values())
         fits = isinstance(tile, Depthwise) or (flat and self.target.shape[4] >= width)
         if fits and self.width > 1 and epilogue.is_light:
-            tile = tile._replace(epilogue=epilogue.chain(lanes * (2 if width % (2 * lanes) == 0 else 1)))
+            tile = tile._replace(epilogue=epilogue.for_tile(lanes * (2 if width % (2 * lanes) == 0 else 1)))
             self._add(tile, words + epilogue.words, None, 0, cycles + epilogue.cycles(self.target.size), note)
         else:
             self._add(tile, [*words, pitch * self.width, pitch], epilogue, pitch, cycles, note)

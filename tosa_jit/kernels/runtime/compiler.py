@@ -7,8 +7,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from tosa_jit.kernels.bodies import Driver, Kernel
+from tosa_jit.kernels.function import Body
 from tosa_jit.kernels.isa import Isa, host_features
-from tosa_jit.kernels.simd import Body
 
 # All that object code may need from outside. Every process has them.
 _C_LIBRARY = {"sched_yield", "usleep", "Sleep", "SwitchToThread", "memcpy", "memmove", "memset"}
