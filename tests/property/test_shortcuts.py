@@ -71,7 +71,8 @@ def test_very_short_rows_share_vectors(rows, columns):
     net = Net(Seeded("stack"), quantized=True)
     b, x, each = net.b, net.input(2, rows, columns), net.input(2, rows, 1)
     table = net.random.integers(-9000, 9000, 513).astype(np.int16)
-    case = net.case(b.table(b.cast(net.add(x, each), dtype=DType.INT16), table))
+    spread = b.mul(b.cast(net.add(x, each), dtype=DType.INT32), np.int32([[[201]]]))
+    case = net.case(b.table(b.cast(spread, dtype=DType.INT16), table))
     assert rows < 9 or max(body.stack for body in bodies_of(case)) > 1
     assert assert_right(case) is not None
 

@@ -29,6 +29,7 @@ from tosa_jit.ir import Node, Value
 from tosa_jit.spec import OPERATORS, Operator, Row
 
 FIRST_TYPES = (DType.INT8, DType.FP32, DType.INT32, DType.INT8, DType.FP32, DType.FP16, DType.INT16, DType.BF16)
+_MOST_RESIDUAL_CHANNELS = 1024  # the weights grow with their square
 
 
 class _Stop(Exception):
@@ -191,6 +192,9 @@ def _layer(g: Growth, x: Value) -> None:
 def _residual(g: Growth, x: Value) -> None:
     """One convolution, or expand, depthwise and project; then the block's input is added."""
     y = x = _ranked(g, x, 4)
+    if x.shape[-1] > _MOST_RESIDUAL_CHANNELS:
+        _chain(g, x)
+        return
     if g.c.chance(50):
         y = _activated(g, "CONV2D", y, same=1)
         y = _activated(g, "DEPTHWISE_CONV2D", y, same=3, channels=y.shape[-1])

@@ -88,9 +88,8 @@ class Dense(Sum):
             allowed = not self.local_bound and program.current is program.main and source.overhang <= 1
             return spectral.best_size(source, w.shape[1], (2, 4), 24, 24) if allowed else 0
         rate, known = program.isa.vector_bytes, w.known()
-        rates = (
-            (rate, rate * (2.4 if self.operand == "i8" else 1)) if program.isa.byte_dot else (rate * 0.75, rate * 0.9)
-        )
+        shares = (1, 2.4 if self.operand == "i8" else 1) if program.isa.byte_dot else (0.75, 0.9)
+        rates = shares[0] * rate, shares[1] * rate
         source = Source(x, slides, "i16")
         size = spectral.best_size(source, w.shape[1], (2, 4), *rates)
         if not size or known is None or self.x.dtype is not DType.INT8 or not self.weight_zp.is_constant:
