@@ -139,7 +139,7 @@ class _Encoder:
 
     def string(self, kind: str, text: str) -> int:
         if text not in self.places:
-            self.places[text] = self.builder.CreateString(text)
+            self.places[text] = self.builder.CreateString(text.encode())
         return self.places[text]
 
     def integers(self, kind: str, numbers: tuple[int, ...]) -> int:
