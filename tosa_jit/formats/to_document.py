@@ -80,9 +80,10 @@ class _Writer:
         # Inputs and outputs are named first, so that they keep their names.
         block["inputs"], block["outputs"] = ([*map(self.name, side)] for side in (graph.inputs, graph.outputs))
         block["operators"] = [self.operator(node) for node in graph.nodes]
-        operands = [value for node in graph.nodes for value in node.inputs + node.outputs]
         if self.variables:
             operands = [value for node in graph.nodes for side in self.operands(node) for value in side]
+        else:
+            operands = [value for node in graph.nodes for value in node.inputs + node.outputs]
         declared = self.variables.values() if name == "main" else ()
         values = dict.fromkeys([*declared, *graph.inputs, *operands, *graph.outputs])
         block["tensors"] = [self.tensor(value) for value in values if value.dtype is not _SHAPE]

@@ -69,7 +69,7 @@ class Executor:
         self._unsigned = read_as_unsigned(graph)
         self._status = np.zeros(2 + 2 * len(program.sites), np.int64)
         self._pointers = np.zeros(len(taken), np.int64)
-        self._homes: dict[Buffer, int | Movable] = {program.status: self._status.ctypes.data}
+        self._homes: dict[Buffer, int | Movable] = {program.status: address_of(self._status)}
         self._held: list[Array] = []
         self._inputs, self._outputs = (
             [self._port(value, view) for value, view in zip(values, views, strict=True)]
@@ -108,15 +108,15 @@ class Executor:
     def _port(self, value: Value, view: View) -> _Port:
         buffer, dtype = view.buffer, (DType.FP64 if view.lane == "f64" else value.dtype).numpy
         slot, array = len(self._homes) - 1, None
-        self._homes[buffer] = Movable(self._pointers.ctypes.data + 8 * slot)
+        self._homes[buffer] = Movable(address_of(self._pointers) + 8 * slot)
         if buffer.size <= _COPIED_BYTES:
             array = _empty(value.shape, dtype)
-            self._homes[buffer] = array.ctypes.data
+            self._homes[buffer] = address_of(array)
         return _Port(value.name, value.shape, dtype, array, slot)
 
     def _place(self, offsets: dict[Buffer, int], size: int) -> Array:
         block = aligned(size)
-        start = block.ctypes.data
+        start = address_of(block)
         self._homes.update((buffer, start + offset) for buffer, offset in offsets.items())
         return block
 

@@ -116,8 +116,9 @@ class Sum:
         """
         start, program = self.bias(5) if self._starts_with_bias() else param(0, "i32"), self.c.program
         known, flat = start.known(), (w.shape[0], 1, 1, 1, w.shape[1], math.prod(w.shape[2:]))
-        if shift and known is not None and w.shape[0] == 1 and self.weight_zp.is_constant and w.known() is not None:
-            totals = np.add.reduce(np.asarray(w.known()).reshape(flat), 5, np.int32) - flat[5] * self.weight_zp.detail
+        values = w.known() if shift and w.shape[0] == 1 and self.weight_zp.is_constant else None
+        if known is not None and values is not None:
+            totals = np.add.reduce(values.reshape(flat), 5, np.int32) - flat[5] * self.weight_zp.detail
             known = known - totals * shift
         elif shift:
             weights, known = self.weights(w, "i16"), None

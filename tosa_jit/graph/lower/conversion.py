@@ -6,7 +6,7 @@ from tosa_jit.dtypes import Array, DType
 from tosa_jit.graph.lower.blocks import joined, quantise, store_blocks
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import checked
-from tosa_jit.graph.lower.scaling import scale, scale_wide
+from tosa_jit.graph.lower.scaling import largest, least, scale, scale_wide
 from tosa_jit.graph.passes.fusion import Role
 from tosa_jit.graph.tensor.expr import Expr, apply, load, param
 from tosa_jit.graph.tensor.views import LIMITS
@@ -66,12 +66,7 @@ def _rescale(c: Context, node: Node) -> Expr:
     channels = (*[1] * (source.rank - 1), node.inputs[1].size)[: source.rank]
     m, s = (c.constant(value) for value in node.inputs[1:3])
     offset = output_zp.detail if output_zp.is_constant else 0
-    if (
-        m is not None
-        and s is not None
-        and m.item(m.argmin()) >= 0
-        and 2 <= s.item(s.argmin()) <= s.item(s.argmax()) <= 62
-    ):
+    if m is not None and s is not None and least(m) >= 0 and 2 <= least(s) <= largest(s) <= 62:
         m, s = m.reshape(channels), s.reshape(channels)
         if attrs["scale32"]:
             x = _fitting(c, x, s)
@@ -86,8 +81,8 @@ def _rescale(c: Context, node: Node) -> Expr:
         result = scale_wide(x, multiplier, shift.max(2).min(62), double_round) + param(offset, "i64")
 
     site = c.site("result_overflows", "the scaled value")
-    least, most = LIMITS["i32"]
-    result = result.require_between(least + max(offset, 0), most + min(offset, 0), site).to("i32")
+    bottom, top = LIMITS["i32"]
+    result = result.require_between(bottom + max(offset, 0), top + min(offset, 0), site).to("i32")
     if not output_zp.is_constant:
         result = checked("add", result, output_zp, site)
     return result.max(low).min(high).to(lane) if attrs["output_unsigned"] else result.saturate(lane)
@@ -95,9 +90,9 @@ def _rescale(c: Context, node: Node) -> Expr:
 
 def _fitting(c: Context, x: Expr, shift: Array) -> Expr:
     """Require that each value fits a signed integer of `shift` bits."""
-    least, most = (1 << min(shift.item(at), 32) - 1 for at in (shift.argmin(), shift.argmax()))
-    if x.within(-least, least - 1):
+    tightest, widest = (1 << min(end, 32) - 1 for end in (least(shift), largest(shift)))
+    if x.within(-tightest, tightest - 1):
         return x
     half = 1 << (np.minimum(shift, 32).astype(np.int64) - 1)
     good = x.between(param(-half, "i32"), param(half - 1, "i32"))
-    return x.require(good, c.site("value_exceeds_shift", "the value")).assume(-most, most - 1)
+    return x.require(good, c.site("value_exceeds_shift", "the value")).assume(-widest, widest - 1)

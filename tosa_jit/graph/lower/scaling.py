@@ -22,11 +22,11 @@ def scale_wide(value: Expr, multiplier: Expr, shift: Expr, double_round: bool) -
     return total >> shift
 
 
-def _most(x: Numbers | float) -> int:
+def largest(x: Numbers | float) -> int:
     return int(x.item(x.argmax()) if isinstance(x, np.ndarray) else x)
 
 
-def _least(x: Numbers) -> int:
+def least(x: Numbers) -> int:
     return int(x.item(x.argmin()) if isinstance(x, np.ndarray) else x)
 
 
@@ -54,10 +54,10 @@ def scale(
     """
     m, s = (int(x.item()) if multiplier.size == 1 else x.astype(np.int64) for x in (multiplier, shift))
     ratio = m / 2.0**s
-    span = offset - 2 - _most(-value.low * ratio), offset + 2 + _most(value.high * ratio)
+    span = offset - 2 - largest(-value.low * ratio), offset + 2 + largest(value.high * ratio)
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
-        nudge = 0 if not double_round else 1 << 30 if _least(s) > 31 else _where(s > 31, 1 << 30, 0)
+        nudge = 0 if not double_round else 1 << 30 if least(s) > 31 else _where(s > 31, 1 << 30, 0)
         for form in (_in_low_half, _in_two_parts, _before_unshift, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
@@ -77,10 +77,10 @@ def _unshifted(value: Expr) -> tuple[Expr, int]:
 
 def _finish(product: Expr, sign: Expr, up: Any, down: Any, right: Any, offset: int, floors: bool) -> Expr | None:
     """(product + (down if sign < 0 else up)) >> right, plus `offset`; None if a step could overflow."""
-    if _most(right) > 30 or product.magnitude + _most(up) > _MOST:
+    if largest(right) > 30 or product.magnitude + largest(up) > _MOST:
         return None
-    nudge, moved = _most(up - down), up + (offset << right)
-    if product.magnitude + nudge + max(_most(moved), -_least(moved)) <= _MOST:
+    nudge, moved = largest(up - down), up + (offset << right)
+    if product.magnitude + nudge + max(largest(moved), -least(moved)) <= _MOST:
         up, down, offset = moved, down + (moved - up), 0
     term = param(up, "i32")
     if sign.low < 0 and nudge and not floors:
@@ -95,7 +95,7 @@ def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int,
     wide = m << left
     zeros = _where(wide == 0, s, _smaller(_bit_length(wide & -wide) - 1, s))
     factor, half = wide >> zeros, 1 << (s - 1)
-    if max(core.magnitude, 1) * _most(factor) > _MOST:
+    if max(core.magnitude, 1) * largest(factor) > _MOST:
         return None
     up, down = (half + nudge) >> zeros, (half - nudge) >> zeros
     return _finish(core * param(factor, "i32"), core, up, down, s - zeros, offset, floors)
@@ -103,7 +103,7 @@ def _in_low_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int,
 
 def _in_two_parts(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """A small value that is shifted far left takes the whole part and the fraction of the scale in 32 bits each."""
-    if core.magnitude << max(_most(s) - left, 0) >= 1 << 30 or _least(s) <= left:
+    if core.magnitude << max(largest(s) - left, 0) >= 1 << 30 or least(s) <= left:
         return None
     whole, fraction = divmod(m, 1 << (s - left))
     rest = _in_low_half(core, left, fraction, s, nudge, offset, floors)
@@ -115,14 +115,14 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
     which shifting the operands left brings about."""
     half = 1 << (s - 1)
     acts = (core.magnitude << left) * m + nudge >= half  # else every result is 0, whatever the shift
-    if not _least(acts):
-        m, nudge, s = m * acts, nudge * acts, _where(acts, s, max(_most(s * acts), 33))
+    if not least(acts):
+        m, nudge, s = m * acts, nudge * acts, _where(acts, s, max(largest(s * acts), 33))
         half = 1 << (s - 1)
     missing = 33 - _where(nudge > 0, _bit_length(nudge), s)  # from the rounding term's lowest bit to the upper half
-    lift = 0 if _most(missing) <= 0 else _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as m has room
-    extra = max(_most(missing - lift), -left)
+    lift = 0 if largest(missing) <= 0 else _smaller(missing * (missing > 0), 31 - _bit_length(m))  # as m has room
+    extra = max(largest(missing - lift), -left)
     drop = 32 - lift - extra
-    if (left + extra and core.magnitude << (left + extra) > _MOST) or _least(drop) < 0:
+    if (left + extra and core.magnitude << (left + extra) > _MOST) or least(drop) < 0:
         return None
     product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
     return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)
@@ -133,17 +133,17 @@ def _before_unshift(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: i
     if core.op != "unshift" or left or core.args[0].magnitude > _MOST - (1 << 10):
         return None
     raw, gain = core.args[0], core.args[1].detail
-    if _most(s) + gain > 62:
+    if largest(s) + gain > 62:
         m, s = m * (s + gain <= 62), _smaller(s, 62 - gain)
     return _in_high_half(raw, 0, m, s + gain, nudge << gain, offset, floors)
 
 
 def _with_carry(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
     """For a value too large to shift: add the nudge of double rounding to the lower half, and keep the carry."""
-    if _least(s) < 33 or _least(nudge) == 0:
+    if least(s) < 33 or least(nudge) == 0:
         return None
     value = core << param(left, "i32")
     low = value.like(1 << 30) if floors else (value & -(1 << 31)) | (1 << 30)  # -2^30 is 2^32 less than 3 * 2^30
-    most, half = (value.magnitude * _most(m) >> 32) + 1, 1 << (s - 33)
+    most, half = (value.magnitude * largest(m) >> 32) + 1, 1 << (s - 33)
     product = Expr("mulhi", "i32", (value, param(m, "i32"), low), None, (-most, most))
     return _finish(product, core, half, half - 1, s - 32, offset, floors)

@@ -156,7 +156,7 @@ def _plan_ring(step: WindowStep, source: Source, tile: Depthwise, slots: int) ->
     padding = np.full(channels, source.fill, NUMPY[source.lane])
     words = [*source.view.strides[2:4], padding, slots - 1, slot_bytes, tile_bytes]
     words += height, high.stride, high.dilation, high.pad, high.span(1), width, wide.pad
-    return tile._replace(edge=max(wide.pad, wide.span(wide.outputs) - wide.pad - width, 0)), words
+    return tile._replace(edge=wide.overhang(width)), words
 
 
 def _plan_padded(step: WindowStep, source: Source, tile: Depthwise) -> tuple[Depthwise, list[abi.Word]]:

@@ -32,6 +32,10 @@ class Slide(NamedTuple):
     def span(self, outputs: int) -> int:
         return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
+    def overhang(self, extent: int) -> int:
+        """How far its windows reach past either end of an axis."""
+        return max(self.pad, self.span(self.outputs) - self.pad - extent, 0)
+
     def staged(self, outputs: int) -> int:
         """How many inputs are staged for so many outputs: all in their span, or else each tap's."""
         return min(self.span(outputs), self.taps * outputs)
@@ -59,8 +63,7 @@ class Source(NamedTuple):
     @property
     def overhang(self) -> int:
         """How far windows reach into the padding."""
-        pairs = zip(self.slides, self.view.shape[1:4], strict=True)
-        return max(0, *[max(slide.pad, slide.span(slide.outputs) - slide.pad - extent) for slide, extent in pairs])
+        return max(map(Slide.overhang, self.slides, self.view.shape[1:4]))
 
     @property
     def is_usable(self) -> bool:

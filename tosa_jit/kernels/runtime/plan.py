@@ -100,7 +100,7 @@ class Plan:
     def count_ticks(self, counters: Array | None) -> None:
         """Have each step add its clock ticks to its int64 counter, until this is called with None."""
         self._counters = counters
-        self._words[self._ticks] = 0 if counters is None else counters.ctypes.data
+        self._words[self._ticks] = 0 if counters is None else pool.address_of(counters)
 
     def advance(self, index: int = 0) -> int:
         """Run from step `index` and return what `scheduler.run` does."""

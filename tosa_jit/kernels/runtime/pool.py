@@ -56,7 +56,7 @@ class _Pool:
 
     def __init__(self) -> None:
         self._memory = aligned(8 * (abi.SLOTS + abi.LINE_WORDS * MAX_THREADS))
-        self.address: int = self._memory.ctypes.data
+        self.address = address_of(self._memory)
         self.reset()
 
     def reset(self) -> None:
