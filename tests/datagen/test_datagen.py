@@ -22,7 +22,7 @@ from tosa_jit.datagen import (
     from_metadata,
     to_metadata,
 )
-from tosa_jit.oracle.numerics import narrow
+from tosa_jit.spec.number_formats import narrow
 
 TYPES = [dtype for dtype in DType if dtype is not DType.FP64 and not dtype.is_mx]
 FLOATS = [dtype for dtype in TYPES if dtype.is_float]
@@ -230,3 +230,11 @@ def test_describing_imports_no_compiler_and_cached_kernels_need_no_numba():
     )
     subprocess.check_output([sys.executable, "-c", script])  # fills the cache
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]
+
+
+def test_no_generator_imports_the_oracle():
+    script = (
+        "import sys, numpy; from tosa_jit.datagen import *; numpy.asarray(Random((9,), 'fp16'));"
+        "print('tosa_jit.oracle' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False"]

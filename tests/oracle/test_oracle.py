@@ -99,3 +99,14 @@ def test_loops_branches_variables_and_custom():
     assert state["total"].tolist() == [384.5]
     with pytest.raises(tosa_jit.InputError, match="scale"):
         oracle.run(graph, [[3.0], True])
+
+
+def test_any_byte_but_zero_is_true_however_it_enters():
+    loose = np.uint8([255, 0, 2, 128, 1]).view(bool)
+    b = Builder()
+    x = b.input("x", DType.BOOL, loose.shape)
+    (custom,) = b.op("CUSTOM", input_list=[x], domain_name="d", operator_name="o", outputs=[(DType.BOOL, loose.shape)])
+    entering = [x, b.const(loose), custom]
+    graph = b.build([y for value in entering for y in (b.reverse(value, axis=0), b.logical_not(value))])
+    results = oracle.run(graph, [loose], custom={("d", "o"): lambda *_: [loose]})
+    assert [y.view(np.uint8).tolist() for y in results.values()] == [[1, 1, 1, 0, 1], [0, 1, 0, 0, 0]] * 3

@@ -27,7 +27,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Import a name on first use, so that a run without lazy data loads neither the generators nor the oracle."""
+    """Import a name on first use, so that a run without lazy data does not load the generators."""
     for home in ("descriptions", "dot_product", "metadata") if name in __all__ else ():
         if found := getattr(import_module(f"{__name__}.{home}"), name, None):
             globals()[name] = found

@@ -12,7 +12,7 @@ from tosa_jit.datagen.lazy import Lazy, natural
 from tosa_jit.datagen.values import Number, as_elements, every_code, inner_range, number, special_values
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import InputError
-from tosa_jit.oracle.numerics import widen
+from tosa_jit.spec.number_formats import widen
 
 _FEW = 1 << 16  # elements that are copied sooner than a kernel starts
 _RUN = 1 << 12  # elements that are worth a copy of their own

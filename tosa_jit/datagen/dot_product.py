@@ -9,8 +9,8 @@ from tosa_jit.datagen.values import element_type
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Node
-from tosa_jit.oracle import DOT_PRODUCTS
 from tosa_jit.spec import OPERATORS
+from tosa_jit.spec.dot_products import DOT_PRODUCTS
 
 _WITH_TEST_SETS = [op for op in DOT_PRODUCTS if OPERATORS[op].stable]
 
@@ -123,7 +123,7 @@ def kernel_size(node: Node) -> int:
 
 
 def dot_product_inputs(node: Node, test_set: int) -> list[DotProduct]:
-    """Describe the leading operands of a float operator in `oracle.DOT_PRODUCTS`: all but the zero points."""
+    """Describe the leading operands of a float operator in `DOT_PRODUCTS`: all but the zero points."""
     common = test_set, kernel_size(node), node.outputs[0].dtype, _window(node), node.attrs.get("axis", 0)
     operands = node.inputs[: DOT_PRODUCTS[node.op]]
     return [DotProduct(x.shape, x.dtype, node.op, i, *common, operands[0].dtype) for i, x in enumerate(operands)]

@@ -8,7 +8,7 @@ import numpy as np
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.kernels.bodies import Driver
 from tosa_jit.kernels.runtime.plan import parallel
-from tosa_jit.oracle.numerics import normal_frac, normal_min
+from tosa_jit.spec.number_formats import normal_frac, normal_min
 
 CHUNK = 1 << 15
 INTEGERS, UNIFORM, MAGNITUDES = range(3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
-from tosa_jit.oracle.numerics import narrow, normal_frac, normal_max, normal_min, ulp, widen
+from tosa_jit.spec.number_formats import narrow, normal_frac, normal_max, normal_min, ulp, widen
 
 Number: TypeAlias = int | float
 _TYPES = [dtype for dtype in DType if dtype is not DType.FP64]

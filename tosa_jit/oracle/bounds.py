@@ -9,25 +9,9 @@ from tosa_jit.dtypes import Array, DType
 from tosa_jit.ir import Node
 from tosa_jit.oracle.fourier import angles, real_sines, weighted_sums
 from tosa_jit.oracle.interpreter import evaluate
-from tosa_jit.oracle.numerics import normal_min, widen
 from tosa_jit.oracle.variants import plain_form
-
-# For each operator, how many of its leading operands are data. The rest are zero points and shapes.
-DOT_PRODUCTS = {
-    "AVG_POOL2D": 1,
-    "AVG_POOL2D_ADAPTIVE": 1,
-    "CONV2D": 3,
-    "CONV2D_BLOCK_SCALED": 5,
-    "CONV3D": 3,
-    "DEPTHWISE_CONV2D": 3,
-    "FFT2D": 2,
-    "MATMUL": 2,
-    "MATMUL_T": 2,
-    "MATMUL_T_BLOCK_SCALED": 4,
-    "REDUCE_SUM": 1,
-    "RFFT2D": 1,
-    "TRANSPOSE_CONV2D": 3,
-}
+from tosa_jit.spec.dot_products import DOT_PRODUCTS
+from tosa_jit.spec.number_formats import normal_min, widen
 
 
 def _magnitude(x: Array, dtype: DType) -> Array:

@@ -13,14 +13,13 @@ from tosa_jit.oracle.numerics import (
     fitting,
     maximum,
     minimum,
-    narrow,
     require,
     unbounded,
-    widen,
     zero_extend,
     zero_point,
 )
 from tosa_jit.oracle.registry import Function, defines
+from tosa_jit.spec.number_formats import narrow, widen
 
 _PLAIN: dict[str, Function] = {
     "BITWISE_AND": np.bitwise_and,

@@ -20,8 +20,9 @@ from tosa_jit.oracle import (  # noqa: F401 (they register)
     variants,
     windows,
 )
-from tosa_jit.oracle.numerics import narrow, require, widen
+from tosa_jit.oracle.numerics import require
 from tosa_jit.oracle.registry import ARITHMETIC, MOVEMENT
+from tosa_jit.spec.number_formats import narrow, widen
 
 Custom: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequence[Array]]]
 

@@ -10,8 +10,8 @@ from tosa_jit.blocks import scale_shape
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.ir import Node
 from tosa_jit.oracle.layout import row_gather
-from tosa_jit.oracle.numerics import from_blocks, to_blocks, widen
 from tosa_jit.oracle.registry import ARITHMETIC, MOVEMENT, defines
+from tosa_jit.spec.number_formats import from_blocks, to_blocks, widen
 
 _LISTS = {
     "AVG_POOL2D_ADAPTIVE": ("kernel", "stride", "pad"),

@@ -9,8 +9,8 @@ from tosa_jit.conformance.construct.style import Style
 from tosa_jit.datagen import Fixed, FullRange, Lazy, Random, Scaled, Special
 from tosa_jit.datagen.values import finite_limits, number, special_values
 from tosa_jit.dtypes import DType, Shape
-from tosa_jit.oracle.numerics import normal_max, normal_min
 from tosa_jit.spec import Row
+from tosa_jit.spec.number_formats import normal_max, normal_min
 
 
 class Domain(NamedTuple):

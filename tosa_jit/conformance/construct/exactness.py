@@ -8,7 +8,7 @@ from tosa_jit import oracle
 from tosa_jit.conformance.accuracy import compliance
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.ir import Node
-from tosa_jit.oracle.numerics import normal_frac, normal_min, widen
+from tosa_jit.spec.number_formats import normal_frac, normal_min, widen
 
 # The accuracy rules accept either zero, and these turn the difference into one of infinities.
 SEES_SIGN_OF_ZERO = ("RECIPROCAL", "RSQRT")

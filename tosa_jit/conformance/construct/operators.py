@@ -15,8 +15,8 @@ from tosa_jit.datagen import dot_product_inputs
 from tosa_jit.dtypes import BLOCK, DType, Shape
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Node, Value
-from tosa_jit.oracle import DOT_PRODUCTS
 from tosa_jit.spec import OPERATORS, Operand, Operator, Row
+from tosa_jit.spec.dot_products import DOT_PRODUCTS
 from tosa_jit.spec.features import V1_0
 from tosa_jit.spec.resize import MAX_IMAGE
 

@@ -14,8 +14,8 @@ from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Value
-from tosa_jit.oracle import DOT_PRODUCTS
 from tosa_jit.spec import OPERATORS, Operand, Operator, Row
+from tosa_jit.spec.dot_products import DOT_PRODUCTS
 
 # What each family needs beyond flags, enumerations, zero points and the accumulator, which follow from declarations.
 FAMILIES: dict[str, Callable[[Draft, Operator, Row, Value], windows.Arguments]] = {
