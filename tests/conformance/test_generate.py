@@ -124,9 +124,10 @@ def test_materialize_gives_what_generate_writes_in_full(generate, tmp_path, caps
     assert not list((tmp_path / "lazy").rglob("*.npy"))
     for said in ("40 materialized, 0 already complete\n", "0 materialized, 40 already complete\n"):
         assert (main(["materialize", str(tmp_path / "lazy")]), capsys.readouterr().out) == (0, said)
+    differing = {"test.tosa": None, "checksums.json": None}  # the order of the constants may differ
     for name, test in zip(lazy, find_tests([tmp_path / "lazy"]), strict=True):
         made, written = (contents(each.desc_file.parent) for each in (test, full[name]))
-        assert {**made, "test.tosa": 0} == {**written, "test.tosa": 0}
+        assert made | differing == written | differing
         graphs = [tosa_jit.load(each.job.graph) for each in (test, full[name])]
         assert sorted(node.op for node in graphs[0].nodes) == sorted(node.op for node in graphs[1].nodes)
         assert test.run(on_oracle) is None
@@ -269,6 +270,41 @@ def test_other_files_are_never_overwritten(generate, tmp_path, capsys):
         assert main(["generate", str(folder), "--ops", "abs", "--per-op", "1"]) == 2
         assert str(folder) in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("file", ["desc.json", "test.tosa", "input-0.npy", "result-0.npy", "../mine/desc.json"])
+def test_a_file_that_the_user_wrote_stops_generate_before_it_changes_anything(generate, tmp_path, capsys, file):
+    generate("--ops", "abs,clz", "--per-op", 2, "--lazy")
+    mine = (min((tmp_path / "suite" / "clz").iterdir()) / file).resolve()
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    before = contents(tmp_path)
+    assert main(["generate", str(tmp_path / "suite"), "--ops", "abs,clz", "--per-op", "2"]) == 2
+    assert str(mine) in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+def test_no_earlier_test_of_the_chosen_operators_stays(generate, tmp_path, capsys):
+    _, first = generate("--ops", "abs,conv2d", "--per-op", 5, "--lazy")
+    (tmp_path / "suite" / "conv2d" / "notes.txt").write_text("mine")
+    assert main(["materialize", str(tmp_path / "suite")]) == 0
+    capsys.readouterr()
+    words = "--ops", "conv2d", "--per-op", 2, "--seed", 1
+    (report, again), (_, fresh) = generate(*words), generate(*words, folder="fresh")
+    assert again.keys() == fresh.keys() | {name for name in first if name.startswith("abs")}
+    assert report["notes"] == ["these tests replace 5 earlier ones"]
+    report, last = generate("--per-op", 1, "--lazy", "--target-dtype", "bool")
+    assert len(last) == report["tests"]
+    assert (tmp_path / "suite" / "conv2d" / "notes.txt").read_text() == "mine"
+
+
+def test_materialize_does_not_adopt_a_changed_test(generate, tmp_path):
+    _, tests = generate("--ops", "abs", "--per-op", 1, "--lazy")
+    (test,) = tests.values()
+    test.desc_file.write_text(json.dumps(test.desc.value | {"tag": ["mine"]}))
+    assert main(["materialize", str(tmp_path / "suite")]) == 0
+    assert main(["generate", str(tmp_path / "suite"), "--ops", "abs"]) == 2
+    assert "mine" in test.desc_file.read_text()
 
 
 ARGS = {"generation": {"standard": {"generator_args": [[]]}}}

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -28,9 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tosa_jit.conformance.generate.config import choose_groups
+    from tosa_jit.conformance.generate.config import choose_groups, replaces
+    from tosa_jit.conformance.generate.ownership import delete_test, earlier_tests
     from tosa_jit.conformance.generate.plan import plan
-    from tosa_jit.conformance.generate.writer import claim_folder, write_tests
+    from tosa_jit.conformance.generate.writer import check_folder, claim_folder, write_tests
 
     notes: dict[str, None] = {}
 
@@ -41,18 +43,25 @@ def main(args: argparse.Namespace) -> int:
 
     counts: Counter[str] = Counter()
     kinds = dict.fromkeys(("positive", "negative", "level"), 0)
-    for group in choose_groups(args, note):
+    groups = choose_groups(args, note)
+    check_folder(args.folder)
+    earlier = earlier_tests(args.folder, partial(replaces, args))
+    for group in groups:
         left = args.per_op and args.per_op - counts[group.subject.name]
         tests = plan(group, args.seed, left, note)
         while batch := list(islice(tests, _BATCH)):
             if not counts:
                 claim_folder(args.folder)
+                for folder in earlier:
+                    delete_test(folder)
             write_tests(args.folder / group.subject.name, batch, lazy=args.lazy, cpp=args.emit_cpp)
             for test in batch:
                 counts[test.group] += 1
                 kinds["level" if "_LEVEL_" in test.name else "negative" if test.rule else "positive"] += 1
     if not counts:
         raise InputError(f"no test fits these options{''.join(f'; {text}' for text in notes if args.json)}")
+    if earlier:
+        note(f"these tests replace {len(earlier)} earlier ones")
     if args.json:
         print(json.dumps({"tests": counts.total(), **kinds, "operators": counts, "notes": list(notes)}))
     else:

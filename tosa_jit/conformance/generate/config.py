@@ -113,6 +113,15 @@ def _converted(entry: Entry, convert: Callable[[str], T]) -> T:
         entry.fail(str(error))
 
 
+def replaces(args: argparse.Namespace, name: str) -> bool:
+    """Whether a command line stands for all the tests in the folder `name` of a suite."""
+    if args.filter and not args.filter.match(name):
+        return False
+    if args.ops is not None:
+        return Subject(name) in map(find_subject, args.ops.split(","))
+    return name == FULLY_CONNECTED or (name.islower() and name.upper() in OPERATORS)
+
+
 def choose_groups(args: argparse.Namespace, note: Note) -> list[Group]:
     """The groups that a command line asks for: those of its config file, or else one for each operator."""
     subjects = None if args.ops is None else list(dict.fromkeys(map(find_subject, args.ops.split(","))))

@@ -7,7 +7,6 @@ A lazy test stores no tensors. Its larger constants are inputs of its graph, des
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from tosa_jit import api
 from tosa_jit.blocks import join_ports, parts, scale_name, split
 from tosa_jit.conformance.accuracy import compliance, graph_references
 from tosa_jit.conformance.construct.case import MAX_STORED, Case
+from tosa_jit.conformance.generate.ownership import CHECKSUMS, checksum_list, checksums, extending, new_test_folder
 from tosa_jit.conformance.generate.recipes import Test
 from tosa_jit.conformance.suite.folder import DESC, LEVEL_8K_TAG, UNPREDICTABLE_TAG, Folder
 from tosa_jit.conformance.verifier import Reference
@@ -28,15 +28,12 @@ from tosa_jit.formats.files import create_files, write_files
 from tosa_jit.formats.graph_files import encode_graph
 from tosa_jit.formats.npy import scale_file, write_npy
 from tosa_jit.ir import Graph, Node, Value
-from tosa_jit.oracle.numerics import widen
 from tosa_jit.spec import OPERATORS
+from tosa_jit.spec.number_formats import widen
 
 MARKER = "tosa-jit-suite.json"
 _GRAPH = "test.tosa"
 _SCHEMA = "1.2"  # of Arm's test descriptions
-_OWN_FILES = re.compile(
-    r"desc\.json|test\.tosa|(input|(bounds_)?result)-\d+(_scale)?\.npy|meta_(data_gen|compliance)\.cpp"
-)
 _STAND_IN = ".data"  # ends the name of the input that stands for a constant that is itself an output
 
 
@@ -51,19 +48,8 @@ def check_folder(root: Path) -> None:
 def claim_folder(root: Path) -> None:
     check_folder(root)
     root.mkdir(parents=True, exist_ok=True)
-    write_files({root / MARKER: [b'{"generator": "tosa-jit"}\n']})
-
-
-def _clear(folder: Path) -> None:
-    """Leave `folder` empty, if all that it holds is an earlier form of the test."""
-    with suppress(FileExistsError):
-        folder.mkdir(parents=True)
-        return
-    files = sorted(folder.iterdir(), key=lambda file: file.name != DESC)  # the rest is then no test
-    if other := next((file for file in files if not _OWN_FILES.fullmatch(file.name)), None):
-        raise InputError(f"{folder} holds other files, such as {other.name}; it is not overwritten")
-    for file in files:
-        file.unlink()
+    if not (root / MARKER).exists():
+        write_files({root / MARKER: [b'{"generator": "tosa-jit"}\n']})
 
 
 def write_tests(
@@ -82,10 +68,10 @@ def write_tests(
             found[DESC] = _json(desc)  # last, since it makes the folder a test
         for test, found, (_, desc, references) in zip(batch, files, contents, strict=True):
             folder = parent / test.name
-            _clear(folder)
-            if not lazy:
-                _write_arrays(folder, desc, test.case.inputs, references)
-            create_files(folder, found)
+            with new_test_folder(folder):
+                if not lazy:
+                    _write_arrays(folder, desc, test.case.inputs, references)
+                create_files(folder, {CHECKSUMS: checksum_list(found, {} if lazy else checksums(folder))} | found)
 
 
 def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str, Any], dict[str, Reference]]:
@@ -238,19 +224,28 @@ def materialize(test: Folder) -> bool:
         for name, source in missing.items()
         if described[name].get("input_type") == "CONSTANT" and described[name]["generator"].startswith(PREFIX)
     }
-    for name in missing.keys() - constants.keys():
-        write_npy(test.input_files[name], np.asarray(missing[name]))
-    for file, reference in references.items():
-        _write_result(file, reference)
-    if constants:
-        path = desc.at("tosa_file").path()
-        graph = api.load(path)
-        _demote(graph, constants)
-        kept = {
-            name: file
-            for name, file in zip(desc.at("ifm_name").value, desc.at("ifm_file").value, strict=True)
-            if name not in constants
-        }
-        changed = desc.value | {"ifm_name": list(kept), "ifm_file": list(kept.values())}
-        write_files({path: encode_graph(graph, path.suffix), test.desc_file: [_json(changed)]})
-    return bool(missing or results)
+    if not missing and not results:
+        return False
+    with extending(test.desc_file.parent):
+        for name in missing.keys() - constants.keys():
+            write_npy(test.input_files[name], np.asarray(missing[name]))
+        for file, reference in references.items():
+            _write_result(file, reference)
+        if constants:
+            _store_constants(test, constants)
+    return True
+
+
+def _store_constants(test: Folder, constants: Mapping[str, Any]) -> None:
+    """Turn the inputs that stand for constants into constants, in the test's graph and in its description."""
+    desc = test.desc
+    path = desc.at("tosa_file").path()
+    graph = api.load(path)
+    _demote(graph, constants)
+    kept = {
+        name: file
+        for name, file in zip(desc.at("ifm_name").value, desc.at("ifm_file").value, strict=True)
+        if name not in constants
+    }
+    changed = desc.value | {"ifm_name": list(kept), "ifm_file": list(kept.values())}
+    write_files({path: encode_graph(graph, path.suffix), test.desc_file: [_json(changed)]})
