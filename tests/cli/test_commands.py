@@ -96,6 +96,13 @@ def test_bad_input_gets_one_error_and_leaves_no_output(cli, line, status, words)
     assert not Path("out").exists()
 
 
+def test_an_output_never_replaces_an_input(cli):
+    tosa_jit.save(adder(), "add.tosa")
+    np.save("y.npy", np.int32([1, 1, 1]))
+    status, text = cli(f"run add.tosa {Path('y.npy').absolute()} -o .")
+    assert (status, "would replace the input" in text, np.load("y.npy").tolist()) == (2, True, [1, 1, 1])
+
+
 def test_names_cannot_drive_the_terminal(cli):
     graph = adder()
     graph.inputs[0].name = "\x1b[2J"

@@ -88,6 +88,14 @@ def test_one_failure_writes_no_file(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.npy", "b.npy"]
 
 
+def test_a_protected_file_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: path.stat().st_mode & 0o200)  # as for a user who is not root
+    (path := tmp_path / "golden").touch(0o444)
+    with pytest.raises(FormatError, match="golden: cannot be written"):
+        write_files({path: [b"new"]})
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b""]
+
+
 def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.touch(0o600)

@@ -1,5 +1,6 @@
 """Data sets and suites on a real Dask scheduler and two worker processes, all on loopback."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -28,13 +29,13 @@ class Cluster:
         with (self.folder / "log").open("a") as log:
             self.processes.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log))
 
-    def add_worker(self):
-        self.start("worker", self.address, "--nthreads=1", "--no-nanny", f"--local-directory={self.folder}")
+    def add_worker(self, threads=1):
+        self.start("worker", self.address, f"--nthreads={threads}", "--no-nanny", f"--local-directory={self.folder}")
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("dask"))
+@contextlib.contextmanager
+def started(folder, workers, threads=1):
+    cluster = Cluster(folder)
     try:
         file, deadline = cluster.folder / "scheduler.json", time.monotonic() + 60
         cluster.start("scheduler", "--port=0", f"--scheduler-file={file}")
@@ -42,10 +43,10 @@ def cluster(tmp_path_factory):
             assert time.monotonic() < deadline, (cluster.folder / "log").read_text()
             time.sleep(0.05)
         cluster.address = json.loads(file.read_text())["address"]
-        cluster.add_worker()
-        cluster.add_worker()
+        for _ in range(workers):
+            cluster.add_worker(threads)
         with distributed.Client(cluster.address, set_as_default=False) as cluster.client:
-            cluster.client.wait_for_workers(2, 60)
+            cluster.client.wait_for_workers(workers, 120)
             yield cluster
     finally:
         for process in cluster.processes:
@@ -53,20 +54,59 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
-def test_both_workers_take_part_and_each_compiles_once(cluster):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("dask"), workers=2) as cluster:
+        yield cluster
+
+
+def calling(function):
+    """A model whose output y is the two numbers that `function` makes of its one input."""
     b = Builder()
-    x, names = b.input("x", DType.INT32, (1,)), {"operator_name": "who", "domain_name": "test"}
+    x, names = b.input("x", DType.INT32, (1,)), {"operator_name": "call", "domain_name": "test"}
     graph = b.build(b.custom([x], outputs=[(DType.INT32, (2,))], implementation_attrs=b"", name="y", **names))
+    return tosa_jit.compile(graph, custom={("test", "call"): lambda inputs, _: [np.int32(function(inputs[0][0]))]})
+
+
+def test_both_workers_take_part_and_each_compiles_once(cluster):
     calls = []  # each copy of the model has a list of its own
 
-    def who(inputs, attrs):
+    def who(_):
         calls.append(time.sleep(0.002))
-        return [np.int32([os.getpid(), len(calls)])]
+        return os.getpid(), len(calls)
 
-    model = tosa_jit.compile(graph, custom={("test", "who"): who})
+    model = calling(who)
     found = np.array([x["y"] for x in model.map(np.zeros((300, 1), np.int32), scheduler=cluster.client)])
     assert set(found[:, 0]) == {process.pid for process in cluster.processes[1:]}
     assert len(np.unique(found, axis=0)) == 300  # a second compile would count from 1 again
+
+
+@pytest.mark.parametrize("error", [TimeoutError, OSError, ImportError, RuntimeError, KeyError, SystemExit])
+def test_an_error_of_a_custom_function_arrives_as_without_a_cluster(cluster, error):
+    def fail_at_45(x):
+        if x == 45:
+            raise error("mine")
+        return x, x
+
+    def outcome(scheduler):
+        seen = []
+        try:
+            for outputs in calling(fail_at_45).map(np.arange(60, dtype=np.int32)[:, None], scheduler=scheduler):
+                seen.append(outputs["y"][0] if outputs else str(outputs))
+        except BaseException as raised:
+            seen.append(repr(raised))
+        return seen
+
+    remote = outcome(cluster.client)
+    assert remote == outcome(None) and remote[:45] == list(range(45)) and "mine" in remote[45]
+
+
+def test_a_sample_that_kills_workers_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")  # so that it costs two workers, not eight
+    with started(tmp_path, workers=3, threads=4) as cluster:
+        model = calling(lambda x: os._exit(1) if x == 45 else (x, x))
+        outputs = model.map(np.arange(80, dtype=np.int32)[:, None], scheduler=cluster.client)
+        assert [found["y"][0] if found else None for found in outputs] == [*range(45), None, *range(46, 80)]
 
 
 def test_the_command_runs_a_data_set_and_reports_bad_samples(cli, cluster):

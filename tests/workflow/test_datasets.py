@@ -1,5 +1,6 @@
 """`Model.map`, `Dataset` and `tosa-jit run --dataset`."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -7,6 +8,7 @@ import pickle
 import signal
 import time
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -115,11 +117,91 @@ def test_a_second_run_computes_only_what_is_missing_or_stale(cli, tmp_path):
     Path("out/5.npz").write_bytes(Path("out/5.npz").read_bytes()[:-9])
     assert run(cli, data) == {"computed": 3, "kept": 9, "failed": 0, "failures": []}
     assert stored() == (2 * SAMPLES).tolist()
-    b = Builder()
-    tosa_jit.save(b.build(b.negate(b.input("x", DType.INT32, (4,)), name="y")), "m.tosa")
+    tosa_jit.save(negating(), "m.tosa")
     assert run(cli, data)["kept"] == 0
     assert stored() == (-SAMPLES).tolist()
     assert "own folder" in cli("run", "m.tosa", "--dataset", data, "-o", data, status=2)
+
+
+def negating():
+    b = Builder()
+    return b.build(b.negate(b.input("x", DType.INT32, (4,)), name="y"))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs /dev/fd")
+def test_a_model_from_a_pipe_is_told_from_another(cli):
+    np.save("data.npy", SAMPLES)
+    for graph, kept, expected in [(doubling((4,)), 0, 2), (negating(), 0, -1), (negating(), 12, -1)]:
+        tosa_jit.save(graph, "m.tosa")
+        reader, writer = os.pipe()
+        os.write(writer, Path("m.tosa").read_bytes())
+        os.close(writer)
+        assert f" {kept} kept" in cli("run", f"/dev/fd/{reader}", "--dataset", "data.npy", "-o", "out")
+        os.close(reader)
+        assert stored() == (expected * SAMPLES).tolist()
+
+
+@pytest.mark.parametrize("store", ["array", "npy folder"])
+def test_a_file_of_the_user_stops_the_run_before_anything_is_written(cli, tmp_path, store):
+    tosa_jit.save(doubling(), "m.tosa")
+    data, own = STORES[store](tmp_path / "data", SAMPLES[:5]), Path("out/3.npz")
+    own.parent.mkdir()
+    np.savez(own, mine=7)
+    assert str(own) in cli("run", "m.tosa", "--dataset", data, "-o", "out", status=2)
+    assert list(own.parent.iterdir()) == [own] and np.load(own)["mine"] == 7
+
+
+def test_a_result_that_serves_as_the_data_set_is_not_replaced(cli):
+    tosa_jit.save(doubling(), "m.tosa")
+    np.save("data.npy", SAMPLES[:1])
+    run(cli, "data.npy")
+    assert "would replace the input" in cli("run", "m.tosa", "--dataset", "out/0.npz", "-o", "out", status=2)
+
+
+@pytest.mark.parametrize(("before", "after"), [(10, 11), (11, 10), (9, 4)])
+def test_a_stacked_set_that_changes_its_size_leaves_no_old_result(cli, before, after):
+    for graph, count in [(doubling((4,)), before), (negating(), after)]:
+        tosa_jit.save(graph, "m.tosa")
+        np.save("data.npy", SAMPLES[:count])
+        run(cli, "data.npy")
+    assert stored() == (-SAMPLES[:after]).tolist()
+
+
+def test_only_the_results_of_samples_that_are_gone_are_deleted(cli):
+    tosa_jit.save(doubling(), "m.tosa")
+    for file in map(Path, ["one/a.npy", "one/b.npy", "two/c.npy"]):
+        file.parent.mkdir(exist_ok=True)
+        np.save(file, SAMPLES[0])
+        run(cli, file.parent)
+    Path("out/best.npz").write_bytes(Path("out/b.npz").read_bytes())
+    np.savez("out/7.npz", mine=7)
+    Path("one/b.npy").unlink()
+    run(cli, "one")
+    np.save("data.npy", SAMPLES[:1])
+    run(cli, "data.npy")
+    assert sorted(file.stem for file in Path("out").iterdir()) == ["0", "7", "a", "best", "c"]
+
+
+def test_results_without_an_owner_are_kept_and_cleared_away(cli):
+    """The first release stored the stamp alone."""
+    tosa_jit.save(doubling(), "m.tosa")
+    Path("out").mkdir()
+    for index, x in enumerate(SAMPLES[:3, None]):
+        stamped = b"(None, False)" + Path("m.tosa").read_bytes() + b"('<i4', (1, 4))" + x.tobytes()
+        np.savez(f"out/{index}.npz", y=2 * x)
+        with zipfile.ZipFile(f"out/{index}.npz", "a") as archive:
+            archive.comment = b"tosa-jit " + hashlib.sha256(stamped).hexdigest().encode()
+    np.save("data.npy", SAMPLES[:2])
+    assert run(cli, "data.npy")["kept"] == 2
+    assert stored() == (2 * SAMPLES[:2]).tolist()
+
+
+@pytest.mark.parametrize("store", ["npy folder", "npz folder", "array", "archive", "fortran archive"])
+def test_fp8e5m2_is_read_as_numpy_saves_it(tmp_path, store):
+    b, samples = Builder(), SAMPLES.astype(DType.FP8E5M2.numpy)
+    model = tosa_jit.compile(b.build(b.identity(b.input("x", DType.FP8E5M2, (1, 4)), name="y")))
+    outputs = model.map(Dataset(STORES[store](tmp_path / "data", samples)))
+    assert b"".join(found["y"].tobytes() for found in outputs) == samples.tobytes()
 
 
 def test_a_killed_run_resumes(cli):

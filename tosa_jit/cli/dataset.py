@@ -13,6 +13,7 @@ from tosa_jit.cli.run import describe
 from tosa_jit.errors import InputError, TosaError
 from tosa_jit.formats.dataset import Dataset
 from tosa_jit.formats.files import read_file
+from tosa_jit.formats.graph_files import naming, parse_graph
 from tosa_jit.formats.results import Results
 from tosa_jit.graph.samples import FailedSample, Sample
 from tosa_jit.progress import progress_bar
@@ -22,14 +23,15 @@ def run_dataset(args: argparse.Namespace) -> int:
     dataset, folder = Dataset(args.dataset), args.output_dir
     if folder and folder.is_dir() and folder.samefile(args.dataset):
         raise InputError(f"-o {folder} is the data set's own folder; results would mix with its samples")
-    beside = folder and folder.is_dir() and folder.samefile(args.dataset.parent)
-    if beside and args.dataset.suffix == ".npz" and args.dataset.stem in dataset.names:
-        raise InputError(f"-o {folder} would replace the data set with a result; choose another folder")
-    model = api.compile(args.model, entry=args.entry, threads=args.threads, precise=args.precise)
+    with naming(args.model):
+        data = read_file(args.model)  # only once: it may be a pipe, or change meanwhile
+        graph = parse_graph(data, args.model, args.entry)
+        graph.source = str(args.model)
+    model = api.compile(graph, threads=args.threads, precise=args.precise)
     results = None
     if folder:
-        recipe = repr((args.entry, args.precise)).encode() + read_file(args.model)
-        results = Results(folder, (value.name for value in model.outputs), recipe)
+        recipe = repr((args.entry, args.precise)).encode() + data
+        results = Results(folder, dataset, (value.name for value in model.outputs), recipe)
     counts = Counter(computed=0, kept=0, failed=0)
     failures: list[dict[str, Any]] = []
     begun: deque[tuple[str, bytes]] = deque()
@@ -66,6 +68,8 @@ def run_dataset(args: argparse.Namespace) -> int:
             elif not args.json:
                 print("\n".join(describe(f"{name} {output}", array) for output, array in outcome.items()))
             advance(counts["failed"])
+    if results:
+        results.discard_leftovers()
     summary = "{computed} computed, {kept} kept from an earlier run, {failed} failed".format_map(counts)
     print(json.dumps({**counts, "failures": failures}) if args.json else summary)
     return FINDING if counts["failed"] else SUCCESS

@@ -52,7 +52,10 @@ def main(args: argparse.Namespace) -> int:
             outputs = model.trace(inputs, [*(model.tensors if args.all_tensors else ()), *args.tensor])
         else:
             outputs = model.run(inputs)
-    paths = write_arrays(args.output_dir, outputs, named_tensors(graph) if traced else ()) if args.output_dir else {}
+    paths = {}
+    if args.output_dir:
+        among = named_tensors(graph) if traced else ()
+        paths = write_arrays(args.output_dir, outputs, among, sources=[args.model, *origins.values()])
     if args.json:
         print(json.dumps({"outputs": [_as_json(name, array, paths.get(name)) for name, array in outputs.items()]}))
         return SUCCESS

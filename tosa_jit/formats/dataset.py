@@ -7,7 +7,7 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import FormatError
-from tosa_jit.formats.npy import read_npy, read_npz, restore
+from tosa_jit.formats.npy import read_data, read_header, read_npy, read_npz, restore
 from tosa_jit.graph.inputs import in_order
 from tosa_jit.graph.samples import Sample, with_batch_axis
 from tosa_jit.ir import Value
@@ -50,8 +50,12 @@ class Dataset:
         return self._count
 
     @property
+    def is_stacked(self) -> bool:
+        return not self._files
+
+    @property
     def names(self) -> Iterator[str]:
-        if not self._files:
+        if self.is_stacked:
             width = len(str(self._count - 1))
             return (f"{index:0{width}}" for index in range(self._count))
         stems = Counter(file[:-4].casefold() for file in self._files)
@@ -78,37 +82,35 @@ class Dataset:
                     archive = opened.enter_context(zipfile.ZipFile(self.path))
                     members = [name for name in archive.namelist() if name.endswith(".npy")]
                     files = {name[:-4]: opened.enter_context(archive.open(name)) for name in members}
-                    stacks = {key: _Stack(file, self.path, np.load) for key, file in files.items()}
+                    stacks = {key: _Stack(file, self.path) for key, file in files.items()}
                 else:
                     file = opened.enter_context(self.path.open("rb"))
-                    stacks = {_UNNAMED: _Stack(file, self.path, lambda _: np.load(self.path, "r"))}
+                    stacks = {_UNNAMED: _Stack(file, self.path)}
             yield stacks
 
 
 class _Stack:
-    """An npy stream whose first axis counts samples. In Fortran order they are interleaved, and need it `whole`."""
+    """An npy stream whose first axis counts samples. In Fortran order they are interleaved, so it is read whole."""
 
-    def __init__(self, file: IO[bytes], path: Path, whole: Callable[[IO[bytes]], Any]) -> None:
-        npy: Any = np.lib.format
-        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        self.shape, interleaved, self._dtype = read_header(file)
-        if self._dtype.hasobject or not self.shape or min(self.shape) < 0:
-            raise ValueError(f"expected numbers with a leading sample axis, found {self._dtype}{list(self.shape)}")
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        header = read_header(file)
+        self.shape = header.shape
+        if not self.shape:
+            raise ValueError(f"expected a leading sample axis, found one {header.dtype}")
         self._file, self._path, self._start = file, path, file.tell()
-        self._size = math.prod(self.shape[1:]) * self._dtype.itemsize
-        if not isinstance(file, zipfile.ZipExtFile):
-            stored = (path.stat().st_size - self._start) // max(self._size, 1)
-            if stored < self.shape[0]:
-                raise ValueError(f"it is cut short after {stored} of its {self.shape[0]} samples")
-        file.seek(0)
-        self._whole = whole(file) if interleaved else None
+        self._sample = header._replace(shape=self.shape[1:])
+        self._size = math.prod(self._sample.shape) * header.dtype.itemsize
+        is_plain = not isinstance(file, zipfile.ZipExtFile)
+        if is_plain and (stored := (path.stat().st_size - self._start) // max(self._size, 1)) < self.shape[0]:
+            raise ValueError(f"it is cut short after {stored} of its {self.shape[0]} samples")
+        self._whole = read_data(file, header, mapped=is_plain) if header.fortran_order else None
 
     def read(self, index: int) -> Array:
         try:
             if self._whole is not None:
                 return np.array(self._whole[index], order="C")
             self._file.seek(self._start + index * self._size)
-            return np.frombuffer(self._file.read(self._size), self._dtype).reshape(self.shape[1:])
+            return read_data(self._file, self._sample)
         except Exception:
             with _reading(self._path):
                 raise

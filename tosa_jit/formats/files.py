@@ -1,5 +1,6 @@
 """Read files, and write them so that a failure leaves what was there before."""
 
+import errno
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from tosa_jit.errors import FormatError
+from tosa_jit.errors import FormatError, InputError
 
 Chunks: TypeAlias = Iterable[bytes | bytearray | memoryview]
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -35,6 +36,14 @@ def to_text(data: bytes) -> str:
         raise FormatError(f"not UTF-8 text: byte {error.start} is {error.object[error.start]:#04x}") from None
 
 
+def refuse_to_replace(sources: Iterable[Path], targets: Iterable[Path]) -> None:
+    """Raise if a file that is about to be written is, under any name, one that the job has read."""
+    read = [source for source in sources if source.is_file()]
+    for target in filter(Path.exists, targets):
+        for source in filter(target.samefile, read):
+            raise InputError(f"writing {target} would replace the input {source}; choose another place for it")
+
+
 def write_files(contents: Mapping[Path, Chunks]) -> None:
     """Write each file beside its target, and rename them only once all are complete."""
     drafts: dict[Path, Path] = {}
@@ -47,6 +56,8 @@ def write_files(contents: Mapping[Path, Chunks]) -> None:
                 drafts[draft] = target
             with draft.open("wb") as file:
                 if draft != path and path.exists():
+                    if not os.access(path, os.W_OK):  # a rename would ignore the file's protection
+                        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
                     draft.chmod(path.stat().st_mode)
                 file.writelines(chunks)
         for draft, path in drafts.items():

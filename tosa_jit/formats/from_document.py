@@ -9,6 +9,7 @@ from typing import Any
 from tosa_jit.blocks import join, scale_shape
 from tosa_jit.dtypes import BLOCK, BLOCK_SCALED, Array, DType
 from tosa_jit.errors import FormatError, InvalidGraphError, LimitError
+from tosa_jit.formats.floats import to_doubles
 from tosa_jit.formats.limits import MAX_EXPANSION, MAX_NESTING
 from tosa_jit.formats.ordering import runnable_order
 from tosa_jit.formats.packing import Buffer, unpack
@@ -176,7 +177,7 @@ class _BlockReader:
             dtype = clamp_type(node)
             for bound in ("min_val", "max_val"):
                 number = unpack(attrs[bound], dtype, (), f"{bound} of {node}")
-                attrs[bound] = float(number) if dtype.is_float else int(number)
+                attrs[bound] = float(to_doubles(number)) if dtype.is_float else int(number)
         elif op == "CUSTOM":
             attrs["implementation_attrs"] = bytes(attrs["implementation_attrs"])
         elif op == "COND_IF" or op == "WHILE_LOOP":

@@ -5,26 +5,68 @@ fp6 are packed into uint8 along the last axis, or stored as void if its length i
 """
 
 import io
+import math
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 from tosa_jit.blocks import join, parts, scale_name, scale_shape
-from tosa_jit.dtypes import BLOCK, Array, DType
+from tosa_jit.dtypes import BLOCK, Array, DType, Shape
 from tosa_jit.errors import FormatError, InputError
-from tosa_jit.formats.files import Chunks, open_file, write_files
+from tosa_jit.formats.files import Chunks, open_file, refuse_to_replace, write_files
+from tosa_jit.formats.floats import from_doubles, to_doubles
 from tosa_jit.formats.names import UniqueNames
-from tosa_jit.formats.packing import pack, unpack
+from tosa_jit.formats.packing import canonical_bools, pack, unpack
 from tosa_jit.ir import Value
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 _MAX_NAME_BYTES = 200
 _WORTH_MAPPING = 1 << 22  # bytes
+_READ_AT_ONCE = 1 << 24  # bytes; a member of an archive is copied on its way
+_E5M2 = b"'<f1'"  # what np.save writes for ml_dtypes.float8_e5m2, and np.load refuses
+_WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 _PACKED = {dtype.numpy: dtype for dtype in (DType.FP4E2M1, DType.FP6E2M3, DType.FP6E3M2)}
+
+
+class Header(NamedTuple):
+    shape: Shape
+    fortran_order: bool
+    dtype: np.dtype[Any]
+
+
+def read_header(file: IO[bytes]) -> Header:
+    """Read an npy stream up to its data."""
+    npy: Any = np.lib.format  # which has no annotations
+    is_short = npy.read_magic(file) == (1, 0)
+    length = file.read(2 if is_short else 4)
+    text = file.read(int.from_bytes(length, "little"))
+    parse = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+    shape, fortran_order, dtype = parse(io.BytesIO(length + text.replace(_E5M2, b"'|V1'")))
+    if dtype.hasobject:
+        raise ValueError("Object arrays are not read, since that would unpickle them")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape is {list(shape)}")
+    return Header(shape, fortran_order, DType.FP8E5M2.numpy if _E5M2 in text and dtype == "V1" else dtype)
+
+
+def read_data(file: IO[bytes], header: Header, *, mapped: bool = False) -> Array:
+    """The array that starts at the stream's position. With `mapped`, it is a read-only view of the file."""
+    size = math.prod(header.shape) * header.dtype.itemsize
+    if mapped:
+        raw = np.asarray(np.memmap(file, np.uint8, "r", file.tell(), (size,)))
+    else:
+        raw = np.empty(size, np.uint8)
+        for start in range(0, size, _READ_AT_ONCE):
+            piece = raw[start : start + _READ_AT_ONCE]
+            if (count := file.readinto(piece)) < piece.size:  # type: ignore[attr-defined]
+                raise ValueError(f"it is cut short after {start + count} of its {size} bytes of data")
+    return raw.view(header.dtype).reshape(header.shape, order="F" if header.fortran_order else "C")
 
 
 def read_npy(path: Path, dtype: DType | None = None, *, mapped: bool = False) -> Array:
@@ -32,38 +74,49 @@ def read_npy(path: Path, dtype: DType | None = None, *, mapped: bool = False) ->
 
     With `mapped`, a large array is a read-only view of the file.
     """
-    return restore(_read(path, _NPY, "npy", mapped)[""], dtype)
+    with _opened(path, _NPY, "npy") as file:
+        array = read_data(file, read_header(file), mapped=mapped and path.stat().st_size > _WORTH_MAPPING)
+    return restore(array, dtype)
 
 
 def read_npz(path: Path) -> dict[str, Array]:
     """The arrays in an archive, as stored: see `restore`."""
-    return _read(path, _ZIP, "npz")
+    import zipfile
+
+    arrays = {}
+    with _opened(path, _ZIP, "npz") as file, zipfile.ZipFile(file) as archive:
+        for name in archive.namelist():
+            if name.endswith(".npy"):
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = read_data(member, read_header(member))
+    return arrays
 
 
-def _read(path: Path, magic: bytes, kind: str, mapped: bool = False) -> dict[str, Array]:
+@contextmanager
+def _opened(path: Path, magic: bytes, kind: str) -> Iterator[IO[bytes]]:
     with open_file(path) as file:
         if not (start := file.read(len(_NPY))).startswith(magic):
             raise FormatError(f"{path}: not an {kind} file: expected it to start with {magic!r}, found {start!r}")
         file.seek(0)
         try:
-            if mapped and path.stat().st_size > _WORTH_MAPPING:
-                return {"": np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))}
-            loaded = np.load(file, allow_pickle=False)
-            arrays = {"": loaded} if magic == _NPY else dict(loaded)
-        except Exception as error:  # numpy passes on whatever zipfile, zlib, ast and tokenize raise
+            yield file
+        except Exception as error:  # whatever numpy, zipfile, zlib, ast and tokenize raise
             raise FormatError(f"{path}: unreadable {kind} file: {error}") from None
-    return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
 def restore(array: Array, dtype: DType | None) -> Array:
     """A stored array in native byte order, and as `dtype` if it is stored the way that type is."""
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype == np.bool_:
+        return canonical_bools(array)
     if dtype is None:
         return array
     if array.dtype == np.dtype(f"V{dtype.numpy.itemsize}"):
         if dtype is DType.INT4:
             return np.asarray(array.view(ml_dtypes.int4), np.int8)
+        if dtype in _PACKED.values():
+            return np.asarray(array.view(np.uint8) & (1 << dtype.bits) - 1).view(dtype.numpy)
         if dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2) or dtype.is_mx:
             return array.view(dtype.numpy)
     if dtype in _PACKED.values() and array.dtype == np.uint8 and array.ndim and array.shape[-1] * 8 % dtype.bits == 0:
@@ -92,11 +145,14 @@ def read_loosely(path: Path, value: Value, precise: bool = False) -> Array:
         return array
     if fits and array.dtype.kind == "u" and array.itemsize == dtype.itemsize and value.dtype is not DType.BOOL:
         return array.view(dtype)
-    if fits and value.dtype is not DType.MXINT8 and array.dtype.kind in ("f" if value.dtype.is_float else "biu"):
-        with np.errstate(all="ignore"):
-            cast = array.astype(dtype)
-            if np.array_equal(cast.astype(array.dtype), array, equal_nan=True):
-                return cast
+    if fits and value.dtype.is_float and value.dtype is not DType.MXINT8 and array.dtype.kind == "f":
+        doubles = to_doubles(array)
+        if np.array_equal(to_doubles(cast := from_doubles(doubles, value.dtype)), doubles, equal_nan=True):
+            return cast
+    if fits and not value.dtype.is_float and array.dtype.kind in "biu":
+        cast = array.astype(dtype)
+        if np.array_equal(cast, array):
+            return cast
     raise InputError(f"{path}: '{value.name}' is {value.type}, but the file holds {array.dtype}{list(array.shape)}")
 
 
@@ -108,13 +164,16 @@ def write_npy(path: Path, array: Array) -> None:
     write_files({path: encode(array)})
 
 
-def write_arrays(folder: Path, arrays: Mapping[str, Array], among: Iterable[str] = ()) -> dict[str, Path]:
+def write_arrays(
+    folder: Path, arrays: Mapping[str, Array], among: Iterable[str] = (), sources: Iterable[Path] = ()
+) -> dict[str, Path]:
     """Write all of the arrays or none, each as `NAME.npy` directly inside `folder`, and return their paths.
 
-    Each gets the file that it would if all the names in `among` were written.
+    Each gets the file that it would if all the names in `among` were written. None may replace one of `sources`.
     """
     stems = file_stems([*among, *arrays])
     paths = {name: folder / f"{stems[name]}.npy" for name in arrays}
+    refuse_to_replace(sources, paths.values())
     make_folder(folder)
     write_files({paths[name]: encode(array) for name, array in arrays.items()})
     return paths
@@ -136,12 +195,16 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
 def file_stem(name: str) -> str:
     """A tensor's name as one harmless component of a path."""
     stem = re.sub(r"[^\w.-]|^[.-]|^$", "_", name)
+    if os.name == "nt" and _WINDOWS_DEVICE.match(stem):
+        stem = f"_{stem}"
     return stem.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def encode(array: Array) -> Chunks:
     stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array
-    if (dtype := _PACKED.get(array.dtype)) and array.ndim and array.shape[-1] % BLOCK == 0:
+    if array.dtype == np.bool_:
+        stored = canonical_bools(array)
+    elif (dtype := _PACKED.get(array.dtype)) and array.ndim and array.shape[-1] % BLOCK == 0:
         stored = np.frombuffer(pack(array, dtype), np.uint8).reshape(*array.shape[:-1], -1)
     header, stored = io.BytesIO(), np.asarray(stored, order="C")
     npy: Any = np.lib.format  # which has no annotations

@@ -7,6 +7,7 @@ import numpy as np
 from tosa_jit.blocks import split
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import FormatError
+from tosa_jit.formats.floats import from_doubles
 from tosa_jit.formats.names import UniqueNames
 from tosa_jit.formats.packing import pack
 from tosa_jit.formats.schema import (
@@ -150,6 +151,7 @@ class _Writer:
         if "int32" in kind:
             _check_int32(attr if kind == "[int32]" else (attr,), f"{key} of {node}")
         if node.op == "CLAMP" and kind == "[ubyte]":
-            with np.errstate(over="ignore"):
-                return bytes(pack(np.array(attr), clamp_type(node))).ljust(8, b"\0")
+            dtype = clamp_type(node)
+            bound = from_doubles(attr, dtype) if dtype.is_float else np.array(attr)
+            return bytes(pack(bound, dtype)).ljust(8, b"\0")
         return attr

@@ -4,6 +4,7 @@ from tosa_jit.dtypes import BLOCK, DType
 from tosa_jit.errors import InvalidGraphError
 from tosa_jit.formats.schema import ATTRIBUTES
 from tosa_jit.ir import UNSIGNED_TYPES, Graph, Node
+from tosa_jit.spec.view import data_out_of_range
 
 
 def clamp_type(node: Node) -> DType:
@@ -19,6 +20,8 @@ def check_writable(graph: Graph) -> None:
             raise InvalidGraphError(message, "element_type_illegal")
         if value.dtype.is_block_scaled and value.data is not None and (not value.shape or value.shape[-1] % BLOCK):
             raise InvalidGraphError(f"constant '{value.name}' is {value.type}, not whole blocks", "block_incomplete")
+        if reason := data_out_of_range(value):
+            raise InvalidGraphError(reason, "constant_data")
     for node in nodes:
         if fault := node.fault or unwritable(node, graph):
             raise InvalidGraphError(f"{node} breaks rule {fault[0]}: {fault[1]}", fault[0])

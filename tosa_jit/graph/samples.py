@@ -156,7 +156,7 @@ def _batches(model: "Model", numbered: Iterable[tuple[int, Any]]) -> Iterator[li
 
 def _prepare(
     compile: Callable[..., "Model"], threads: int | None, worker_threads: int
-) -> Callable[[list[_Parcel]], list[Outcome]]:
+) -> Callable[[list[_Parcel]], Iterator[Outcome]]:
     model = compile(threads=threads or worker_threads)
 
     def run(parcel: _Parcel) -> Outcome:
@@ -167,4 +167,4 @@ def _prepare(
         except TosaError as error:
             return FailedSample(parcel.number, parcel.name, error)
 
-    return lambda batch: [run(parcel) for parcel in batch]
+    return lambda batch: (run(parcel) for parcel in batch)

@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tosa_jit.dtypes import DType, Shape
+from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.ir import DYNAMIC, Value
+
+_HELD_WIDER = {DType.INT4, DType.INT48}
 
 
 class _Unknown:
@@ -104,6 +106,22 @@ def elements(operand: Value) -> list[Any]:
     if operand.shape[0] is UNKNOWN:
         raise Undecided
     return [UNKNOWN] * operand.shape[0]
+
+
+def without_repeats(data: Array) -> Array:
+    """A constant's data with each broadcast axis cut to one element, so that a huge splat costs nothing to check."""
+    return np.asarray(data[tuple(slice(None if stride else 1) for stride in data.strides)])
+
+
+def data_out_of_range(value: Value) -> str | None:
+    """What is wrong, if an int4 or int48 constant holds an element that only its wider numpy type can."""
+    dtype, data = value.dtype, value.data
+    if dtype not in _HELD_WIDER or not isinstance(data, np.ndarray) or not data.size:
+        return None
+    stored = without_repeats(data)
+    if max(~int(stored.min()), int(stored.max())) <= dtype.limits[1]:
+        return None
+    return f"'{value.name}' is {value.type}, but its data ranges from {stored.min()} to {stored.max()}"
 
 
 # The edits from which a rule's `provoke` builds broken operands.

@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-import numpy as np
-
 from tosa_jit.dtypes import DType
+from tosa_jit.formats.floats import from_doubles, to_doubles
 from tosa_jit.formats.mlir import elements
 from tosa_jit.formats.mlir.printer import print_attribute
 from tosa_jit.formats.mlir.syntax import Dense, Element, Number, NumberArray, Operation, Tensor, Verbatim
@@ -47,16 +46,14 @@ def number(attr: Any, element: Element) -> int | float:
     array = elements.parse_literals([attr.text], layout)
     if not target.dtype.is_float:
         return int(array[0])
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(array.astype(np.float64).astype(target.dtype.numpy)[0])
+    return float(to_doubles(from_doubles(to_doubles(array), target.dtype))[0])
 
 
 def number_attribute(value: float, element: Element) -> Number:
     layout = elements.layout_of(element.storage)
     if layout is None or not layout.dtype.is_float:
         return Number(str(int(value)), Element.of(element.storage))
-    with np.errstate(over="ignore"):
-        return Number(elements.print_literals(np.array(value).astype(layout.dtype.numpy), layout)[0], element)
+    return Number(elements.print_literals(from_doubles(value, layout.dtype), layout)[0], element)
 
 
 def flag(attr: Any) -> bool:

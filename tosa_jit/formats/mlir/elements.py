@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import BLOCK_SCALED, Array, DType, Shape
+from tosa_jit.formats.floats import from_decimals, to_doubles
 from tosa_jit.formats.packing import Buffer, pack, unpack
 
 DTYPES = {
@@ -38,6 +39,7 @@ SPELLINGS = {dtype: name for name, dtype in DTYPES.items()}
 
 _LONGEST_LIST = 100  # larger constants are printed in hexadecimal, as MLIR does
 _BOOLS = {"true": 1, "false": 0}
+_ALL_TRUE = b"\x01"  # as today's MLIR reads it
 
 
 class Layout(NamedTuple):
@@ -72,21 +74,21 @@ def parse_literals(literals: Sequence[str], layout: Layout) -> Array:
     """A flat array. As in MLIR, an integer may be written signed or unsigned, and a float as hexadecimal bits."""
     dtype, bits = layout.dtype, layout.bits
     if dtype.is_float and dtype is not DType.MXINT8:
-        with np.errstate(over="ignore", invalid="ignore"):
-            array = np.array([0.0 if "x" in text else float(text) for text in literals]).astype(dtype.numpy)
+        array = from_decimals(["0" if "x" in text else text for text in literals], dtype)
         for index, text in enumerate(literals):
             if "x" in text:
-                array.view(f"i{array.itemsize}")[index] = _wrapped([parse_integer(text)], max(bits, 8), 0)[0]
+                array.view(f"u{array.itemsize}")[index] = _fitting([parse_integer(text)], bits, 0)[0]
         return array
-    numbers = _wrapped([*map(parse_integer, literals)], bits, 0 if layout.unsigned else -(1 << bits - 1))
-    return numbers.astype(dtype.numpy)
+    numbers = _fitting([*map(parse_integer, literals)], bits, 0 if layout.unsigned else -(1 << bits - 1))
+    signed = [number - (number >> bits - 1 == 1) * (1 << bits) for number in numbers]
+    return np.array(signed, np.int64).astype(dtype.numpy)
 
 
-def _wrapped(numbers: list[int], bits: int, lowest: int) -> Array:
+def _fitting(numbers: list[int], bits: int, lowest: int) -> list[int]:
     for extreme in (min(numbers, default=0), max(numbers, default=0)):
         if not lowest <= extreme < 1 << bits:
             raise ValueError(f"{extreme} does not fit {bits} bits")
-    return np.array([number - (number >> bits - 1 == 1) * (1 << bits) for number in numbers], np.int64)
+    return numbers
 
 
 def parse_list(body: str, layout: Layout, shape: Shape) -> Array:
@@ -94,7 +96,7 @@ def parse_list(body: str, layout: Layout, shape: Shape) -> Array:
     flat = body.translate({ord("["): None, ord("]"): None})
     literals = flat.split(",") if flat.strip() else []
     if len(literals) == 1 and "[" not in body and "]" not in body:
-        return np.broadcast_to(parse_literals(literals, layout)[0], shape)
+        return np.broadcast_to(parse_literals(literals, layout).reshape(()), shape)
     if len(literals) != math.prod(shape):
         raise ValueError(f"there are {len(literals)} elements, but the type has {math.prod(shape)}")
     if literals:
@@ -116,7 +118,7 @@ def parse_hex(digits: str) -> bytes:
 def from_bytes(data: Buffer, layout: Layout, shape: Shape) -> Array:
     """Raw elements, each padded to whole bytes; one stands for all. Older MLIR packs `i1` eight to a byte."""
     count, width = math.prod(shape), (layout.bits + 7) // 8
-    if layout.dtype is DType.BOOL and 1 < count <= 8 * len(data) < count + 8:
+    if layout.dtype is DType.BOOL and 1 < count <= 8 * len(data) < count + 8 and data != _ALL_TRUE:
         return np.unpackbits(np.frombuffer(data, np.uint8), count=count, bitorder="little").view(bool).reshape(shape)
     if len(data) not in (width, count * width):
         raise ValueError(f"there are {len(data)} bytes of data, but the type takes {count * width}")
@@ -143,8 +145,7 @@ def print_literals(array: Array, layout: Layout) -> list[str]:
     if not layout.dtype.is_float:
         return [str(number % (1 << layout.bits) if layout.unsigned else number) for number in flat.tolist()]
     digits = 16 if layout.dtype is DType.FP64 else 8
-    with np.errstate(invalid="ignore"):
-        pairs = zip(flat.astype(np.float64).tolist(), flat.view(f"u{flat.itemsize}").tolist(), strict=True)
+    pairs = zip(to_doubles(flat).tolist(), flat.view(f"u{flat.itemsize}").tolist(), strict=True)
     return [f"{number:.{digits}e}" if math.isfinite(number) else f"0x{bits:X}" for number, bits in pairs]
 
 
@@ -154,7 +155,7 @@ def print_dense(array: Array, layout: Layout, suffix: str = "") -> str:
         return ""
     bits = array.view(f"u{array.itemsize}")
     if not any(array.strides) or (bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all()):
-        return print_literals(np.array(array.flat[0]), layout)[0] + suffix
+        return print_literals(array.flat[:1], layout)[0] + suffix
     # Versions of MLIR disagree on how to pack i1 into bytes, but all read lists.
     if array.size > _LONGEST_LIST and layout.bits == layout.dtype.bits >= 8 and not suffix:
         return f'"0x{pack(array, layout.dtype).hex().upper()}"'

@@ -15,14 +15,14 @@ from tosa_jit.graph.validate.node import apply_rules, bind, folded, output_shape
 from tosa_jit.ir import DYNAMIC, UNSIGNED_TYPES, Graph, Node, Value
 from tosa_jit.spec import LEVELS, OPERATORS, Level, Operator, Row
 from tosa_jit.spec.features import V1_1
-from tosa_jit.spec.view import as_known, differ
+from tosa_jit.spec.view import as_known, data_out_of_range, differ
 
 MAX_DIMENSIONS = 64  # numpy's limit, twice that of any level
 VARIABLE_ROWS = {row.types["var_t"]: row for row in OPERATORS["VARIABLE"].stable}
 
 # What is known of a value. The flags of a node's operands are ORed together.
 _DYNAMIC, _LARGE, _UNSOUND = 1, 2, 4
-_FP64, _SHAPE, _INT4, _INT48 = DType.FP64, DType.SHAPE, DType.INT4, DType.INT48  # looking up a member is slow
+_FP64, _SHAPE = DType.FP64, DType.SHAPE  # looking up a member is slow
 _DATA = (np.ndarray, Lazy)
 _CONSTANTS = {name: OPERATORS[name].stable_signatures for name in ("CONST", "CONST_SHAPE")}
 
@@ -142,14 +142,8 @@ class Walk:
                 return self._report(
                     subject, "constant_data", f"'{value.name}' is {value.type}, but its data is {found}"
                 )
-            if (dtype is _INT4 or dtype is _INT48) and isinstance(data, np.ndarray):
-                stored = data[tuple(slice(None if stride else 1) for stride in data.strides)]  # a splat's one element
-                if max(~int(stored.min()), int(stored.max())) > dtype.limits[1]:
-                    self._report(
-                        subject,
-                        "constant_data",
-                        f"'{value.name}' is {value.type}, but its data ranges from {stored.min()} to {stored.max()}",
-                    )
+            if reason := data_out_of_range(value):
+                self._report(subject, "constant_data", reason)
         return flags
 
     def _graph(self, graph: Graph, owner: Node | None) -> None:
