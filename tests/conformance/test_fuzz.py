@@ -13,7 +13,8 @@ from tosa_jit.cli import main
 from tosa_jit.conformance.construct.steps import find_operators
 from tosa_jit.conformance.fuzz import Fuzzer
 from tosa_jit.conformance.shrink import weight
-from tosa_jit.conformance.suite.executors import Command, Own
+from tosa_jit.conformance.suite.backends import Command
+from tosa_jit.conformance.suite.executors import Own
 from tosa_jit.conformance.suite.folder import Folder
 
 COMMAND = f"{shlex.join([sys.executable, faulty.__file__])} {{desc}} {{out}}"

@@ -16,7 +16,8 @@ import tosa_jit
 from tosa_jit import Builder, DType
 from tosa_jit.cli import main
 from tosa_jit.conformance.suite import arm_data
-from tosa_jit.conformance.suite.executors import Command, Own
+from tosa_jit.conformance.suite.backends import Command
+from tosa_jit.conformance.suite.executors import Own
 from tosa_jit.conformance.suite.folder import Folder
 from tosa_jit.conformance.suite.runner import run_test, run_tests
 from tosa_jit.datagen import Random, to_metadata

@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     from tosa_jit.conformance.fuzz import Fuzzer
     from tosa_jit.conformance.generate.recipes import Test
     from tosa_jit.conformance.generate.writer import check_folder, claim_folder, write_tests
-    from tosa_jit.conformance.suite.executors import Command
+    from tosa_jit.conformance.suite.backends import Command
     from tosa_jit.graph.validate import validate
     from tosa_jit.ir import Graph
 

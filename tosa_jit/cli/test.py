@@ -24,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tosa_jit.conformance.suite.executors import Command, Own
+    from tosa_jit.conformance.suite.backends import Command
+    from tosa_jit.conformance.suite.executors import Own
     from tosa_jit.conformance.suite.junit import JUnit
     from tosa_jit.conformance.suite.runner import Result, find_tests, run_tests
 

@@ -1,7 +1,8 @@
-"""JSON documents whose every fault is reported with its file and place."""
+"""JSON and TOML documents whose every fault is reported with its file and place."""
 
 import json
-from collections.abc import Collection, Iterator
+import tomllib
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -15,7 +16,7 @@ _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or fal
 
 
 class Entry(NamedTuple):
-    """A value in a JSON file, and the keys that lead to it."""
+    """A value in a file, and the keys that lead to it."""
 
     value: Any
     file: Path
@@ -24,15 +25,18 @@ class Entry(NamedTuple):
     def fail(self, problem: str) -> NoReturn:
         raise FormatError(f"{self.file}: {self.place or 'the top level'}: {problem}")
 
+    def _shown(self) -> str:
+        return json.dumps(self.value, default=str)[:60]
+
     def a(self, kind: type[T]) -> T:
         """The value, which must be of this kind."""
         if type(self.value) is not kind:
-            self.fail(f"expected {_KINDS[kind]}, found {json.dumps(self.value)[:60]}")
+            self.fail(f"expected {_KINDS[kind]}, found {self._shown()}")
         return self.value
 
     def real(self) -> float:
         if type(self.value) not in (int, float) or not abs(self.value) <= 1e308:
-            self.fail(f"expected a finite number, found {json.dumps(self.value)[:60]}")
+            self.fail(f"expected a finite number, found {self._shown()}")
         return float(self.value)
 
     def has(self, key: str) -> bool:
@@ -63,17 +67,27 @@ class Entry(NamedTuple):
         except InputError as error:
             self.fail(str(error))
 
-    def path(self) -> Path:
-        """The file that this entry names, which must lie in the document's folder or below it."""
+    def path(self, root: Path | None = None) -> Path:
+        """The file that this entry names, which must lie in or below the document's folder, or else `root`."""
         name = Path(self.a(str))
-        if name.anchor or ".." in name.parts or not name.parts or "\0" in self.value:
-            self.fail(f"{self.value!r} is not a file inside the folder {self.file.parent}")
-        return self.file.parent / name
+        file = self.file.parent / name
+        is_relative = bool(name.parts) and not name.anchor and "\0" not in self.value
+        if not is_relative or (".." in name.parts and not (root and file.resolve().is_relative_to(root.resolve()))):
+            self.fail(f"{self.value!r} is not a file inside the folder {root or self.file.parent}")
+        return file
 
 
 def read_document(path: Path) -> Entry:
+    return _read(path, json.loads, "JSON")
+
+
+def read_toml(path: Path) -> Entry:
+    return _read(path, tomllib.loads, "TOML")
+
+
+def _read(path: Path, parse: Callable[[str], Any], language: str) -> Entry:
     with naming(path):
         try:
-            return Entry(json.loads(to_text(read_file(path))), path)
+            return Entry(parse(to_text(read_file(path))), path)
         except (ValueError, RecursionError) as error:
-            raise FormatError(f"not JSON: {error}") from None
+            raise FormatError(f"not {language}: {error}") from None

@@ -18,7 +18,7 @@ from tosa_jit.blocks import ports, scale_name
 from tosa_jit.conformance.accuracy import flush_subnormals, graph_references
 from tosa_jit.conformance.suite.arm_data import ArmData
 from tosa_jit.conformance.suite.documents import Entry, read_document
-from tosa_jit.conformance.suite.executors import Command, Executor, Job, RefusalError, Source
+from tosa_jit.conformance.suite.executors import Executor, Job, Own, RefusalError, Source
 from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Failure, Reference, verify
 from tosa_jit.datagen import from_metadata
 from tosa_jit.datagen.metadata import PREFIX
@@ -178,7 +178,7 @@ class Folder:
             if expected and isinstance(error, (expected, RefusalError)):
                 return None
             return f"expected {expected.__name__ if expected else 'results'}, but {_told(error)}"
-        if expected is UnpredictableError and isinstance(executor, Command):
+        if expected is UnpredictableError and not isinstance(executor, Own):
             return None  # the specification lets an implementation answer anything
         if expected:
             return f"the graph ran, but must be refused: {self.desc.at('expected_failure_desc', 'it is illegal').value}"

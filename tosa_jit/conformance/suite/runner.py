@@ -11,9 +11,10 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from tosa_jit.conformance.suite.backends import Backend, ending
 from tosa_jit.conformance.suite.case_file import read_cases
 from tosa_jit.conformance.suite.cases import Case
-from tosa_jit.conformance.suite.executors import Command, Executor, ending
+from tosa_jit.conformance.suite.executors import Executor
 from tosa_jit.conformance.suite.folder import DESC, Folder
 from tosa_jit.errors import FormatError, TosaError
 
@@ -113,7 +114,7 @@ def run_tests(
     tests: Iterable[Test], executor: Executor, jobs: int = 1, timeout: float = 120
 ) -> Generator[Result, None, None]:
     """Yield each test's result as it arrives. `timeout` is for tosa_jit's own runs; a `Command` has its own."""
-    limit = executor.timeout + _JUDGING_SECONDS if isinstance(executor, Command) else timeout
+    limit = executor.timeout + _JUDGING_SECONDS if isinstance(executor, Backend) else timeout
     pending, idle = iter(tests), list[_Worker]()
     busy: dict[Any, _Worker] = {}
     try:
