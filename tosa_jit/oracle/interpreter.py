@@ -51,7 +51,7 @@ def trace(
     """Like `run`, but return every value of the outermost graph. A block-scaled one is a single array."""
     if len(inputs) > len(graph.inputs) and len(inputs) == len(ports(graph.inputs)):
         inputs = join_ports(inputs, graph.inputs)
-    machine = _Machine(precise, custom or {}, {} if variables is None else variables)
+    machine = Machine(precise, custom or {}, {} if variables is None else variables)
     for name, variable in graph.variables.items():
         if variable.data is not None:
             machine.variables.setdefault(name, machine.store(variable.data, variable))
@@ -60,12 +60,14 @@ def trace(
 
 def evaluate(node: Node, inputs: Sequence[Any], precise: bool = False) -> list[Array]:
     """Return the outputs of one node, given an array for each of its operands."""
-    machine = _Machine(precise)
+    machine = Machine(precise)
     return machine.evaluate(node, [machine.store(x, value) for x, value in zip(inputs, node.inputs, strict=True)])
 
 
 @dataclass
-class _Machine:
+class Machine:
+    """One run of a graph, with its mode and its variables."""
+
     precise: bool
     custom: Custom = field(default_factory=dict)
     variables: dict[str, Array] = field(default_factory=dict)

@@ -1,0 +1,9 @@
+"""A model-written catalogue of plausible hardware and compiler faults, to measure what a test suite finds.
+
+PYTHONPATH=tests python -m support.faults SUITE
+"""
+
+from support.faults import conversions, floats, integers, movement, pooling, reductions, sums  # noqa: F401
+from support.faults.planting import CATALOGUE, PLANTINGS, caught_by
+
+__all__ = ["CATALOGUE", "PLANTINGS", "caught_by"]
