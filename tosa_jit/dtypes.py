@@ -82,5 +82,10 @@ class DType(Enum):
         return -top - (self is not DType.INT4), top
 
 
+def plain_bools(array: Array) -> Array:
+    """A bool array with bytes of 0 and 1 only, as kernels expect. Any other byte is true. Other arrays stay."""
+    return np.asarray(array.view(np.uint8) != 0) if array.dtype == np.bool_ else array
+
+
 # The block-scaled type of each type of value.
 BLOCK_SCALED = {dtype.unscaled: dtype for dtype in DType if dtype.is_block_scaled}

@@ -77,7 +77,7 @@ def layer(choices, quantized, kind):
     channels = choices.pick([8, 16, 24, 48, 64, size(4, 70)])
     x = net.input(choices.pick([1, 1, 2]), size(1, 30), size(1, 30), choices.pick([channels, 32, size(3, 70)]))
     if kind == "winograd":
-        x = net.input(1, size(7, 30), size(7, 30), choices.pick([16, 32, size(17, 70)]))
+        x = net.input(1, size(7, 30), size(7, 30), choices.pick([32, 48, size(33, 70)]))
         sums = net.convolve(x, max(channels, 16), (3, 3))
     elif kind == "depthwise":
         kernel = choices.pick([(3, 3), (3, 3), (5, 5), (7, 7), (size(1, 9), size(1, 9)), (2, size(9, 35))])

@@ -3,6 +3,7 @@
 Runs are seeded and quick. TOSA_JIT_EXAMPLES=N draws N times as many examples, at random, and remembers failures.
 """
 
+import dataclasses
 import os
 from unittest import mock
 
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import tosa_jit
+from support.modes import flushing, wide_true, wide_true_constants
 from tosa_jit import oracle
 from tosa_jit.errors import RuleError
 from tosa_jit.kernels import isa
@@ -30,6 +32,10 @@ def examples(count):
 def run(case, isa_name=None, **options):
     with mock.patch.dict(os.environ, {"TOSA_JIT_ISA": isa_name or isa.runnable()[0]}):
         return tosa_jit.execute(case.graph, case.inputs, custom=case.custom, **options)
+
+
+def kernels_of(case):
+    return [note.kind for note in tosa_jit.compile(case.graph).executor(case.inputs).program.main.notes]
 
 
 def assert_same_bits(actual, expected, what):
@@ -61,7 +67,10 @@ def assert_right(case, isas=None):
     outputs = run(case, best, threads=1)
     found = differences(case, outputs)
     assert not found, f"on {best}: {found[0]}\n{case!r}"
-    assert_same_bits(run(case, best, threads=3), outputs, "on three threads and on one")
+    unusual = dataclasses.replace(case, inputs=[*map(wide_true, case.inputs)])
+    with wide_true_constants(case.graph), flushing(round_up=True):
+        again = run(unusual, best, threads=3)
+    assert_same_bits(again, outputs, "on three threads, flushing subnormals and with 255 for true, and on one")
     for name in others:
         assert_same_bits(run(case, name, threads=2), outputs, f"on {name} and on {best}")
     assert all(old.tobytes() == new.tobytes() for old, new in zip(before, case.inputs, strict=True)), "an input changed"

@@ -1,25 +1,11 @@
-"""How much memory this process can have, so that a graph that needs more is refused before any is taken."""
+"""Refuses a graph that needs more memory than this process can have, before any is taken."""
 
 import contextlib
-import functools
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from tosa_jit.errors import LimitError
 from tosa_jit.ir import Graph
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-@functools.cache
-def total_memory() -> int:
-    """The machine's memory in bytes, or the container's if that is less."""
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 46]
-    for file in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            sizes.append(int(Path(file).read_text()))
-    return min(sizes)
+from tosa_jit.kernels.runtime.quotas import total_memory
 
 
 def require_memory(size: int, what: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tosa_jit.blocks import parts, ports
 from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.errors import InputError
 from tosa_jit.graph import memory
 from tosa_jit.graph.capacity import allocating, require_memory, require_tensors
 from tosa_jit.graph.inputs import conform, fits, read_as_unsigned
@@ -18,6 +19,7 @@ from tosa_jit.graph.tensor.expr import load
 from tosa_jit.graph.tensor.program import Steps
 from tosa_jit.graph.tensor.views import Buffer, View, allocate
 from tosa_jit.ir import Graph, Value
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.kernels.runtime.plan import Movable, Plan, Ref
 from tosa_jit.kernels.runtime.pool import address_of, aligned
 
@@ -45,7 +47,7 @@ class Executor:
 
     def __init__(self, graph: Graph, context: Context) -> None:
         require_tensors(graph, context.precise)
-        with allocating(f"graph '{graph.name}'"):
+        with allocating(f"graph '{graph.name}'"), default_float_mode():
             self._build(graph, context)
 
     def _build(self, graph: Graph, context: Context) -> None:
@@ -65,7 +67,7 @@ class Executor:
             outputs.append(view)
 
         self.graph, self.program, self.threads = graph, program, program.threads
-        self._callbacks = context.callbacks
+        self._callbacks, self._in_custom = context.callbacks, False
         self._unsigned = read_as_unsigned(graph)
         self._status = np.zeros(2 + 2 * len(program.sites), np.int64)
         self._pointers = np.zeros(len(taken), np.int64)
@@ -132,7 +134,11 @@ class Executor:
             if index > plan.count:
                 raise self._failure()
             if index < 0:
-                self._callbacks[-index]()
+                self._in_custom = True
+                try:
+                    self._callbacks[-index]()
+                finally:
+                    self._in_custom = False
             index = plan.advance(abs(index))
 
     def _failure(self) -> Exception:
@@ -143,7 +149,7 @@ class Executor:
     def _accept(self, given: Any, port: _Port) -> Array:
         value = self._declared[port.slot]
         what = f"input '{value.name}'"
-        with allocating(what):
+        with allocating(what), default_float_mode():
             if fits(given, value):
                 target = port.array
                 if target is None or target.dtype != given.dtype:
@@ -153,6 +159,8 @@ class Executor:
             return conform(given, value, what, port.dtype == DType.FP64.numpy, value in self._unsigned)
 
     def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
+        if self._in_custom:
+            raise InputError("a CUSTOM function cannot run the model that called it")
         held, results = [], {}
         for _, shape, dtype, array, slot in self._input_rows:
             given = inputs[slot]

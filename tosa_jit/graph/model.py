@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tosa_jit.blocks import ports
-from tosa_jit.dtypes import Array
+from tosa_jit.dtypes import Array, plain_bools
 from tosa_jit.errors import InputError, UnpredictableError
 from tosa_jit.graph.capacity import allocating
 from tosa_jit.graph.executor import Executor, new_variable
@@ -22,6 +22,7 @@ from tosa_jit.graph.tensors import computed_tensors
 from tosa_jit.graph.validate import check
 from tosa_jit.ir import Graph, Value
 from tosa_jit.kernels import isa
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.kernels.runtime.pool import thread_count
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Model:
     graph, options and variables, and is compiled again for the CPU that loads it.
     """
 
+    @default_float_mode()
     def __init__(
         self,
         graph: Graph,
@@ -54,7 +56,7 @@ class Model:
         self.inputs, self.outputs = ports(graph.inputs), ports(graph.outputs)
         self._deciding = deciding_inputs(graph)
         self._isa, self._custom = isa.current(), custom or {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._variables: dict[str, Variable] = {}
         self._options = {"threads": threads, "level": level, "precise": precise, "custom": custom}
         context = self._context()
@@ -128,6 +130,7 @@ class Model:
 
             return _recall(self._tracers, (graph, chosen), build, _KEPT_TRACERS).run(inputs)
 
+    @default_float_mode()
     def bounds(self, inputs: Any = ()) -> dict[str, Array]:
         """The bound tensor of the specification's dot-product check, for each output that such an operator gives.
 
@@ -180,12 +183,16 @@ class Model:
                 raise UnpredictableError(f"variable '{name}' has not been written yet", "variable_unwritten")
             return value.array.copy()
 
+    @default_float_mode()
     def set_variable(self, name: str, array: Any) -> None:
         with self._lock:
             value, written = self._variable(name)
-            value.array[...] = conform(array, self.graph.variables[name], f"variable '{name}'", self.precise)
+            value.array[...] = plain_bools(
+                conform(array, self.graph.variables[name], f"variable '{name}'", self.precise)
+            )
             written.array[...] = True
 
+    @default_float_mode()
     def reset_variables(self) -> None:
         """Give each variable its initial value. One that has none becomes unwritten."""
         with self._lock:
@@ -193,7 +200,7 @@ class Model:
                 initial = self.graph.variables[name].data
                 written.array[...] = initial is not None
                 if initial is not None:
-                    value.array[...] = np.asarray(initial)
+                    value.array[...] = plain_bools(np.asarray(initial))
 
 
 def _recall(kept: dict[Hashable, _Compiled], key: Hashable, build: Callable[[], _Compiled], most: int) -> _Compiled:
@@ -207,7 +214,7 @@ def _recall(kept: dict[Hashable, _Compiled], key: Hashable, build: Callable[[], 
 def _unlock_all() -> None:
     """The child of a fork has no thread that could finish a run in progress."""
     for model in _models:
-        model._lock = threading.Lock()
+        model._lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

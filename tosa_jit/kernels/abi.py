@@ -17,6 +17,7 @@ TARGET = 2  # the address of the block's local output
 PLANES, ROWS, COLS = 3, 4, 5  # the block's extent along the last three axes
 AT = 6  # the block's first index along each axis
 MAX_AXES = 42
+NOT_FINITE = AT + 5  # in the frame of a Winograd transform: set if a float result is not finite
 INNER_FRAME = 8 * (AT + MAX_AXES)  # byte offset of a second frame, for the body that stages input
 FRAME_BYTES = 512
 
@@ -127,3 +128,17 @@ class Spectral(NamedTuple):
     output_bytes: int
     outward: Word
     outward_args: Word
+    repair: Word  # the driver to call if a float sum is not finite
+    repair_args: Word
+
+
+class Repair(NamedTuple):
+    """The arguments of `drivers.repair`. Pitches count bytes."""
+
+    weights: Word  # f32[output channel, 3, 3, input channel]
+    initial: Word
+    channels: int  # of the input
+    input_row: int
+    input_pixel: int
+    sums_row: int
+    sums_pixel: int

@@ -218,7 +218,7 @@ class Winograd(NamedTuple):
     The image is at the frame's source on the way in, and at its target on the way out. The other is the spectrum:
     one matrix of tiles x channels for each of the (size + 2)^2 frequencies. `args` holds the bytes between the
     image's rows, its pixels, the spectrum's frequencies and its tiles. On the way out there follow the address of
-    one initial value for each channel, and of a byte that is set if a float result is not finite.
+    one initial value for each channel. The frame tells if a float result is not finite.
     """
 
     inward: bool

@@ -1,10 +1,13 @@
 """The Numba functions that turn a chunk number into a block and call bodies on it. Records are in `abi`."""
 
+import math
+
 from tosa_jit.kernels.abi import (
     AT,
     COLS,
     FRAME_BYTES,
     INNER_FRAME,
+    NOT_FINITE,
     PLANES,
     ROWS,
     SOURCE,
@@ -12,11 +15,12 @@ from tosa_jit.kernels.abi import (
     TARGET,
     Axis,
     Blocks,
+    Repair,
     Spectral,
     Split,
     Window,
 )
-from tosa_jit.kernels.runtime.native import call, fill_ahead, inline, record, words
+from tosa_jit.kernels.runtime.native import call, fill_ahead, floats, inline, multiply_add, record, words
 
 
 @inline
@@ -127,5 +131,29 @@ def winograd(args: int, frame: int, fresh: int) -> int:
         inner[AT] = frequency
         call(job.gemm, job.gemm_args, address, 0)
     inner[SOURCE], inner[TARGET], inner[PLANES], inner[ROWS] = frame + job.outputs, block[TARGET], down, across
+    inner[NOT_FINITE] = 0
     call(job.outward, job.outward_args, address, 0)
+    if inner[NOT_FINITE]:
+        call(job.repair, job.repair_args, frame, 0)
+    return 0
+
+
+def repair(args: int, frame: int, _unused: int) -> int:
+    """Sum directly each output of a block that Winograd's transforms left infinite or NaN."""
+    job, block = record(Repair, args, 0), words(frame)
+    run = 3 * job.channels
+    for y in range(block[PLANES]):
+        for x in range(block[ROWS]):
+            sums = floats(block[TARGET] + y * job.sums_row + x * job.sums_pixel)
+            for column in range(block[COLS]):
+                if not math.isfinite(sums[column]):
+                    channel = block[AT + 4] + column
+                    total = floats(job.initial)[channel]
+                    for row in range(3):
+                        pixels = floats(block[SOURCE] + (y + row) * job.input_row + x * job.input_pixel)
+                        for k in range(run):
+                            if math.isnan(total):
+                                break
+                            total = multiply_add(pixels[k], floats(job.weights)[(3 * channel + row) * run + k], total)
+                    sums[column] = total
     return 0

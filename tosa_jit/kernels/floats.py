@@ -49,6 +49,8 @@ def decode(code: Vec, name: str) -> Vec:
         wide = code.to("i32", unsigned=True)
         return wide.equals(255).select(wide.const(_NAN), (wide << 23).max(1 << 22)).view("f32")
     form = FORMATS[name]
+    if form.sign < 7:  # as in numpy, the spare bits of the byte count as signs
+        code = code.is_below(code.const(1 << form.sign)).select(code, code | 1 << form.sign)
     if name == "bf16":
         return (code.to("i32", unsigned=True) << 16).view("f32")
     if form.exponent == 5 and code.body.isa.uses("f16c"):

@@ -45,7 +45,8 @@ class Body:
 
     def finish(self) -> str:
         self.ir.ret_void()
-        return str(self.module)
+        # Windows would have a large frame call __chkstk, which a process need not export.
+        return str(self.module).replace(" nounwind\n", ' nounwind "probe-stack"="inline-asm"\n', 1)
 
     def call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
         signature = ir.FunctionType(result, [arg.type for arg in args])

@@ -41,7 +41,7 @@ def emit(body: Body, side: Winograd) -> None:
     down, across, channels = (body.frame_word(word) for word in (abi.PLANES, abi.ROWS, abi.COLS))
     span, size = side.size + 2, abi.ITEMSIZE[side.lane]
     if not side.inward:
-        initial, flag = body.next_words(2)
+        initial = body.next_word()
         initial += body.frame_word(abi.AT + 4) * size
         poison = Variable(body.const(0, side.lane, side.lanes))
 
@@ -68,4 +68,4 @@ def emit(body: Body, side: Winograd) -> None:
                 body.store(target + j * strides[1], strides[0] * k, value)
     if not side.inward and side.lane[0] == "f":
         with body.when(poison.get().is_nan().any()):
-            body.store(flag, 0, body.const(1, "i8"))
+            body.store(body.frame, 8 * abi.NOT_FINITE, body.const(1))

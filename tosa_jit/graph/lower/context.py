@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.dtypes import Array, DType, Shape, plain_bools
 from tosa_jit.errors import InvalidGraphError, RuleError, UnpredictableError
 from tosa_jit.graph.infer import fold_shapes
 from tosa_jit.graph.passes.fusion import Role, stored_values
@@ -85,7 +85,9 @@ class Context:
         if value.data is not None:
             if value not in self._constants:
                 with np.errstate(invalid="ignore"):
-                    self._constants[value] = constant(np.asarray(value.data, self.numpy(value)), self.lane(value))
+                    self._constants[value] = constant(
+                        plain_bools(np.asarray(value.data, self.numpy(value))), self.lane(value)
+                    )
             return self._constants[value]
         if value not in self._names:  # then it is in memory already
             return maps.realise(self.program, self._exprs[value], value.shape)
@@ -191,6 +193,9 @@ class Context:
         self._exprs.update(
             (value, expr) for value, expr in zip(graph.inputs, inputs, strict=True) if value.data is None
         )
+        for value in graph.inputs if outermost else ():
+            if value.dtype is DType.BOOL and value.data is None:  # any byte but 0 is true
+                self._exprs[value], self._names[value] = (~self._exprs[value].equals(0)).to("i8"), ()
         fixed: set[Value] = set()
         setup, main = [], []
         for node in nodes:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tosa_jit.dtypes import plain_bools
 from tosa_jit.errors import InputError
 from tosa_jit.graph.inputs import conform
 from tosa_jit.graph.lower.context import Context, lowers
@@ -12,6 +13,7 @@ from tosa_jit.graph.tensor.expr import Expr, load, param
 from tosa_jit.graph.tensor.views import View, allocate
 from tosa_jit.ir import Node, Value
 from tosa_jit.kernels import abi
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 
 
 def _assign(c: Context, targets: Sequence[View], sources: Sequence[View]) -> None:
@@ -85,7 +87,10 @@ def _custom(c: Context, node: Node) -> list[Expr]:
             found = f"{len(results)} arrays" if isinstance(results, list | tuple) else type(results).__name__
             raise InputError(f"the function for {node} must return a list of {len(outputs)} arrays, not {found}")
         for value, shared, result in zip(node.outputs, outputs, results, strict=True):
-            np.copyto(shared.array, conform(result, value, f"result '{value.name}' of {node}", precise))
+            with default_float_mode():
+                np.copyto(
+                    shared.array, plain_bools(conform(result, value, f"result '{value.name}' of {node}", precise))
+                )
 
     c.callbacks[c.program.control(abi.RETURN) + 1] = call
     return [load(shared.view) for shared in outputs]

@@ -7,12 +7,11 @@ import numpy as np
 from tosa_jit.dtypes import DType
 from tosa_jit.graph.lower.accumulate import EXACT, Sum, deferred, trimmed
 from tosa_jit.graph.lower.context import Context
-from tosa_jit.graph.tensor import maps, products, spectral
-from tosa_jit.graph.tensor.expr import Expr, load, param
-from tosa_jit.graph.tensor.views import View, allocate
+from tosa_jit.graph.tensor import products, spectral
+from tosa_jit.graph.tensor.expr import Expr, load
+from tosa_jit.graph.tensor.views import View
 from tosa_jit.graph.tensor.windows import Slide, Source
 from tosa_jit.ir import Node
-from tosa_jit.kernels import abi
 from tosa_jit.kernels.isa import AVX2
 
 Slides = tuple[Slide, ...]
@@ -57,11 +56,9 @@ class Dense(Sum):
         source = Source(x, slides, "i8", lambda byte: byte ^ -128, self.input_zp.detail ^ -128)
         initial = self.initial(w, self.input_zp.detail + 128)
         weights = products.Bytes(known, self.weight_zp.detail, self.gain)
-        return products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer, late=False)
+        return products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer)
 
-    def _emit_direct(
-        self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View, late: bool = False
-    ) -> None:
+    def _emit_direct(self, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View) -> None:
         weights = self._weights(w, self.operand)
         source, shift = Source(x, slides, self.operand, self.converter(self.operand)), 0
         if self.operand == "i8":
@@ -71,7 +68,7 @@ class Dense(Sum):
         initial = self.initial(w, shift)
         if self.gain:
             weights = weights._replace(expr=weights.expr << self.gain)
-        products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer, late)
+        products.multiply(self.c.program, source, weights, initial, target, expr, sums.buffer)
 
     def _winograd_size(self, x: View, slides: Slides, w: View) -> int:
         """Floats may use Winograd's method unless `local_bound` is set, and choose alike on every instruction set.
@@ -86,7 +83,8 @@ class Dense(Sum):
         if self.is_float:
             source = Source(x, slides, "f32")
             allowed = not self.local_bound and program.current is program.main and source.overhang <= 1
-            return spectral.best_size(source, w.shape[1], (2, 4), 24, 24) if allowed else 0
+            size = spectral.best_size(source, w.shape[1], (2,), 24, 24) if allowed else 0
+            return size and size * spectral.meets_bound(program, self._weights(w, "f32"), source.overhang > 0)
         rate, known = program.isa.vector_bytes, w.known()
         shares = (1, 2.4 if self.operand == "i8" else 1) if program.isa.byte_dot else (0.75, 0.9)
         rates = shares[0] * rate, shares[1] * rate
@@ -103,25 +101,9 @@ class Dense(Sum):
         return spectral.best_size(source, w.shape[1], (2,), *rates) if self.bound < 1 << 29 else 0
 
     def _emit_winograd(self, size: int, x: View, slides: Slides, w: View, target: View, expr: Expr, sums: View) -> None:
-        """The transforms spread a NaN over a tile and may overflow, so a float result that is not finite is
-        computed again directly. So is one whose weights leave too small an error bound at the edges."""
-        program, lane = self.c.program, "f32" if self.is_float else "i16"
+        lane = "f32" if self.is_float else "i16"
         source, weights = Source(x, slides, lane, self.converter(lane)), self._weights(w, lane)
-        if not self.is_float:
-            spectral.multiply(
-                program, size, source, weights, self.initial(w), target, expr, sums.buffer, gain=self.gain
-            )
-        elif expr.checked:  # a check must not see sums that are going to be replaced
-            stored, raw = allocate(lane, target.shape), allocate(lane, target.shape)
-            self._emit_winograd(size, x, slides, w, stored, load(raw), raw)
-            maps.write(program, target, expr.map_views(lambda view: stored if view.buffer is sums.buffer else view))
-        else:
-            flag = allocate("i8", ())
-            maps.write(program, flag, spectral.is_lopsided(program, weights) if source.overhang else param(0, "i8"))
-            spectral.multiply(program, size, source, weights, self.initial(w), target, expr, sums.buffer, flag)
-            skip = program.control(abi.JUMP_UNLESS, flag)
-            self._emit_direct(x, slides, w, target, expr, sums, late=True)
-            program.land(skip)
+        spectral.multiply(self.c.program, size, source, weights, self.initial(w), target, expr, sums.buffer, self.gain)
 
     def sums(self, x: View, slides: Sequence[Slide], w: View) -> Expr:
         shape = x.shape[0], *[slide.outputs for slide in slides], w.shape[1]

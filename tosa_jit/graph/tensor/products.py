@@ -172,12 +172,10 @@ def multiply(
     target: View,
     expr: Expr,
     sums: Buffer,
-    late: bool,
 ) -> bool:
     """Add the steps that write `expr` to `target`, where `sums` stands for `initial` + source x weights.
 
-    `late` leaves the packing of fixed weights to the run, for steps that will hardly ever be reached. The result is
-    false, and nothing is added, for `Bytes` that do not pair up well.
+    The result is false, and nothing is added, for `Bytes` that do not pair up well.
     """
     batched = isinstance(weights, Weights) and weights.shape[0] > 1
     channels, inputs = target.shape[4], source.view.shape[4]
@@ -223,7 +221,7 @@ def multiply(
         taps = offsets((*runs, run), (*layout.taps, size))
         if source.lane == "i16" and high.outputs * wide.outputs <= 2 * tile.rows and weights.expr.within(-128, 127):
             tile, weights = tile._replace(narrow=True), weights._replace(expr=weights.expr.to("i8"))
-        with program.once(weights.expr.is_fixed and not late):
+        with program.once(weights.expr.is_fixed):
             panels = pack(program, weights, math.prod(runs), panel, group)
         depth, pitches = len(taps), (panels.strides[0], panels.strides[1])
     tile = tile._replace(

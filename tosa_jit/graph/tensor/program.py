@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
+from tosa_jit.dtypes import Array
 from tosa_jit.graph.tensor.expr import Site
-from tosa_jit.graph.tensor.views import Buffer, View
+from tosa_jit.graph.tensor.views import NUMPY, Buffer, View
 from tosa_jit.kernels import abi
 from tosa_jit.kernels.bodies import Driver
 from tosa_jit.kernels.isa import Isa
-from tosa_jit.kernels.runtime.plan import Ref
+from tosa_jit.kernels.runtime.plan import Plan, Ref
+from tosa_jit.kernels.runtime.pool import address_of, aligned
 
 _CYCLES_PER_THREAD = 1500  # handing a step to a thread costs about this much
 _CYCLES_PER_CHUNK = 10_000  # a stolen chunk drags its data between cores, so small steps get one for each thread
@@ -33,6 +37,7 @@ class Steps:
         self.steps: list[abi.Step] = []
         self.notes: list[Note] = []
         self.lives: dict[Buffer, list[int]] = {}  # the first and last step that uses each buffer
+        self.uses: dict[int, set[Buffer]] = {}  # by step
         self.scratch_bytes = 0
 
 
@@ -61,7 +66,23 @@ class Program:
         """The address of a view's first element, for the step that is added next."""
         index = len(self.current.steps)
         self.current.lives.setdefault(view.buffer, [index, index])[1] = index
+        self.current.uses.setdefault(index, set()).add(view.buffer)
         return Ref(view.buffer, view.offset)
+
+    def evaluate(self, view: View) -> Array:
+        """Run the setup steps that a view depends on, now, and return its elements."""
+        needed, steps = {view.buffer}, []
+        for index in reversed(range(len(self.setup.steps))):
+            used = self.setup.uses.get(index, set())
+            if any(buffer in needed and buffer.data is None for buffer in used):
+                needed |= used
+                steps.append(self.setup.steps[index])
+        self.status.size = 16 * (len(self.sites) + 1)
+        homes = {b: aligned(b.size, zeroed=True) if b.data is None else b.data for b in (*needed, self.status)}
+        plan, index = Plan(steps[::-1], self.isa, self.setup.scratch_bytes, lambda b: address_of(homes[b])), 0
+        while index < plan.count:
+            index = plan.advance(index)
+        return np.ndarray(view.shape, NUMPY[view.lane], homes[view.buffer], view.offset, view.strides)
 
     def site(self, site: Site) -> Ref:
         self.sites.append(site)

@@ -2,12 +2,11 @@
 
 import functools
 import itertools
-import operator
 
 import numpy as np
 
 from tosa_jit.graph.tensor import grid, maps, products
-from tosa_jit.graph.tensor.expr import Expr, apply, load, param
+from tosa_jit.graph.tensor.expr import Expr, apply, param
 from tosa_jit.graph.tensor.program import Note, Program
 from tosa_jit.graph.tensor.views import Buffer, View
 from tosa_jit.graph.tensor.windows import Source, WindowStep, offsets
@@ -17,7 +16,7 @@ from tosa_jit.kernels.isa import Isa
 
 _SPECTRUM_BYTES = 192 << 10  # of a block's input, and again of its output, to stay in the second-level cache
 _LEAST_CHANNELS = 8
-_LEAST_SHARE = 16  # a corner holds at least one part in so many of its channel's weight
+_LEAST_NORMAL = 2.0**-126
 
 
 def best_size(source: Source, channels: int, sizes: tuple[int, ...], rate: float, direct_rate: float) -> int:
@@ -85,18 +84,21 @@ def _spectrum(weights: products.Weights, size: int) -> products.Weights:
     return products.Weights(total.to(expr.lane), (len(matrix) ** 2, channels, 1, 1, 1, inputs))
 
 
-def is_lopsided(program: Program, weights: products.Weights) -> Expr:
-    """1 if some output channel has nearly all its weight outside a 2 x 2 corner of the kernel, else 0.
-
-    The specification bounds an output's error by the taps that meet the image. A tile's error comes from all nine.
-    """
-    channels = weights.shape[1]
+def meets_bound(program: Program, weights: products.Weights, is_padded: bool) -> bool:
+    """Whether F(2 x 2) in fp32 meets the dot-product bound on any data. docs/numerics.md has the argument."""
+    channels, inputs = weights.shape[1], weights.shape[5]
+    sizes = weights.expr.like(_LEAST_NORMAL).max(apply("abs", weights.expr)).to("f64")
     with program.once():
-        sizes = maps.reduce(program, apply("abs", weights.expr), weights.shape, 5, "add").reshape(channels, 3, 3)
-        total = load(maps.reduce(program, load(sizes.reshape(channels, 9, 1)), (channels, 9, 1), 1, "add"))
-        corner = functools.reduce(operator.add, (load(sizes.cut(1, y, 2).cut(2, x, 2)) for y in (0, 1) for x in (0, 1)))
-        thin = maps.copy(program, (corner * _LEAST_SHARE < total).to("i8"), (channels, 2, 2)).reshape(4 * channels)
-        return load(maps.reduce(program, load(thin), thin.shape, 0, "or").reshape())
+        taps = program.evaluate(maps.reduce(program, sizes, weights.shape, 5, "add")).reshape(channels, 3, 3)
+    if not np.isfinite(taps).all():
+        return False
+    rows, columns = taps[:, :, 0] + taps[:, :, 1] + taps[:, :, 2], taps[:, 0] + taps[:, 1] + taps[:, 2]
+    total = (rows[:, 0] + rows[:, 1] + rows[:, 2])[:, None, None]
+    sides, corners = rows[:, ::2, None] + columns[:, None, ::2], taps[:, ::2, ::2]
+    magnitude = (2 * total + 2 * sides + 4 * corners).max((1, 2))
+    inside = (total - sides + corners if is_padded else total).min((1, 2))
+    roundings = inputs + 10
+    return bool((roundings * magnitude <= 18 * inputs * inside * (1 - roundings * 2.0**-24)).all())
 
 
 def multiply(
@@ -108,12 +110,11 @@ def multiply(
     target: View,
     expr: Expr,
     sums: Buffer,
-    flag: View | None = None,
     gain: int = 0,
 ) -> None:
     """As `products.multiply`, for fixed weights.
 
-    For floats, the byte at `flag` is set if a sum is not finite. Integer products are shifted left by `gain`.
+    A float sum that is not finite is computed again directly. Integer products are shifted left by `gain`.
     """
     batch, depth, height, width, channels = target.shape
     isa, inputs, span, lane = program.isa, source.view.shape[4], size + 2, products.sum_lane(source.lane)
@@ -129,6 +130,7 @@ def multiply(
     layout = step.plan_input(source, by_channel=False, stage=True)
     with program.once():
         panels = products.pack(program, _spectrum(weights, size), 1, panel, 4 // operand)
+        plain = maps.copy(program, weights.expr, weights.shape) if lane == "f32" else None
     start = products.per_channel(program, initial, channels, channels)
 
     count, pitch = max(down * across, tile.rows), step.pitch(panel)
@@ -150,7 +152,13 @@ def multiply(
         step.reserve(span * span * output_bytes),
         output_bytes,
         Winograd(False, size, lane, _lanes(grid.smallest(splits[4]), isa.vector_bytes // 4), gain),
-        [*outward_args, program.address(flag) if flag else 0],
+        outward_args,
+        Driver("tosa_jit.kernels.drivers", "repair") if plain else 0,
+        abi.Repair(
+            program.address(plain), program.address(start), inputs, layout.row, layout.pixel, pitch * step.width, pitch
+        )
+        if plain
+        else 0,
     )
     note = Note("winograd", program.sources, macs, panels.buffer.size, source.lane)
     step.add(Driver("tosa_jit.kernels.drivers", "winograd"), args, pitch, cycles * batch * depth, note)

@@ -17,6 +17,8 @@ _Record = TypeVar("_Record")
 _WORD, _INDEX = ir.IntType(64), ir.IntType(32)
 _FILL_BYTES = 32
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+DEFAULT_FLOAT_MODE = 0x1F80 if _IS_X86 else 0
 
 
 def inline(function: _Function) -> _Function:
@@ -63,6 +65,19 @@ def _record(_: Any, kind: Any, address: Any, index: Any) -> Any:
     return types.NamedUniTuple(types.int64, fields, kind.instance_class)(kind, types.int64, types.int64), generate
 
 
+def _floats(_: Any, address: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(types.int64), generate
+
+
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return types.float32(*[types.float32] * 3), lambda _c, builder, _s, args: builder.fma(*args)
+
+
+multiply_add: Callable[[float, float, float], float] = intrinsic(_multiply_add)  # in fp32, rounded once
+floats: Callable[[int], Any] = intrinsic(_floats)  # the fp32 values at an address, to index
 words: Callable[[int], Any] = intrinsic(_words)  # the 64-bit words at an address, to index
 record: Callable[[type[_Record], int, int], _Record] = intrinsic(_record)  # entry `index` of an array of named tuples
 
@@ -121,8 +136,32 @@ def pause(builder: Any) -> None:
     """Tell the core that this is a spin loop."""
     if _IS_X86:
         _call_named(builder, "llvm.x86.sse2.pause")
-    elif platform.machine().lower() in ("aarch64", "arm64"):
+    elif _IS_ARM:
         _call_named(builder, "llvm.aarch64.hint", _INDEX(1))
+
+
+def _control_register(builder: Any, instruction: str, value: int | Any) -> Any:
+    """Load or store x86's MXCSR, which goes through memory."""
+    slot = cgutils.alloca_once_value(builder, value)
+    _call_named(builder, f"llvm.x86.sse.{instruction}", builder.bitcast(slot, ir.IntType(8).as_pointer()))
+    return builder.zext(builder.load(slot), _WORD)
+
+
+@_on_words(0)
+def float_mode(builder: Any) -> Any:
+    """This thread's floating-point control word: its rounding, flushing and traps."""
+    if _IS_X86:
+        return _control_register(builder, "stmxcsr", _INDEX(0))
+    getter = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_WORD, []), "llvm.aarch64.get.fpcr")
+    return builder.call(getter, []) if _IS_ARM else None
+
+
+@_on_words(1)
+def set_float_mode(builder: Any, mode: Any) -> None:
+    if _IS_X86:
+        _control_register(builder, "ldmxcsr", builder.trunc(mode, _INDEX))
+    elif _IS_ARM:
+        _call_named(builder, "llvm.aarch64.set.fpcr", mode)
 
 
 @_on_words(0)

@@ -13,6 +13,7 @@ from tosa_jit.errors import InputError
 from tosa_jit.kernels import abi, isa
 from tosa_jit.kernels.bodies import Driver
 from tosa_jit.kernels.runtime import loader
+from tosa_jit.kernels.runtime.quotas import usable_cores
 
 MAX_THREADS = 1024
 ALIGNMENT = 64
@@ -33,8 +34,7 @@ def aligned(size: int, zeroed: bool = False) -> Array:
 def thread_count(threads: int | None) -> int:
     """Check the `threads` option. Its default is the number of cores that this process may use."""
     if threads is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, MAX_THREADS)
+        return min(usable_cores(), MAX_THREADS)
     if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads is {threads!r}; expected a whole number from 1 to {MAX_THREADS}")
     return int(threads)

@@ -10,10 +10,12 @@ small chunk. A thread reads the job only after it has claimed a chunk, and the j
 
 from tosa_jit.kernels.abi import AWAITED, DONE, JUMP, LINE_WORDS, RETURN, RUNNING, SLOTS, STAGED, TAKEN, Plan, Step
 from tosa_jit.kernels.runtime.native import (
+    DEFAULT_FLOAT_MODE,
     acquire,
     call,
     clock,
     fetch_add,
+    float_mode,
     give_way,
     inline,
     nap,
@@ -22,6 +24,7 @@ from tosa_jit.kernels.runtime.native import (
     record,
     release,
     replace,
+    set_float_mode,
     words,
 )
 
@@ -76,6 +79,7 @@ def _spin(spins: int) -> int:
 
 def work(pool: int, thread: int, _unused: int) -> int:
     """Serve the pool as worker `thread` until it has been idle for a while."""
+    set_float_mode(DEFAULT_FLOAT_MODE)  # a new thread inherits its creator's
     spins = 0
     while spins < _SPINS_BEFORE_SLEEP or acquire(pool + 8 * RUNNING) > thread:
         done = _share(pool, thread)
@@ -114,7 +118,8 @@ def run(address: int, index: int, threads: int) -> int:
     for patch in range(plan.patch_count):
         entry = words(plan.patches + 24 * patch)
         words(entry[0])[0] = words(entry[1])[0] + entry[2]
-    pool, cycles = plan.pool, 0
+    pool, cycles, callers_mode = plan.pool, 0, float_mode()
+    set_float_mode(DEFAULT_FLOAT_MODE)
     if threads > 1 and replace(pool + 8 * TAKEN, 0, 1):
         release(pool + 8 * RUNNING, threads)
     else:
@@ -141,4 +146,5 @@ def run(address: int, index: int, threads: int) -> int:
     if threads > 1:
         release(pool + 8 * RUNNING, 0)
         release(pool + 8 * TAKEN, 0)
+    set_float_mode(callers_mode)
     return plan.length + 1 if words(plan.failed)[0] else index
