@@ -9,6 +9,7 @@ from tosa_jit.dtypes import Array, DType, Shape
 
 DYNAMIC = -1  # a dimension that is known only once the inputs are
 UNSIGNED_TYPES = ("ui8", "ui16")  # the foreign types that RESCALE can read and write
+_SHOWN_OF_NAME = 100  # characters
 
 
 class Version(NamedTuple):
@@ -24,14 +25,25 @@ class Version(NamedTuple):
 
 
 class Location(NamedTuple):
-    """Where an operator stands in a text file. Lines and columns count from 1."""
+    """Where an operator stands in a text file. Lines and columns count from 1, and a column of 0 is unknown."""
 
     file: str
     line: int
     column: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{self.file}:{self.line}:{self.column}" if self.column else f"{self.file}:{self.line}"
+
+
+class Origin(NamedTuple):
+    """What an operator was made from, as its exporter says: a layer's name, a place in the model's source, or both."""
+
+    name: str
+    place: Location | None = None
+
+    def __str__(self) -> str:
+        name = self.name if len(self.name) <= _SHOWN_OF_NAME else f"{self.name[:_SHOWN_OF_NAME]}..."
+        return f"{name} at {self.place}" if name and self.place else name or str(self.place)
 
 
 @dataclass(eq=False, slots=True)
@@ -85,15 +97,18 @@ class Node:
     location: Location | None = None
     spelling: str | None = None  # its name in MLIR text, if that is an older one
     fault: tuple[str, str] | None = None  # the rule and the reason, if what the text says has no meaning in TOSA
+    origin: Origin | None = None
 
     @property
     def subgraphs(self) -> list["Graph"]:
         return [attr for attr in self.attrs.values() if isinstance(attr, Graph)]
 
     def __str__(self) -> str:
-        """The operator and its place, to begin a message with."""
+        """The operator, its place and its origin, to begin a message with."""
         place = f"{self.location}: " if self.location else ""
-        return f"{place}{self.op} '{self.outputs[0].name}'" if self.outputs else f"{place}{self.op}"
+        result = f" '{self.outputs[0].name}'" if self.outputs else ""
+        origin = f" (from {self.origin})" if self.origin else ""
+        return f"{place}{self.op}{result}{origin}"
 
 
 @dataclass(eq=False, slots=True)

@@ -47,7 +47,7 @@ def test_the_schema_table_agrees_with_arms_schema():
             for name, kind in ours
         ]
         assert theirs[: len(ours)] == ours
-        assert {name for name, _ in theirs[len(ours) :]} <= schema.UNREAD_FIELDS
+        assert len(theirs) == len(ours)
     bodies["AttributeType"] = "NONE," + bodies["Attribute"]
     for enum, names in schema.ENUMS.items():
         assert re.findall(r"[A-Z]\w*", bodies[enum]) == list(names.values())

@@ -11,7 +11,7 @@ from tosa_jit.dtypes import DType
 from tosa_jit.errors import InputError
 from tosa_jit.graph.validate import CHECKS, Diagnostic, validate
 from tosa_jit.graph.validate.diagnostic import broken
-from tosa_jit.graph.validate.needs import _met, smallest, unmet
+from tosa_jit.graph.validate.needs import met, smallest, unmet
 from tosa_jit.graph.validate.node import row_of
 from tosa_jit.graph.validate.structure import Walk
 from tosa_jit.ir import Graph, Node, Version
@@ -82,7 +82,7 @@ class Target:
             (operator.name in self.operators or operator.name in _CONSTANTS)
             and self.types.issuperset(row.types.values())
             and (self.version is None or row.since <= self.version)
-            and _met(row.needs, self.profiles + self.extensions)
+            and met(row.needs, self.profiles + self.extensions)
         )
 
     def problems(self, graph: Graph, checks: Collection[str] = CHECKS) -> list[Diagnostic]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tosa_jit.errors import FormatError
-from tosa_jit.formats.schema import CODES, DEFAULTS, ENUMS, ROOT, TABLES, UNREAD_FIELDS, Document
+from tosa_jit.formats.schema import CODES, DEFAULTS, ENUMS, ROOT, TABLES, Document
 from tosa_jit.formats.versions import check_version
 
 # What flatc allows beyond JSON. Strings and lists of numbers are matched only to be passed over.
@@ -40,7 +40,7 @@ def decode(text: str) -> Document:
 
 def _table(table: str, given: dict[str, Any], path: str) -> Document:
     kinds, fields = TABLES[table], DEFAULTS[table].copy()
-    if unknown := given.keys() - kinds.keys() - UNREAD_FIELDS:
+    if unknown := given.keys() - kinds.keys():
         raise FormatError(f"{path}{min(unknown)} is no field of {table}, which has {', '.join(kinds) or 'none'}")
     for name, kind in kinds.items():
         if kind == "union":

@@ -12,11 +12,12 @@ from tosa_jit.errors import FormatError, InvalidGraphError, LimitError
 from tosa_jit.formats.floats import to_doubles
 from tosa_jit.formats.limits import MAX_EXPANSION, MAX_NESTING
 from tosa_jit.formats.ordering import runnable_order
+from tosa_jit.formats.origins import read_record
 from tosa_jit.formats.packing import Buffer, unpack
 from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, Document
 from tosa_jit.formats.versions import READABLE, check_compatibility, check_version
 from tosa_jit.formats.writable import clamp_type
-from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.ir import Graph, Node, Origin, Value
 
 _DTYPES = dict(DType.__members__)
 
@@ -152,6 +153,8 @@ class _BlockReader:
     def node(self, operator: Document) -> Node:
         op, names = operator["op"], operator["outputs"]
         node = Node(op, self.find(operator["inputs"]), self.find(names), {})
+        if operator["location"]:
+            node.origin = read_record(operator["location"]["text"])
         if op not in ATTRIBUTES:
             raise FormatError(f"{node} is no TOSA operator that we know; {READABLE}")
         if names and names[0] not in self.values:
@@ -191,9 +194,10 @@ class _BlockReader:
         reads, writes = ([value in self.variables for value in side] for side in (node.inputs, node.outputs))
         is_copy = node.op in ("IDENTITY", "VARIABLE_READ", "VARIABLE_WRITE") and len(reads) == len(writes) == 1
         if is_copy and writes[0]:
-            self.write_variable(node.outputs[0], self.read_variable(node.inputs[0]))
+            self.write_variable(node.outputs[0], self.read_variable(node.inputs[0]), node.origin)
         elif is_copy and reads[0]:
-            self.nodes.append(Node("VARIABLE_READ", [], node.outputs, {"name": self.variables[node.inputs[0]]}))
+            attrs = {"name": self.variables[node.inputs[0]]}
+            self.nodes.append(Node("VARIABLE_READ", [], node.outputs, attrs, origin=node.origin))
         elif node.op.startswith("VARIABLE"):
             raise InvalidGraphError(f"{node} does not link one variable and one tensor", rule="variable_undeclared")
         else:
@@ -205,7 +209,7 @@ class _BlockReader:
         self.nodes.append(node)
         for target, result in zip(targets, node.outputs, strict=True):
             if target is not result:
-                self.write_variable(target, result)
+                self.write_variable(target, result, node.origin)
 
     def stand_in(self, value: Value, name: str | None = None) -> Value:
         """A fresh value for a variable's tensor; any other value stands for itself."""
@@ -219,5 +223,5 @@ class _BlockReader:
             self.nodes.append(Node("VARIABLE_READ", [], [result], {"name": self.variables[value]}))
         return result
 
-    def write_variable(self, target: Value, source: Value) -> None:
-        self.nodes.append(Node("VARIABLE_WRITE", [source], [], {"name": self.variables[target]}))
+    def write_variable(self, target: Value, source: Value, origin: Origin | None) -> None:
+        self.nodes.append(Node("VARIABLE_WRITE", [source], [], {"name": self.variables[target]}, origin=origin))

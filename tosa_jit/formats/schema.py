@@ -78,9 +78,6 @@ def _slots(operator: Operator) -> dict[str, str]:
 # The attribute table of each operator that is declared.
 ATTRIBUTES = {op: _slots(operator) for op, operator in OPERATORS.items()}
 
-# Trailing fields of the tables below that are neither read nor written.
-UNREAD_FIELDS = {"location"}
-
 # The bits of `features`, by which a file tells older readers that they would misread it.
 MXFP_FEATURE, UNSIGNED_CAST_FEATURE = 1 << 1, 1 << 2
 
@@ -110,7 +107,9 @@ TABLES: dict[str, dict[str, str]] = {
         "attribute": "union",
         "inputs": "[string]",
         "outputs": "[string]",
+        "location": "OpLocation",
     },
+    "OpLocation": {"text": "string"},
     "TosaTensor": {
         "name": "string",
         "shape": "[int32]",

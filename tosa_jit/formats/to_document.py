@@ -9,6 +9,7 @@ from tosa_jit.dtypes import DType
 from tosa_jit.errors import FormatError
 from tosa_jit.formats.floats import from_doubles
 from tosa_jit.formats.names import UniqueNames
+from tosa_jit.formats.origins import print_loc
 from tosa_jit.formats.packing import pack
 from tosa_jit.formats.schema import (
     ATTRIBUTE_TABLES,
@@ -138,6 +139,7 @@ class _Writer:
             "attribute": DEFAULTS[table] | attrs,
             "inputs": [*map(self.name, inputs)],
             "outputs": [*map(self.name, outputs)],
+            "location": node.origin and {"text": print_loc(node.origin)},
         }
 
     def attribute(self, node: Node, key: str, kind: str) -> Any:

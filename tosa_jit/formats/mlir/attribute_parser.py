@@ -22,7 +22,8 @@ from tosa_jit.formats.mlir.syntax import (
     Type,
     Verbatim,
 )
-from tosa_jit.ir import DYNAMIC
+from tosa_jit.formats.origins import read_loc
+from tosa_jit.ir import DYNAMIC, Origin
 
 _PLAIN_TYPE = token(r"tensor<[\w?*]++>|!tosa\.shape<\d++>")
 _SIZE = token(r"\d{1,18}(?!\d)|\?")
@@ -33,6 +34,7 @@ _LIST_BODY = token(r'(?:[^>/"]++|//[^\n]*+)*+')
 _PREFIXED = token(r"[#!][\w$.-]++")
 _SYMBOL = token(r'(?:(?:::)?@(?:[\w$.-]++|"(?:[^"\\\n]|\\.)*+"))++')
 _LOCATION = token(r"loc(?=\s*\()")
+_ALIASED_LOCATION = token(r"loc\(#\w++\)")
 _ALIAS_USE = re.compile(r'"(?:[^"\\]|\\.)*+"|[#!][\w$.-]++')
 _QUANTIZED = re.compile(r"!quant(?:\.\w+<|<\"?\w+<)\s*([su]?)i?(\d+)\b")
 _SCALAR = re.compile(r"[su]?i\d+|index|none|mxi8|(?:b|t)?f\d+\w*")
@@ -63,6 +65,7 @@ class AttributeParser(Scanner):
         super().__init__(text, file, first_line)
         self._types: dict[str, Type] = {}
         self._aliases: dict[str, _Alias] = {}
+        self.origins: dict[str, Origin | None] = {}  # the aliases of locations
         self.expanded = 0  # characters that aliases have stood for
         self._deepest = 0
         self._resource_uses: dict[str, list[Dense]] = defaultdict(list)
@@ -75,7 +78,8 @@ class AttributeParser(Scanner):
     def alias_definition(self) -> None:
         name = self.need(_PREFIXED, "an alias")
         self.expect("=")
-        if self.skip_location():
+        if location := self.location():
+            self.origins[name] = read_loc(location, self.origins)
             return
         start, self._deepest = self.pos + self.expanded, 0
         meaning = self.attribute() if name[0] == "#" else self.type()
@@ -89,8 +93,9 @@ class AttributeParser(Scanner):
             raise self.error(f"aliases expand the text more than the limit of {MAX_EXPANSION} times")
         return alias.meaning
 
-    def skip_location(self) -> bool:
-        return bool(self.take(_LOCATION) and self.balanced())
+    def location(self) -> str | None:
+        """The text of `loc(...)`, if that comes next."""
+        return self.take(_ALIASED_LOCATION) or (self.balanced() if self.take(_LOCATION) else None)
 
     def _parameters(self) -> str:
         """The text of `<...>`, if that comes next, with its aliases written out."""

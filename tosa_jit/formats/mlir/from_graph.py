@@ -72,7 +72,7 @@ def _region(graph: Graph, terminator: str) -> Region:
         if len(node.inputs) < sum(not (operand.variadic or operand.scales) for operand in operator.inputs):
             message = f"{node} breaks rule operand_count: its {len(node.inputs)} inputs could read as an older spelling"
             raise InvalidGraphError(message, "operand_count")
-        op = Operation(f"tosa.{node.op.lower()}", use(node.inputs, node), define(node.outputs))
+        op = Operation(f"tosa.{node.op.lower()}", use(node.inputs, node), define(node.outputs), origin=node.origin)
         op.attrs = attributes.encode(op, operator, node.attrs)
         if node.outputs and node.outputs[0].data is not None:
             op.attrs["values"] = _dense(node.outputs[0])

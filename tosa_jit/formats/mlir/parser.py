@@ -1,11 +1,13 @@
 """Parse MLIR operations: any in the generic form, and TOSA's, `module`, `func` and constants in their own."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tosa_jit.formats.mlir.attribute_parser import AttributeParser
 from tosa_jit.formats.mlir.scanner import WORD, token
 from tosa_jit.formats.mlir.syntax import Dense, Operation, Region, Signature, Ssa, Tensor, Type
+from tosa_jit.formats.origins import read_loc
 
 _VALUE = token(r"%[\w$.-]++")
 _USE = token(r"%[\w$.-]++(?:#\d++)?")
@@ -37,6 +39,7 @@ class _Parser(AttributeParser):
         super().__init__(text, file, first_line)
         self._scopes: list[dict[str, Ssa]] = [{}]
         self._seen: dict[str, tuple[dict[str, Any], Signature]] = {}
+        self._located: dict[str, list[Operation]] = defaultdict(list)  # by `loc(...)`, whose aliases may come last
 
     def module(self) -> Operation:
         operations = []
@@ -48,6 +51,10 @@ class _Parser(AttributeParser):
             else:
                 operations.append(self.operation())
         self.supply_resources()
+        for location, located in self._located.items():
+            origin = read_loc(location, self.origins)
+            for op in located:
+                op.origin = origin
         if [operation.name for operation in operations] == ["builtin.module"] and len(operations[0].regions) == 1:
             return operations[0]
         return Operation("builtin.module", [], [], regions=[Region([], operations)])
@@ -66,7 +73,8 @@ class _Parser(AttributeParser):
             kind = f"is an operation of the {name.partition('.')[0]} dialect, not of TOSA"
             raise self.error(f"'{name}' {kind if '.' in name else 'is not an operation'}", start)
         types = (form or _Parser._operator)(self, op)
-        self.skip_location()
+        if location := self.location():
+            self._located[location].append(op)
         named = sum(count for _, count in groups)
         if groups and named != len(types):
             raise self.error(f"{named} results are named, but the type has {len(types)}", first)
@@ -125,7 +133,7 @@ class _Parser(AttributeParser):
         if name:
             self.expect(":")
         kind, attrs = self.type(), self._optional_dictionary()
-        self.skip_location()
+        self.location()
         return name or f"%arg{self.pos}", kind, attrs
 
     def _optional_dictionary(self) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from tosa_jit.dtypes import Array, DType
 from tosa_jit.formats.mlir import elements
 from tosa_jit.formats.mlir.syntax import UNIT, Dense, Number, NumberArray, Operation, Signature, Ssa, Tensor, Verbatim
 from tosa_jit.formats.names import UniqueNames
+from tosa_jit.formats.origins import print_loc
+from tosa_jit.formats.quoting import quote
 
 _BARE_NAME = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
-_UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 _NOT_IN_VALUE_NAMES = re.compile(r"[^\w$.-]", re.ASCII)
 
 
@@ -25,7 +26,7 @@ def print_attribute(attr: Any) -> str:
         case bool():
             return "true" if attr else "false"
         case bytes():
-            return '"' + _UNPRINTABLE.sub(lambda match: b"\\%02X" % match[0][0], attr).decode() + '"'
+            return quote(attr)
         case list():
             return f"[{', '.join(map(print_attribute, attr))}]"
         case dict():
@@ -89,4 +90,5 @@ class _Printer:
             yield f"{indent}}}{')' if region is op.regions[-1] else ''}"
         if op.attrs:
             yield f" {print_attribute(op.attrs)}"
-        yield f" : {Signature(*(tuple(value.type for value in side) for side in (op.operands, op.results)))}\n"
+        yield f" : {Signature(*(tuple(value.type for value in side) for side in (op.operands, op.results)))}"
+        yield f" {print_loc(op.origin)}\n" if op.origin else "\n"

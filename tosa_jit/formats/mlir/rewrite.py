@@ -52,7 +52,7 @@ class Rewrite:
         return len(self.op.operands) == inputs and len(self.op.results) == 1
 
     def derived(self, name: str, operands: list[Ssa], result: Ssa, **attrs: Any) -> Operation:
-        return Operation(name, operands, [result], attrs, location=self.op.location)
+        return Operation(name, operands, [result], attrs, location=self.op.location, origin=self.op.origin)
 
     def constant(self, name: str, numbers: Sequence[int], element: Element) -> Ssa:
         layout = elements.layout_of(element.storage)

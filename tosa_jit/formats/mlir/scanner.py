@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tosa_jit.errors import FormatError
+from tosa_jit.formats import quoting
 from tosa_jit.formats.limits import MAX_BRACKETS
 from tosa_jit.ir import Location
 
 T = TypeVar("T")
 
 _SPACE = r"(?:[ \t\r\n]++|//[^\n]*+)*+"
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _EXCERPT = 100  # characters of a long line that an error shows
 
 
@@ -21,11 +21,9 @@ def token(pattern: str) -> re.Pattern[str]:
 
 
 WORD = token(r"[A-Za-z_][\w$.]*+")
-STRING = token(_STRING)
+STRING = token(quoting.STRING)
 _SKIP = re.compile(_SPACE).match
-_BRACKET = re.compile(rf'{_STRING}|->|[<>]=|[<>()\[\]{{}}"]')
-_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
-_ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+_BRACKET = re.compile(rf'{quoting.STRING}|->|[<>]=|[<>()\[\]{{}}"]')
 
 
 class ParseError(FormatError):
@@ -103,13 +101,10 @@ class Scanner:
 
     def string(self) -> bytes:
         start = self.pos
-
-        def unescape(match: re.Match[bytes]) -> bytes:
-            if len(match[1]) == 1 and match[1] not in _ESCAPED:
-                raise self.error("unknown escape in a string", start)
-            return _ESCAPED.get(match[1]) or bytes([int(match[1], 16)])
-
-        return _ESCAPE.sub(unescape, self.need(STRING, "a string")[1:-1].encode())
+        try:
+            return quoting.unquote(self.need(STRING, "a string"))
+        except ValueError as error:
+            raise self.error(str(error), start) from None
 
     def name(self, what: str) -> str:
         """A bare or quoted identifier."""

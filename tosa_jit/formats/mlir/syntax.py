@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Array, Shape
-from tosa_jit.ir import DYNAMIC, Location
+from tosa_jit.ir import DYNAMIC, Location, Origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,3 +144,4 @@ class Operation:
     location: Location | None = None
     spelling: str | None = None  # the name in the file, if an upgrade changed it
     fault: Fault | None = None
+    origin: Origin | None = None

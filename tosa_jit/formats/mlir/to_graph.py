@@ -56,7 +56,8 @@ class Elided(Lazy):
 
 
 def _refusal(op: Operation, reason: str) -> ParseError:
-    return ParseError(f"{op.location}: {reason}", op.location, reason)
+    origin = f" (from {op.origin})" if op.origin else ""
+    return ParseError(f"{op.location}: {reason}{origin}", op.location, reason)
 
 
 def _foreign(op: Operation) -> ParseError:
@@ -248,7 +249,7 @@ class _Scope:
         if operator is None and (not op.name.startswith("tosa.") or op.name == "tosa.yield"):
             raise _foreign(op)
         inputs, outputs = [*map(self.find, op.operands)], [*map(self.define, op.results)]
-        node = Node(name, inputs, outputs, {}, op.location, op.spelling, op.fault)
+        node = Node(name, inputs, outputs, {}, op.location, op.spelling, op.fault, op.origin)
         if operator is None:
             return node
         if operator.family == "constant":

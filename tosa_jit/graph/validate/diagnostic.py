@@ -44,6 +44,7 @@ class Diagnostic:
             "operator": node and node.op,
             "tensor": values[0].name if values else None,
             "location": self.location and self.location._asdict(),
+            "origin": str(node.origin) if node and node.origin else None,
             "message": str(self),
         }
 

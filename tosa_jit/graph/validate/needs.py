@@ -41,7 +41,7 @@ def demands(walk: Walk) -> Iterator[Demand]:
             yield Demand(node, cause, row.needs, V1_1)
 
 
-def _met(needs: Needs, features: Collection[str]) -> bool:
+def met(needs: Needs, features: Collection[str]) -> bool:
     """An extension counts only beside a profile that it extends."""
     return any(
         all(name in features and any(base in features for base in EXTENSIONS.get(name, [name])) for name in choice)
@@ -57,7 +57,7 @@ def unmet(walk: Walk, features: Collection[str], version: Version) -> Iterator[D
                 subject, "version_too_old", f"{cause} needs TOSA {since}, but the target is {version}", "types"
             )
         if needs not in verdicts:
-            verdicts[needs] = _met(needs, features)
+            verdicts[needs] = met(needs, features)
         if not verdicts[needs]:
             lacks_extension = any(name not in features for name in needs[0] & EXTENSIONS.keys())
             rule = "extension_missing" if lacks_extension else "profile_missing"
@@ -74,5 +74,5 @@ def smallest(walk: Walk) -> tuple[tuple[str, ...], tuple[str, ...], Version]:
     distinct = {demand.needs for demand in found}
     extensions = tuple(name for name in EXTENSIONS if any(name in needs[0] for needs in distinct))
     choices = (choice for count in (1, 2) for choice in combinations(PROFILES, count))
-    profiles = next(choice for choice in choices if all(_met(needs, choice + extensions) for needs in distinct))
+    profiles = next(choice for choice in choices if all(met(needs, choice + extensions) for needs in distinct))
     return profiles, extensions, max((demand.since for demand in found), default=V1_0)
