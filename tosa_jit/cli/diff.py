@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from tosa_jit.cli import FINDING, SUCCESS, printable
 from tosa_jit.cli.arguments import add_inputs, add_json, add_model
+from tosa_jit.cli.judging import add_tolerance, load_case, some, subject
+from tosa_jit.errors import InputError
 
 if TYPE_CHECKING:
     from tosa_jit.conformance.divergence import Verdict
+    from tosa_jit.formats.dumps import Dumps
 
-_LISTED = 5
+_DEFAULT_PLOT = Path("diff.png")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,85 +23,115 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     dumped = "the other implementation's tensors, as NAME.npy or raw NAME.bin"
     parser.add_argument("--against", metavar="DIR", type=Path, required=True, help=dumped)
-    drawn = "draw the error by layer, as .png, .svg or .pdf (default: diff.png)"
-    parser.add_argument("--plot", metavar="FILE", type=Path, nargs="?", const=Path("diff.png"), help=drawn)
+    add_tolerance(parser)
+    drawn = f"draw the error by layer, as .png, .svg or .pdf (default: {_DEFAULT_PLOT})"
+    parser.add_argument("--plot", metavar="FILE", type=Path, nargs="?", const=_DEFAULT_PLOT, help=drawn)
     add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    from tosa_jit import api
-    from tosa_jit.blocks import join_ports, ports
-    from tosa_jit.cli.inputs import citing, gather_inputs
     from tosa_jit.cli.plot import check_plot, draw
-    from tosa_jit.conformance.divergence import judge
+    from tosa_jit.conformance.divergence import Tolerance, judge
     from tosa_jit.formats.dumps import Dumps
-    from tosa_jit.graph.capacity import require_tensors
-    from tosa_jit.graph.infer import is_static, specialise
-    from tosa_jit.graph.inputs import conform, in_order, read_as_unsigned
-    from tosa_jit.graph.validate import check
 
     if args.plot:
-        check_plot(args.plot)
-    graph = api.load(args.model, entry=args.entry)
-    named, origins = gather_inputs(graph, args.inputs, args.seed)
-    with citing(graph, origins):
-        check(graph)
-        given = in_order(named, ports(graph.inputs))
-        graph = graph if is_static(graph) else specialise(graph, given)
-        require_tensors(graph, precise=True)
-        unsigned = read_as_unsigned(graph)
-        pairs = zip(given, ports(graph.inputs), strict=True)
-        inputs = [conform(x, value, f"input '{value.name}'", unsigned=value in unsigned) for x, value in pairs]
+        check_plot(args.plot, is_named=args.plot is not _DEFAULT_PLOT)
+    graph, inputs = load_case(args)
     dumps = Dumps(args.against, graph)
-    verdicts = list(judge(graph, join_ports(inputs, graph.inputs), dumps.read))
-    failed = [verdict for verdict in verdicts if verdict.failure]
+    verdicts = list(judge(graph, inputs, dumps.read, Tolerance(args.atol, args.rtol)))
+    print(json.dumps(_as_json(verdicts, dumps)) if args.json else printable("\n".join(_report(verdicts, dumps))))
     if args.plot:
         draw(verdicts, args.plot, args.model.name)
-    if args.json:
-        first = _as_json(failed[0]) if failed else None
-        print(json.dumps({"first": first, "tensors": [*map(_as_json, verdicts)], "unused_files": dumps.unused}))
-        return FINDING if failed else SUCCESS
-    lines = _explain(failed[0]) if failed else []
+    if any(verdict.failure for verdict in verdicts):
+        return FINDING
+    _require_a_verdict(verdicts, dumps)
+    return SUCCESS
+
+
+def _require_a_verdict(verdicts: list["Verdict"], dumps: "Dumps") -> None:
+    """That nothing diverges is a success only if what the user meant to compare has been compared."""
+    if dumps.missing_outputs and dumps.unused:
+        name, file = next(iter(dumps.missing_outputs.items()))
+        raise InputError(f"the output '{name}' was not compared: there is no {file}, but there is {some(dumps.unused)}")
+    if undecided := next((verdict for verdict in verdicts if verdict.undecided), None):
+        raise InputError(
+            f"{subject(undecided)} is far from the specification's result, at an SQNR of {undecided.total.sqnr:.1f} dB,"
+            " but no useful bound reaches it: dump more of the tensors before it, or give --atol and --rtol"
+        )
+
+
+def _report(verdicts: list["Verdict"], dumps: "Dumps") -> list[str]:
+    lines = _table([verdict for verdict in verdicts if verdict.total.relative_error or not verdict.is_right])
+    failed = [verdict for verdict in verdicts if verdict.failure]
+    if failed:
+        lines += _explain(failed[0])
     if failed[1:]:
-        lines.append(f"later, on their own operands: {_some([_subject(verdict) for verdict in failed[1:]])}")
+        lines.append(f"later, on their own operands: {some(list(map(subject, failed[1:])))}")
+    if dumps.missing_outputs:
+        lines.append(f"outputs that were not dumped: {some(list(dumps.missing_outputs))}")
     if dumps.unused:
-        lines.append(f"files that name no tensor: {_some(dumps.unused)}")
-    lines.append(f"{len(verdicts)} tensors judged, {len(failed)} diverge")
-    print("\n".join(map(printable, lines)))
-    return FINDING if failed else SUCCESS
+        lines.append(f"files that name no tensor: {some(dumps.unused)}")
+    undecided = sum(verdict.undecided for verdict in verdicts)
+    summary = f"{len(verdicts)} tensors judged, {len(failed)} diverge"
+    return [*lines, f"{summary}, {undecided} undecided" if undecided else summary]
 
 
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if items[_LISTED:] else "")
-
-
-def _subject(verdict: "Verdict") -> str:
-    operator = verdict.node.op if verdict.node else "input"
-    place = f"{verdict.node.location}: " if verdict.node and verdict.node.location else ""
-    return f"{place}{operator} '{verdict.value.name}'"
-
-
-def _explain(verdict: "Verdict") -> list[str]:
-    lines = [f"first divergence: {_subject(verdict)} {verdict.value.type}", f"  {verdict.failure}"]
-    if verdict.unseen:
-        nearest = ", ".join(map(str, verdict.unseen[::-1][:_LISTED]))
-        lines.append(f"  it may come from an operator before it that was not dumped, such as {nearest}")
-    if not verdict.certain:
-        lines.append("  some of those may round, so the difference may be permitted; dump them to be sure")
+def _table(verdicts: list["Verdict"]) -> list[str]:
+    lines = ["own SQNR  total SQNR     cosine  verdict    tensor"] if verdicts else []
+    for verdict in verdicts:
+        figures = f"{verdict.own.sqnr:5.1f} dB  {verdict.total.sqnr:7.1f} dB  {verdict.total.cosine:9.6f}"
+        lines.append(f"{figures}  {_outcome(verdict):9}  {subject(verdict)}")
     return lines
 
 
-def _as_json(verdict: "Verdict") -> dict[str, Any]:
-    found: dict[str, Any] = {"tensor": verdict.value.name, "operator": verdict.node and verdict.node.op}
-    found |= {"own_error": verdict.own_error, "total_error": verdict.total_error, "failure": None}
-    if failure := verdict.failure:
-        numbers = {"actual": failure.actual, "expected": failure.expected, "bound": failure.bound}
-        found["failure"] = {
+def _outcome(verdict: "Verdict") -> str:
+    return "diverges" if verdict.failure else "undecided" if verdict.undecided else "right"
+
+
+def _explain(verdict: "Verdict") -> list[str]:
+    from tosa_jit.oracle import DOT_PRODUCTS
+
+    lines = [f"first divergence: {subject(verdict)} {verdict.value.type}", f"  {verdict.failure}"]
+    if verdict.unseen:
+        suspects = sorted(verdict.unseen, key=lambda node: node.op not in DOT_PRODUCTS)  # they do most of the work
+        lines.append(f"  it may come from an operator before it that was not dumped: {some(list(map(str, suspects)))}")
+    return lines
+
+
+def _as_json(verdicts: list["Verdict"], dumps: "Dumps") -> dict[str, Any]:
+    tensors = list(map(_entry, verdicts))
+    return {
+        "first": next((entry for entry in tensors if entry["failure"]), None),
+        "tensors": tensors,
+        "unused_files": dumps.unused,
+        "missing_outputs": list(dumps.missing_outputs),
+    }
+
+
+def _entry(verdict: "Verdict") -> dict[str, Any]:
+    failure = verdict.failure
+    return {
+        "tensor": verdict.value.name,
+        "operator": verdict.node and verdict.node.op,
+        "verdict": _outcome(verdict),
+        "own_error": verdict.own.greatest_error,
+        "total_error": verdict.total.greatest_error,
+        "own_sqnr": _number(verdict.own.sqnr),
+        "sqnr": _number(verdict.total.sqnr),
+        "cosine": verdict.total.cosine,
+        "failure": failure
+        and {
             "message": failure.message,
             "count": failure.wrong,
             "index": failure.position,
-            **{key: x if x is None or math.isfinite(x) else str(x) for key, x in numbers.items()},
+            "actual": _number(failure.actual),
+            "expected": _number(failure.expected),
+            "bound": _number(failure.bound),
             "not_dumped": [node.outputs[0].name for node in verdict.unseen],
-            "certain": verdict.certain,
-        }
-    return found
+        },
+    }
+
+
+def _number(number: float | None) -> float | str | None:
+    """JSON has no infinity or NaN."""
+    return number if number is None or math.isfinite(number) else str(number)

@@ -1,146 +1,235 @@
 """Judges another implementation's dumped tensors, one operator at a time.
 
 Each operator is given the other side's own operands, so an error is blamed where it arises and not where it spreads.
-An operand that was not dumped is computed from those that were.
+An operand that was not dumped is computed from those that were, with a bound on its error.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tosa_jit import oracle
 from tosa_jit.conformance import accuracy
-from tosa_jit.conformance.verifier import Failure, Reference, verify
-from tosa_jit.dtypes import Array
+from tosa_jit.conformance.agreement import NO_AGREEMENT, Agreement, agreement
+from tosa_jit.conformance.error_bounds import Estimate, Estimator, distance
+from tosa_jit.conformance.error_bounds.estimate import Error
+from tosa_jit.conformance.verifier import FLUSHING_TYPES, Failure, elements_failure
+from tosa_jit.dtypes import BLOCK, Array
 from tosa_jit.errors import InputError, RuleError
 from tosa_jit.ir import Graph, Node, Value
-from tosa_jit.oracle.numerics import widen
+from tosa_jit.spec.number_formats import narrow, normal_frac, normal_min, widen
 
-_NEAREST = 16  # undumped operators that are remembered behind each operand
+Dumped = Callable[[Value], Array | None]
+_WIDE_BOUND = 0.01  # of a tensor's root mean square; a wider bound could hide a gross fault
+
+
+class Tolerance(NamedTuple):
+    """An error that the user accepts in each element, on top of what the specification permits."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+    def around(self, expected: Array) -> Array:
+        return np.asarray(self.absolute + self.relative * np.where(np.isfinite(expected), np.abs(1.0 * expected), 0))
+
+
+NO_TOLERANCE = Tolerance()
 
 
 class Verdict(NamedTuple):
-    """How one dumped tensor fared. The errors are the greatest absolute differences of finite elements."""
+    """How one dumped tensor fared."""
 
     value: Value
     node: Node | None  # None for an input of the graph
     failure: Failure | None
-    own_error: float  # from the specification's result on the other side's operands
-    total_error: float  # from the specification's result on the graph's inputs
-    unseen: tuple[Node, ...] = ()  # the nearest operators before it that were not dumped, any of which may be at fault
-    certain: bool = True  # false if one of those may round, so that this failure may be a permitted error
+    own: Agreement  # with the specification's result on the other side's operands
+    total: Agreement  # with the specification's result on the graph's inputs
+    unseen: tuple[Node, ...] = ()  # of a tensor that is not right: the undumped operators behind it, the nearest first
+    undecided: bool = False  # it is far from ours, but within a bound that is too wide to show that it is right
+
+    @property
+    def is_right(self) -> bool:
+        return not (self.failure or self.undecided)
 
 
-class _Known(NamedTuple):
-    array: Array
-    unseen: tuple[Node, ...] = ()
-    rounded: bool = False
-
-
-def judge(graph: Graph, inputs: Sequence[Array], dumped: Callable[[Value], Array | None]) -> Iterator[Verdict]:
+def judge(
+    graph: Graph, inputs: Sequence[Array], dumped: Dumped, tolerance: Tolerance = NO_TOLERANCE
+) -> Iterator[Verdict]:
     """Yield a verdict for each dumped tensor of a static graph, in order. `dumped` raises InputError for a misfit."""
-    ours, theirs = _Side(graph), _Side(graph)
+    runs = _Runs(graph, dumped, tolerance)
     last_use = {value: node for node in graph.nodes for value in node.inputs}
     for value, array in zip(graph.inputs, inputs, strict=True):
-        given, failure = _fetch(dumped, value)
-        ours.known[value], theirs.known[value] = _Known(array), _Known(array if given is None else given)
-        if given is not None or failure:
-            error = _error(given, array)
-            yield Verdict(value, None, failure or _unequal(value, given, array), error, error)
+        yield from runs.feed(value, array)
     for node in graph.nodes:
-        operands = [theirs.known[value].array for value in node.inputs]
-        unseen = tuple(dict.fromkeys(x for value in node.inputs for x in theirs.known[value].unseen[-_NEAREST:]))
-        rounded = any(theirs.known[value].rounded for value in node.inputs)
-        fetched = [_fetch(dumped, value) for value in node.outputs]
-        if node.op == "CUSTOM":  # the specification does not say what it computes
-            if any(given is None for given, _ in fetched):
-                raise InputError(f"{node} cannot be computed, so each of its results must be among the dumped tensors")
-            for value, (given, _) in zip(node.outputs, fetched, strict=True):
-                ours.known[value] = theirs.known[value] = _Known(np.asarray(given))
-            continue
-        clean, undefined = ours.evaluate(node), None
-        shared = not _is_stateful(node) and all(theirs.known[x].array is ours.known[x].array for x in node.inputs)
-        try:
-            expected = clean if shared else theirs.evaluate(node)
-        except RuleError as error:
-            expected, undefined = clean, Failure(f"its operands on the other side leave the result undefined: {error}")
-        outputs = [wanted if given is None else given for (given, _), wanted in zip(fetched, expected, strict=True)]
-        for index, (value, (given, misfit)) in enumerate(zip(node.outputs, fetched, strict=True)):
-            agrees = given is None or given.tobytes() == expected[index].tobytes()
-            kept = expected[index] if agrees else outputs[index]
-            ours.known[value] = _Known(clean[index])
-            if given is None and value.data is None:
-                theirs.known[value] = _Known(kept, (*unseen, node), rounded or _may_round(node, operands))
-            else:
-                theirs.known[value] = _Known(kept)
-            if given is not None or misfit:
-                failure = misfit or undefined or (None if agrees else _failure(node, operands, index, given, expected))
-                errors = _error(given, expected[index]), _error(given, clean[index])
-                yield Verdict(value, node, failure, *errors, unseen, bool(misfit) or not rounded)
-        for value in node.inputs:
-            if last_use[value] is node:
-                ours.known.pop(value, None)
-                theirs.known.pop(value, None)
+        yield from runs.step(node)
+        for value in {*node.inputs, *node.outputs}:
+            if last_use.get(value, node) is node:
+                del runs.ours[value], runs.theirs[value]
 
 
-class _Side:
-    """The live tensors and the variables of one run."""
+class _Runs:
+    """The live tensors of two runs: the specification's, and the other side's as far as its dumps show it."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.known: dict[Value, _Known] = {}
-        self._graph, self._variables = graph, dict[str, Array]()
+    def __init__(self, graph: Graph, dumped: Dumped, tolerance: Tolerance) -> None:
+        self.ours: dict[Value, Array] = {}
+        self.theirs: dict[Value, Estimate] = {}
+        self._graph, self._dumped, self._tolerance = graph, dumped, tolerance
+        self._our_variables: dict[str, Array] = {}
+        self._estimator = Estimator(graph)
+        self._unseen: dict[Value, Node] = {}  # the operator of each result so far that was not dumped
 
-    def evaluate(self, node: Node) -> list[Array]:
+    def feed(self, value: Value, array: Array) -> Iterator[Verdict]:
+        self.ours[value], self.theirs[value] = array, Estimate(array)
+        given = self._fetch(value)
+        if given is not None:
+            yield self._verdict(value, None, given, Estimate(array))
+
+    def step(self, node: Node) -> Iterator[Verdict]:
+        dumps = [self._fetch(value) for value in node.outputs]
+        if node.op == "CUSTOM":
+            self._take_as_given(node, dumps)
+            return
         alone = Graph(node.inputs, node.outputs, [node], self._graph.variables)
-        arrays = oracle.trace(alone, [self.known[value].array for value in node.inputs], variables=self._variables)
-        return [arrays[value] for value in node.outputs]
+        results = oracle.trace(alone, [self.ours[value] for value in node.inputs], variables=self._our_variables)
+        self.ours.update((value, results[value]) for value in node.outputs)
+        expected = self._expected(node)
+        self.theirs.update(zip(node.outputs, expected, strict=True))
+        if node.op == "CAST_TO_BLOCK_SCALED":
+            dumps, expected = _under_their_scales(dumps, expected)
+        for value, given, estimate in zip(node.outputs, dumps, expected, strict=True):
+            if given is not None:
+                yield self._verdict(value, node, given, estimate, dumps)
+            elif value.data is None:
+                self._unseen[value] = node
 
-
-def _fetch(dumped: Callable[[Value], Array | None], value: Value) -> tuple[Array | None, Failure | None]:
-    try:
-        return dumped(value), None
-    except InputError as error:
-        return None, Failure(str(error))
-
-
-def _inside(node: Node) -> list[Node]:
-    return [node, *(inner for graph in node.subgraphs for inner in graph.walk())]
-
-
-def _is_stateful(node: Node) -> bool:
-    return any(inner.op.startswith("VARIABLE") for inner in _inside(node))
-
-
-def _may_round(node: Node, operands: Sequence[Array]) -> bool:
-    if node.subgraphs:
-        return any(value.dtype.is_float for inner in _inside(node) for value in inner.outputs)
-    return any(rule["mode"] != "EXACT" for rule in accuracy.compliance(node, operands))
-
-
-def _failure(node: Node, operands: list[Array], index: int, given: Any, expected: list[Array]) -> Failure | None:
-    value = node.outputs[index]
-    if _is_stateful(node):
-        return _unequal(value, given, expected[index])
-    outputs, prefix = [*expected[:index], given, *expected[index + 1 :]], f"{node.op} '{value.name}': "
-    failures = [x for x in accuracy.check(node, operands, outputs) if x.message.startswith(prefix)]
-    if failures and any(operand.dtype.is_float for operand in node.inputs):
+    def _fetch(self, value: Value) -> Array | Failure | None:
         try:
-            if not accuracy.check(node, [*map(accuracy.flush_subnormals, operands)], outputs):
-                return None
-        except RuleError:
-            pass  # flushing is no excuse here
-    return failures[0]._replace(message=failures[0].message.removeprefix(prefix)) if failures else None
+            return self._dumped(value)
+        except InputError as error:
+            return Failure(str(error))
+
+    def _take_as_given(self, node: Node, dumps: list[Array | Failure | None]) -> None:
+        for value, given in zip(node.outputs, dumps, strict=True):
+            if not isinstance(given, np.ndarray):
+                raise InputError(str(given or f"{node} cannot be computed, so each of its results must be dumped"))
+            self.ours[value], self.theirs[value] = given, Estimate(given)
+
+    def _expected(self, node: Node) -> list[Estimate]:
+        operands = [self.theirs[value] for value in node.inputs]
+        if _is_integer_arithmetic(node) and all(self.theirs[x].array is self.ours[x] for x in node.inputs):
+            return [Estimate(self.ours[value]) for value in node.outputs]
+        try:
+            return self._estimator.evaluate(node, operands)
+        except RuleError:  # an earlier error has led it out of its domain
+            return [Estimate.unknown(value.shape, value.dtype) for value in node.outputs]
+
+    @np.errstate(all="ignore")
+    def _verdict(
+        self,
+        value: Value,
+        node: Node | None,
+        given: Array | Failure,
+        expected: Estimate,
+        dumps: Sequence[Array | Failure | None] = (),
+    ) -> Verdict:
+        """Judge a tensor, and take it as the other side's operand from here on."""
+        if isinstance(given, Failure):
+            return Verdict(value, node, given, NO_AGREEMENT, NO_AGREEMENT)
+        ours = self.ours[value]
+        self.theirs[value] = Estimate(ours if given.tobytes() == ours.tobytes() else given)
+        own = agreement(given, narrow(expected.array, value.dtype) if expected.error else expected.array)
+        verdict = Verdict(value, node, None, own, agreement(given, ours))
+        if not verdict.own.relative_error and not expected.error and not value.dtype.is_float:
+            return verdict
+        operands = [self.theirs[operand] for operand in node.inputs] if node else []
+        is_seen_whole = all(isinstance(x, np.ndarray) for x in dumps) and not any(x.error for x in operands)
+        if node and _stands_alone(node) and is_seen_whole:
+            failure = _broken_rule(node, value, operands, dumps)
+            if not failure:
+                return verdict
+            if not any(self._tolerance) and not _has_subnormals(node, operands):
+                return verdict._replace(failure=failure, unseen=self._unseen_behind(node))
+        return self._within_bound(verdict, given, expected.or_flushed(value.dtype))
+
+    def _within_bound(self, verdict: Verdict, given: Array, expected: Estimate) -> Verdict:
+        actual, centre, bound = widen(given), expected.wide, expected.error_or_zero.bound
+        accepted = self._tolerance.around(centre)
+        errors = distance(actual, centre)
+        rule = "CARRIED_BOUND" if expected.error else "TOLERANCE" if any(self._tolerance) else "EXACT"
+        failure = elements_failure(rule, errors <= bound + accepted, actual, centre, bound + accepted)
+        unseen = self._unseen_behind(verdict.node) if verdict.node else ()
+        if failure:
+            return verdict._replace(failure=failure, unseen=unseen)
+        ours = widen(self.ours[verdict.value])
+        flushed = normal_min(verdict.value.dtype) if verdict.value.dtype in FLUSHING_TYPES else 0
+        excess = np.maximum(np.minimum(errors, distance(actual, ours)) - accepted - flushed, 0)
+        computed = [verdict.value, *(value for node in unseen for value in node.outputs)]
+        if _is_undecided(ours, excess, bound, computed):
+            return verdict._replace(undecided=True, unseen=unseen)
+        return verdict
+
+    def _unseen_behind(self, node: Node) -> tuple[Node, ...]:
+        found: dict[Node, None] = {}
+        pending = deque(node.inputs)
+        while pending:
+            earlier = self._unseen.get(pending.popleft())
+            if earlier and earlier not in found:
+                found[earlier] = None
+                pending += earlier.inputs
+        return tuple(found)
 
 
-def _unequal(value: Value, actual: Any, expected: Array) -> Failure | None:
-    rule = {"mode": "EXACT", "data_type": value.dtype.name}
-    return verify(actual, Reference(rule, widen(expected) if value.dtype.is_float else expected))
+def _stands_alone(node: Node) -> bool:
+    """Whether the specification has an accuracy rule for the node."""
+    return not node.subgraphs and not node.op.startswith("VARIABLE")
 
 
-@np.errstate(all="ignore")
-def _error(actual: Array | None, expected: Array) -> float:
-    if actual is None or actual.tobytes() == expected.tobytes():
-        return 0.0
-    difference = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
-    return float(np.max(difference, initial=0, where=np.isfinite(difference)))
+def _is_integer_arithmetic(node: Node) -> bool:
+    has_floats = any(value.dtype.is_float for value in (*node.inputs, *node.outputs))
+    return _stands_alone(node) and not has_floats and node.attrs.get("rounding_mode") != "INEXACT_ROUND"
+
+
+def _has_subnormals(node: Node, operands: Sequence[Estimate]) -> bool:
+    return any(operand.or_flushed(value.dtype).error for value, operand in zip(node.inputs, operands, strict=True))
+
+
+def _broken_rule(node: Node, value: Value, operands: Sequence[Estimate], dumps: Sequence[object]) -> Failure | None:
+    """How one result breaks the node's accuracy rule, on operands that are known exactly."""
+    prefix = f"{node.op} '{value.name}': "
+    try:
+        failures = accuracy.check(node, [operand.array for operand in operands], list(map(np.asarray, dumps)))
+    except RuleError:
+        return None  # an earlier error has led it out of its domain, where any result will do
+    mine = (x._replace(message=x.message.removeprefix(prefix)) for x in failures if x.message.startswith(prefix))
+    return next(mine, None)
+
+
+def _is_undecided(ours: Array, errors: Array, bound: Array, computed: Sequence[Value]) -> bool:
+    """Whether the bound is wide for most elements, and the tensor agrees in fewer than half of its digits.
+
+    The digits are those of the coarsest type among the tensors `computed` on the way.
+    """
+    numbers = [value.dtype for value in computed if value.dtype.is_float or value.dtype.is_int]
+    digits = min((normal_frac(dtype) if dtype.is_float else dtype.bits - 1 for dtype in numbers), default=0)
+    half_of_the_digits, scale = 2.0 ** (-digits / 2), _rms(np.where(np.isfinite(ours), ours, 0))
+    is_wide = np.median(bound) > scale * max(_WIDE_BOUND, half_of_the_digits)
+    return bool(is_wide and _rms(errors) > scale * half_of_the_digits)
+
+
+def _rms(array: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(array, dtype=np.float64))))
+
+
+def _under_their_scales(
+    dumps: list[Array | Failure | None], expected: list[Estimate]
+) -> tuple[list[Array | Failure | None], list[Estimate]]:
+    """The other side may choose a neighbouring scale, so values and scales mean something only together."""
+    if not all(isinstance(given, np.ndarray) for given in dumps):
+        return [given if isinstance(given, Failure) else None for given in dumps], expected
+    values, scales = expected
+    with np.errstate(all="ignore"):
+        ratio = (scales.wide / widen(np.asarray(dumps[1]))).repeat(BLOCK, -1)
+        error = Error(*(part * ratio for part in values.error_or_zero)).unknown_where(np.isnan(ratio))
+        return dumps, [Estimate(values.wide * ratio, error), Estimate(scales.array, Error.up_to(3 * scales.wide))]

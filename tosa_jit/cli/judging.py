@@ -1,0 +1,64 @@
+"""What `diff`, `reduce` and `extract` share: a network with its inputs, tolerances, and the names in reports."""
+
+import argparse
+import math
+from typing import TYPE_CHECKING
+
+from tosa_jit.dtypes import Array
+from tosa_jit.ir import Graph
+
+if TYPE_CHECKING:
+    from tosa_jit.conformance.divergence import Verdict
+
+_LISTED = 5
+
+
+def add_tolerance(parser: argparse.ArgumentParser) -> None:
+    absolute = "accept this much more error in each element than the specification permits"
+    parser.add_argument("--atol", type=_tolerance, default=0.0, metavar="X", help=absolute)
+    parser.add_argument("--rtol", type=_tolerance, default=0.0, metavar="X", help="and this share of its magnitude")
+
+
+def _tolerance(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number that is 0 or more, found {text!r}")
+
+
+def load_case(args: argparse.Namespace) -> tuple[Graph, list[Array]]:
+    """The checked graph, made static, and an array for each of its inputs."""
+    from tosa_jit import api
+    from tosa_jit.blocks import join_ports, ports
+    from tosa_jit.cli.inputs import citing, gather_inputs
+    from tosa_jit.graph.capacity import require_tensors
+    from tosa_jit.graph.infer import is_static, specialise
+    from tosa_jit.graph.inputs import conform, in_order, read_as_unsigned
+    from tosa_jit.graph.validate import check
+
+    graph = api.load(args.model, entry=args.entry)
+    named, origins = gather_inputs(graph, args.inputs, args.seed)
+    with citing(graph, origins):
+        check(graph)
+        given = in_order(named, ports(graph.inputs))
+        graph = graph if is_static(graph) else specialise(graph, given)
+        require_tensors(graph, precise=True)
+        unsigned = read_as_unsigned(graph)
+        pairs = zip(given, ports(graph.inputs), strict=True)
+        inputs = [conform(x, value, f"input '{value.name}'", unsigned=value in unsigned) for x, value in pairs]
+    return graph, join_ports(inputs, graph.inputs)
+
+
+def some(items: list[str]) -> str:
+    """The first few items, and how many more there are."""
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if items[_LISTED:] else "")
+
+
+def subject(verdict: "Verdict") -> str:
+    """The operator of a judged tensor. A result other than its first is named too."""
+    node, name = verdict.node, verdict.value.name
+    if node is None:
+        return f"input '{name}'"
+    return str(node) if verdict.value is node.outputs[0] else f"{node}, result '{name}'"
