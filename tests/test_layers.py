@@ -30,8 +30,8 @@ def test_a_layer_imports_only_from_below(layer):
     allowed = set(LAYERS[LAYERS.index(layer) :])
     if layer == "kernels":
         allowed -= {"oracle", "spec", "ir"}  # kernels know nothing of graphs
-    if layer == "graph":
-        allowed -= {"oracle"}  # which is never a fall-back
+    if layer in ("graph", "datagen"):
+        allowed -= {"oracle"}  # which is for tests, and never a fall-back
     for file in FILES:
         if file.relative_to(ROOT).parts[0].removesuffix(".py") == layer:
             assert set(layers_imported(file)) <= allowed, file

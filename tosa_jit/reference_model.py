@@ -4,7 +4,7 @@ import functools
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,9 +13,13 @@ import numpy as np
 
 from tosa_jit import api
 from tosa_jit.dtypes import Array, DType
-from tosa_jit.errors import FormatError, InputError, TosaError, UnpredictableError
+from tosa_jit.errors import FormatError, InputError, InvalidGraphError, TosaError, UnpredictableError
+from tosa_jit.graph.inputs import as_array
 from tosa_jit.graph.model import Model
+from tosa_jit.graph.validate import check, validate
 from tosa_jit.ir import Graph, Value
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
+from tosa_jit.spec.number_formats import widen
 
 __all__ = ["GraphStatus", "ThreadingPolicy", "install", "run"]
 
@@ -88,7 +92,9 @@ def run(
             model, lock = _compiled(data, LEVELS[tosa_level], bool(precise_mode))
             if len(inputs) != len(model.inputs):
                 raise InputError(f"the graph has {len(model.inputs)} inputs, but {len(inputs)} were given")
-            arrays = [_reinterpreted(array, value) for array, value in zip(inputs, model.inputs, strict=True)]
+            arrays = [
+                _reinterpreted(array, value, model.precise) for array, value in zip(inputs, model.inputs, strict=True)
+            ]
             if debug_mode and verbosity != "NONE":
                 log_operators(model.graph, log)
             with lock if model.graph.variables else nullcontext():
@@ -117,20 +123,36 @@ def status_of(error: Exception) -> GraphStatus:
     return GraphStatus.TOSA_UNPREDICTABLE if isinstance(error, UnpredictableError) else GraphStatus.TOSA_ERROR
 
 
+def check_errors_first(graph: Graph, level: str) -> None:
+    """Raise what the reference model calls an error, so that no exceeded limit hides it."""
+    if level == "none":
+        return
+    with suppress(UnpredictableError):
+        check(graph)
+    for problem in validate(graph, level, checks=["level"]):
+        if problem.rule == "max_rank":  # the specification lets an unpredictable graph give an error
+            raise InvalidGraphError(str(problem), problem.rule)
+
+
 @functools.lru_cache(_KEPT_MODELS)
 def _compiled(data: bytes, level: str, precise: bool) -> tuple[Model, Any]:
-    return api.compile(data, level=level, precise=precise), threading.Lock()
+    graph = api.load(data)
+    check_errors_first(graph, level)
+    return Model(graph, level=level, precise=precise), threading.Lock()
 
 
-def _reinterpreted(given: Array, value: Value) -> Array:
-    """The binding takes any array of the right number of bytes as the input's bits."""
-    array, dtype = np.asarray(given), value.dtype.numpy
-    fits = array.nbytes == value.size * dtype.itemsize if value.is_static else array.itemsize == dtype.itemsize
-    if not fits or array.dtype.hasobject or (array.dtype == dtype and array.shape == value.shape):
+def _reinterpreted(given: Array, value: Value, precise: bool) -> Array:
+    """The binding takes any array of the right number of bytes as the input's bits, and no other."""
+    array, dtype = as_array(given, f"input '{value.name}'"), value.dtype.numpy
+    if precise and array.dtype == value.dtype.precise.numpy != dtype:
         return array
-    flat = np.ascontiguousarray(array, None if array.dtype.isnative else array.dtype.newbyteorder()).reshape(-1)
-    bits = flat.view(np.uint8) != 0 if value.dtype is DType.BOOL else flat.view(dtype)
-    return bits.reshape(value.shape if value.is_static else array.shape)
+    fits = array.nbytes == value.size * dtype.itemsize if value.is_static else array.itemsize == dtype.itemsize
+    if not fits or array.dtype.hasobject:
+        raise InputError(f"input '{value.name}' is {value.type}, but {array.dtype}{list(array.shape)} was given")
+    if array.dtype != dtype:
+        native = np.ascontiguousarray(array, None if array.dtype.isnative else array.dtype.newbyteorder())
+        return native.reshape(-1).view(dtype).reshape(value.shape if value.is_static else array.shape)
+    return array.reshape(value.shape) if value.is_static else array
 
 
 def _returned(array: Array) -> Array:
@@ -142,6 +164,7 @@ def log_operators(graph: Graph, log: TextIO) -> None:
         print(f"{node} reads {', '.join(f'{x.name!r} {x.type}' for x in node.inputs) or 'nothing'}", file=log)
 
 
+@default_float_mode()
 def log_tensors(tensors: Mapping[str, Array], fp_format: str, log: TextIO) -> None:
     """Print tensors in full, one line for each run along the last axis."""
     pattern = f"%{fp_format}f"
@@ -152,6 +175,6 @@ def log_tensors(tensors: Mapping[str, Array], fp_format: str, log: TextIO) -> No
     for name, array in tensors.items():
         print(f"Name: {name} DType={array.dtype} Rank={array.ndim} Shape={list(array.shape)}", file=log)
         exact = array.dtype.kind in "bi"
-        rows = array.astype(np.int64 if exact else np.float64).reshape(-1, max((1, *array.shape)[-1], 1))
+        rows = widen(array).reshape(-1, max((1, *array.shape)[-1], 1))
         line = f"[ {'  '.join(['%d' if exact else pattern] * rows.shape[1])} ]\n"
         log.writelines(line % tuple(row.tolist()) for row in rows)

@@ -87,7 +87,7 @@ def test_bad_input_gets_one_error_and_leaves_no_output(cli, line, status, words)
     tosa_jit.save(broken, "broken.tosa")
     for name, array in {
         "long": np.int32([1, 2, 3]),
-        "wide": np.int64([1, 2]),
+        "wide": np.int64([1, 2**31]),
         "least": np.int32([-(2**31), 0]),
     }.items():
         np.save(name, array)

@@ -1,74 +1,72 @@
 """One run of `tosa-jit-reference-model`, from its files to its files."""
 
 import argparse
+import sys
+from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO, TypeAlias
 
 import numpy as np
 
+from tosa_jit import api
 from tosa_jit.blocks import scale_name
 from tosa_jit.conformance.suite.documents import Entry, read_document
-from tosa_jit.conformance.suite.executors import Job
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
-from tosa_jit.formats.files import write_files
+from tosa_jit.formats.files import refuse_to_replace, write_files
 from tosa_jit.formats.graph_files import naming
 from tosa_jit.formats.npy import encode, read_loosely, scale_file
 from tosa_jit.graph.inputs import in_order
 from tosa_jit.graph.model import Model
 from tosa_jit.graph.validate import check
-from tosa_jit.reference_model import LEVELS, log_operators, log_tensors
+from tosa_jit.reference_model import LEVELS, check_errors_first, log_operators, log_tensors
 
 
-def run_files(args: argparse.Namespace, log: TextIO) -> None:
+class TensorFile(NamedTuple):
+    name: str
+    path: Path
+
+
+Results: TypeAlias = list[tuple[TensorFile, Array]]
+
+
+class Files(NamedTuple):
+    """The files of a run, from the description and the flags that override it."""
+
+    desc: Entry
+    graph: Path
+    inputs: list[TensorFile]
+    outputs: list[TensorFile]
+    variables: list[TensorFile]
+
+
+def run_files(args: argparse.Namespace) -> None:
+    files = _find_files(args)
+    sources = [files.graph, *([args.test_desc] if args.test_desc else [])]
+    if args.logfile:
+        refuse_to_replace([*sources, *(file.path for file in files.inputs + files.variables)], [args.logfile])
+    with args.logfile.open("w", encoding="utf-8") if args.logfile else nullcontext(sys.stderr) as log:
+        results = _run(args, files, log)
+    _write(results, [*sources, *([args.logfile] if args.logfile else [])])
+
+
+def _find_files(args: argparse.Namespace) -> Files:
     if not (args.test_desc or args.tosa_file):
         raise InputError("there is no graph to run: give --test_desc or --tosa_file")
     desc = read_document(args.test_desc) if args.test_desc else Entry({}, Path("desc.json"))
     source, target = (folder or desc.file.parent for folder in (args.flatbuffer_dir, args.output_dir))
-    graph_file = source / (args.tosa_file or desc.at("tosa_file").a(str))
-    graph, level = Job(graph_file, {}, []).load(), LEVELS[args.tosa_level]
-    if args.debugmask and args.loglevel != "NONE":
-        log_operators(graph, log)
-    with naming(graph_file):
-        if args.validate_only or not args.eval:
-            check(graph, level)
-            return
-        model = Model(graph, level=level, precise=bool(args.precise_mode))
-    variables, outputs = _files(args, desc, "variable", source), _files(args, desc, "ofm", target)
-    if args.output_tensors and not outputs:
-        raise InputError(f"give --ofm_name and --ofm_file; the graph's outputs are {[x.name for x in graph.outputs]}")
-    if unknown := variables.keys() - graph.variables.keys():
-        raise InputError(f"there is no variable {min(unknown)!r}; the graph has {list(graph.variables) or 'none'}")
-    files = in_order(_files(args, desc, "ifm", source), graph.inputs)
-    inputs = [read_loosely(file, value) for file, value in zip(files, graph.inputs, strict=True)]
-    if args.initialize_variable_tensor_from_numpy:
-        if missing := graph.variables.keys() - variables.keys():
-            raise InputError(f"variable {min(missing)!r} has no file: give --variable_name and --variable_file")
-        for name, file in variables.items():
-            model.set_variable(name, read_loosely(file, graph.variables[name], model.precise))
-
-    with naming(graph_file):
-        extra = [*(model.tensors if args.dump_intermediates else ()), *outputs.keys() - {x.name for x in graph.outputs}]
-        least, bounds = (
-            _bounds(model, inputs) if model.precise and (_needs_bounds(desc) or _has_mx(model)) else ({}, {})
-        )
-        found = (model.trace(inputs, extra) if extra else model.run(inputs)) | least
-    if args.dump_intermediates:
-        log_tensors(found, args.fp_format, log)
-    written = {file: model.get_variable(name) for name, file in variables.items()}
-    for name, file in outputs.items() if args.output_tensors else ():
-        if name not in found:
-            raise InputError(f"tensor {name!r} has no value, since its sub-graph did not run")
-        written[file] = found[name]
-        if any(value.name == name and value.dtype.is_block_scaled for value in graph.outputs):
-            written[scale_file(file)] = found[scale_name(name)]
-        if name in bounds:
-            written[file.with_name(f"bounds_{file.name}")] = bounds[name]
-    write_files({file: encode(array) for file, array in written.items()})
+    return Files(
+        desc,
+        graph=source / (args.tosa_file or desc.at("tosa_file").a(str)),
+        inputs=_tensor_files(args, desc, "ifm", source),
+        outputs=_tensor_files(args, desc, "ofm", target),
+        variables=_tensor_files(args, desc, "variable", source),
+    )
 
 
-def _files(args: argparse.Namespace, desc: Entry, kind: str, folder: Path) -> dict[str, Path]:
-    """The file of each tensor. A description, unlike a flag, cannot have a file written outside its folder."""
+def _tensor_files(args: argparse.Namespace, desc: Entry, kind: str, folder: Path) -> list[TensorFile]:
+    """A description, unlike a flag, cannot have a file written outside its folder."""
     names, files = getattr(args, f"{kind}_name"), getattr(args, f"{kind}_file")
     if names is None:
         names = [entry.a(str) for entry in desc.at(f"{kind}_name", []).items()]
@@ -77,7 +75,73 @@ def _files(args: argparse.Namespace, desc: Entry, kind: str, folder: Path) -> di
         files = [x.a(str) if kind == "ifm" else x.path().relative_to(desc.file.parent) for x in entries]
     if len(names) != len(files):
         raise InputError(f"{kind}_name has {len(names)} entries, but {kind}_file has {len(files)}")
-    return {name: folder / file for name, file in zip(names, files, strict=True)}
+    if kind != "ofm" and (repeated := [name for name, count in Counter(names).items() if count > 1]):
+        raise InputError(f"{kind}_name has {repeated[0]!r} more than once")
+    return [TensorFile(name, folder / file) for name, file in zip(names, files, strict=True)]
+
+
+def _run(args: argparse.Namespace, files: Files, log: TextIO) -> Results:
+    graph, level = api.load(files.graph), LEVELS[args.tosa_level]
+    if args.debugmask and args.loglevel != "NONE":
+        log_operators(graph, log)
+    with naming(files.graph):
+        check_errors_first(graph, level)
+        if args.validate_only or not args.eval:
+            check(graph, level)
+            return []
+        model = Model(graph, level=level, precise=bool(args.precise_mode))
+    output_names = [value.name for value in graph.outputs]
+    if args.output_tensors and not files.outputs:
+        raise InputError(f"give --ofm_name and --ofm_file; the graph's outputs are {output_names}")
+    paths = in_order(dict(files.inputs), graph.inputs)
+    inputs = [read_loosely(path, value) for path, value in zip(paths, graph.inputs, strict=True)]
+    _set_variables(model, dict(files.variables), bool(args.initialize_variable_tensor_from_numpy))
+
+    with naming(files.graph):
+        intermediates = [name for name, _ in files.outputs if name not in output_names]
+        extra = [*(model.tensors if args.dump_intermediates else ()), *intermediates]
+        wants_bounds = model.precise and (_needs_bounds(files.desc) or _has_mx(model))
+        least, bounds = _bounds(model, inputs) if wants_bounds else ({}, {})
+        found = (model.trace(inputs, extra) if extra else model.run(inputs)) | least
+    if args.dump_intermediates:
+        log_tensors(found, args.fp_format, log)
+    return _results(model, files, found, bounds) if args.output_tensors else []
+
+
+def _set_variables(model: Model, paths: dict[str, Path], are_read: bool) -> None:
+    variables = model.graph.variables
+    if unknown := paths.keys() - variables.keys():
+        raise InputError(f"there is no variable {min(unknown)!r}; the graph has {list(variables) or 'none'}")
+    if are_read:
+        if missing := variables.keys() - paths.keys():
+            raise InputError(f"variable {min(missing)!r} has no file: give --variable_name and --variable_file")
+        for name, path in paths.items():
+            model.set_variable(name, read_loosely(path, variables[name], model.precise))
+
+
+def _results(model: Model, files: Files, found: dict[str, Array], bounds: dict[str, Array]) -> Results:
+    results = [(file, model.get_variable(file.name)) for file in files.variables]
+    for file in files.outputs:
+        name, path = file
+        if name not in found:
+            raise InputError(f"tensor {name!r} has no value, since its sub-graph did not run")
+        results.append((file, found[name]))
+        if any(value.name == name and value.dtype.is_block_scaled for value in model.graph.outputs):
+            results.append((TensorFile(scale_name(name), scale_file(path)), found[scale_name(name)]))
+        if name in bounds:
+            results.append((TensorFile(f"bounds of {name}", path.with_name(f"bounds_{path.name}")), bounds[name]))
+    return results
+
+
+def _write(results: Results, kept: list[Path]) -> None:
+    """Write all of the results or none. One may replace an input, as state that goes from run to run does."""
+    refuse_to_replace(kept, [file.path for file, _ in results])
+    owners: dict[Path, str] = {}
+    for (name, path), _ in results:
+        owner = owners.setdefault(path.resolve(), name)
+        if owner != name and not path.is_char_device():  # such as /dev/null
+            raise InputError(f"{owner!r} and {name!r} would both be written to {path}; give each a file of its own")
+    write_files({file.path: encode(array) for file, array in results})
 
 
 def _needs_bounds(desc: Entry) -> bool:

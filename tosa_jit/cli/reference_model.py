@@ -1,7 +1,6 @@
 """`tosa-jit-reference-model`: the flags, files and exit statuses of Arm's `tosa_reference_model`."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,9 +69,5 @@ def _run(argv: list[str]) -> int:
         return print_version()
     from tosa_jit.cli.reference_files import run_files
 
-    if args.logfile is None:
-        run_files(args, sys.stderr)
-    else:
-        with args.logfile.open("w", encoding="utf-8") as log:
-            run_files(args, log)
+    run_files(args)
     return 0

@@ -14,11 +14,14 @@ from tosa_jit.datagen.values import as_elements
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import InputError, InvalidGraphError
 from tosa_jit.graph.infer import infer_shapes
+from tosa_jit.graph.inputs import as_array
 from tosa_jit.graph.validate import check
 from tosa_jit.graph.validate.version import lowest_version
 from tosa_jit.ir import DYNAMIC, Graph, Node, Value
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.spec import OPERATORS, Attribute, Operand, Operator, Row
 from tosa_jit.spec.features import V1_1
+from tosa_jit.spec.number_formats import narrow
 
 # Arrays of integers are never taken for int4, int48, mxint8 or a shape.
 _NATURAL = {dtype.numpy: dtype for dtype in DType if dtype not in (DType.INT4, DType.INT48, DType.MXINT8, DType.SHAPE)}
@@ -172,11 +175,12 @@ class Builder:
         ]
 
 
+@default_float_mode()
 def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     """A private copy of `array` as `dtype`. Floats are rounded, but no integer may change."""
     if isinstance(array, Lazy) and dtype in (None, array.element):
         return cast(Array, array), array.element
-    source = np.asarray(array)
+    source = as_array(array, "a constant")
     if is_joined(source) and dtype in (None, _NATURAL[source.dtype]):
         scales = source["scale"].view(np.uint8).ravel()
         if not source.ndim or source.shape[-1] % BLOCK or (scales != scales[::BLOCK].repeat(BLOCK)).any():
@@ -199,8 +203,8 @@ def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
         raise InputError(f"a constant cannot be made of {source.dtype}; give numbers and their dtype")
     if source.size and 0 in source.strides and not any(source.strides) and source.ndim:  # a splat stays one element
         return np.broadcast_to(_typed(source.flat[0], dtype)[0], source.shape), dtype
-    with np.errstate(invalid="ignore", over="ignore"):
-        data = source.astype(dtype.numpy, order="C")
+    is_rounded = dtype.is_float and source.dtype.kind in "iu" and dtype.bits < DType.FP32.bits
+    data = narrow(source.astype(np.float64) if is_rounded else source, dtype)
     if not dtype.is_float and source.dtype != data.dtype and not np.array_equal(data, source):
         raise InputError(f"the constant {np.array2string(source, threshold=8)} does not fit {dtype}")
     return data, dtype

@@ -1,6 +1,8 @@
 """Checks what callers pass against what a graph declares."""
 
+import sys
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.ir import Graph, Value
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
+
+_NARROW_FLOATS = {dtype.numpy for dtype in (DType.FP16, DType.BF16, DType.FP8E4M3, DType.FP8E5M2)}
 
 
 def in_order(inputs: Any, declared: Sequence[Value]) -> Sequence[Any]:
@@ -50,35 +55,93 @@ def read_as_unsigned(graph: Graph) -> set[Value]:
 
 
 def as_array(given: Any, what: str) -> Array:
+    """What a caller holds as an array of the same element type, without a copy where none is needed."""
+    torch = sys.modules.get("torch")
     try:
-        foreign = not isinstance(given, np.ndarray) and hasattr(given, "__dlpack__")
-        return np.from_dlpack(given) if foreign else np.asarray(given)
+        if torch and isinstance(given, torch.Tensor):
+            return _from_torch(given, torch)
+        only_dlpack = hasattr(given, "__dlpack__") and not hasattr(given, "__array__")
+        return np.from_dlpack(given) if only_dlpack else np.asarray(given)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{what} cannot be read as an array: {error}") from None
 
 
+def _from_torch(tensor: Any, torch: ModuleType) -> Array:
+    """numpy lacks bf16 and fp8, so they cross as bits. PyTorch and ml_dtypes give them the same names."""
+    if not tensor.is_floating_point() or tensor.dtype in (torch.float32, torch.float16, torch.float64):
+        return np.asarray(tensor.numpy(force=True))
+    dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+    bits = tensor.detach().resolve_neg().view(torch.int16 if dtype.itemsize == 2 else torch.int8)
+    return np.asarray(bits.numpy(force=True)).view(dtype)
+
+
+@default_float_mode()
 def conform(given: Any, value: Value, what: str, precise: bool = False, unsigned: bool = False) -> Array:
-    """Return `given` with the value's shape and dtype, or fp64 in precise mode. No element changes on the way."""
+    """Return `given` with the value's shape and dtype, or fp64 in precise mode. No element changes on the way.
+
+    With `unsigned`, the elements may also be those of the unsigned type of the same width, and become its bits.
+    """
     array, dtype = as_array(given, what), value.dtype.numpy
     if array.shape != value.shape:
         raise InputError(f"{what} must be {value.type}, but has shape {list(array.shape)}")
-    found = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
     wanted = value.dtype.precise.numpy if precise else dtype
-    if unsigned and found.kind == "u" and found.itemsize == dtype.itemsize:
-        return array.astype(found, copy=False).view(dtype)
-    if found not in (dtype, wanted):
-        typeless = isinstance(given, list | tuple | int | float) or value.dtype is DType.SHAPE
-        typeless &= value.dtype is not DType.MXINT8 and not value.dtype.is_block_scaled  # these are held as bits
-        with np.errstate(all="ignore"):
-            exact = typeless and found.kind in "biuf" and np.array_equal(array.astype(wanted), array, equal_nan=True)
-        if not exact:
-            raise InputError(f"{what} must be {value.type}, as numpy {dtype}, but has dtype {array.dtype}")
+    if array.dtype not in (dtype, wanted):
+        is_python = isinstance(given, list | tuple | range | int | float)
+        if not _may_convert(array.dtype, value.dtype, is_python):
+            raise InputError(f"{what} must be {value.type}, but has dtype {array.dtype}; {_advice(array, value.dtype)}")
+        if unsigned and array.dtype.kind in "iu" and array.min() >= 0:
+            wanted = np.dtype(f"u{dtype.itemsize}")
+        array = _unchanged(array, wanted, f"{what} must be {value.type}")
+        return _in_range(array.view(dtype) if wanted.kind == "u" else array, value, what)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return _in_range(array.astype(wanted, copy=False), value, what)
+
+
+def _may_convert(found: np.dtype[Any], dtype: DType, is_python: bool) -> bool:
+    """Python's numbers have no type to go by. An array's type tells a mistake, such as floats that need quantizing."""
+    if dtype is DType.MXINT8 or dtype.is_block_scaled:  # these are held as bits
+        return False
+    if is_python or dtype is DType.SHAPE:
+        return found.kind in "biuf"
+    if dtype.is_float:
+        return found in _NARROW_FLOATS and found.itemsize < dtype.numpy.itemsize
+    return found.kind in "biu"
+
+
+def _advice(array: Array, dtype: DType) -> str:
+    if array.dtype.kind in "uV" and array.itemsize == dtype.numpy.itemsize and array.dtype not in _NARROW_FLOATS:
+        return f"if those are its bits, use .view('{dtype.numpy}')"
+    if dtype.is_int and (array.dtype.kind == "f" or array.dtype in _NARROW_FLOATS):
+        return f"quantize it, or drop its fractions with .astype('{dtype.numpy}')"
+    return f"convert it with .astype('{dtype.numpy}')"
+
+
+def _unchanged(array: Array, dtype: np.dtype[Any], demand: str) -> Array:
+    """Convert, or name the first element that would change."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+        # Comparing a large integer with a float rounds it, so the way back is checked too.
+        is_kept = (converted == array) & (converted.astype(array.dtype) == array)
+        is_kept |= (array != array) & (converted != converted)
+    if not is_kept.all():
+        raise InputError(
+            f"{demand}, which cannot hold its {array.dtype} element {array[~is_kept].flat[0]}; "
+            f"if that may change, convert it with np.asarray(...).astype('{dtype}')"
+        )
+    return converted
+
+
+def _in_range(array: Array, value: Value, what: str) -> Array:
+    """int4 and int48 are narrower than the numpy types that carry them."""
     if value.dtype in (DType.INT4, DType.INT48):
         top = value.dtype.limits[1]
         if not -top - 1 <= array.min() <= array.max() <= top:
             raise InputError(f"{what} must be {value.type}, but holds values from {array.min()} to {array.max()}")
-    with np.errstate(invalid="ignore"):
-        return array.astype(wanted, copy=False)
+    return array
 
 
 def fits(given: Any, value: Value) -> bool:

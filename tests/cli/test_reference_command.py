@@ -1,7 +1,6 @@
-"""The stand-ins for Arm's binding and command, beside the originals."""
+"""The stand-in for Arm's command, beside the original."""
 
 import functools
-import importlib.util
 import json
 import os
 import subprocess
@@ -11,116 +10,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.shared import SHARED, needs_shared
-from support.workflow import assert_same, doubling, finish, running_sum, start_python
+from support.stand_in import ERRORS_AT_LEVEL_8K, TOOLS, X, invalid, needs_tools, reversing, single, wide_pooling
+from support.workflow import assert_same, doubling, running_sum
 
 import tosa_jit
-from tosa_jit import Builder, DType, reference_model
+from tosa_jit import Builder, DType
 from tosa_jit.cli.reference_model import main
-from tosa_jit.formats.graph_files import encode_graph
-from tosa_jit.reference_model import GraphStatus
 
-TOOLS = importlib.util.find_spec("tosa_tools")
-needs_tools = pytest.mark.skipif(TOOLS is None, reason="needs tosa-tools")
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 FILES = ["--tosa_file=g.tosa", "--ifm_name=x", "--ifm_file=x.npy", "--ofm_name=y", "--ofm_file=y.npy"]
-X = np.int32([[1, 2, 3, 4]])
-
-
-def binary(graph):
-    return b"".join(encode_graph(graph, ".tosa"))
-
-
-def reversing(dtype):
-    b = Builder()
-    return b.build(b.reverse(b.input("x", dtype, (2, 2)), axis=1, name="y"))
-
-
-def invalid():
-    graph = doubling()
-    graph.outputs[0].shape = (1, 5)
-    return graph
-
-
-def wide_pooling():
-    b = Builder()
-    return b.build(b.max_pool2d(b.input("x", DType.INT8, (1, 1, 8193, 1)), kernel=(1, 8193), name="y"))
+VARIABLE = ["--variable_name=total", "--variable_file=v.npy"]
 
 
 @pytest.fixture
 def command(cli):
     return functools.partial(cli, command=main)
-
-
-TYPES = (DType.BOOL, DType.INT8, DType.INT16, DType.FP16, DType.BF16, DType.FP32, DType.FP8E4M3, DType.FP8E5M2)
-CALLS = {
-    **{
-        x.name: (reversing(x), np.array([[0, 1], [1, 1]]).astype(x.numpy).view(f"u{x.numpy.itemsize}"), {})
-        for x in TYPES
-    },
-    "bytes": (doubling(), X.view(np.uint8).ravel(), {}),
-    "transposed": (reversing(DType.FP32), np.float32([[1, 2], [3, 4]]).T, {}),
-    "variable": (running_sum(), np.float32([1, 2]), {}),
-    "variable from numpy": (running_sum(), np.float32([1, 2]), {"initialize_variable_tensor_from_numpy": True}),
-    "overflow": (doubling(), np.int32([[0, 2**30, 0, 0]]), {}),
-    "level": (wide_pooling(), np.ones((1, 1, 8193, 1), np.int8), {"tosa_level": "EIGHTK"}),
-    "no level": (wide_pooling(), np.ones((1, 1, 8193, 1), np.int8), {"verbosity": "MED", "debug_mode": None}),
-}
-
-
-@needs_tools
-@pytest.mark.parametrize("call", CALLS)
-def test_run_answers_as_the_binding_does(call, monkeypatch):
-    from tosa_tools import tosa_reference_model as arm
-
-    monkeypatch.setenv("PATH", os.devnull)  # or it starts gdb on a fatal error
-    graph, x, options = CALLS[call]
-    expected, status = arm.run(binary(graph), [x], **options)
-    for _ in range(2):  # the second call finds the model compiled
-        outputs, found = reference_model.run(binary(graph), [x], **options)
-        assert (found.name, int(found), str(found)) == (status.name, int(status), str(status))
-        if found is GraphStatus.TOSA_VALID:
-            assert_same(dict(enumerate(outputs)), dict(enumerate(expected)))
-
-
-@pytest.mark.parametrize(
-    ("data", "inputs", "options"),
-    [
-        (b"not a graph", [X], {}),
-        (binary(doubling()), [], {}),
-        (binary(doubling()), [X.astype(np.int64)], {}),
-        (binary(doubling()), [X], {"tosa_level": "8k"}),
-    ],
-    ids=["graph", "count", "size", "level"],
-)
-def test_run_raises_value_error_as_the_binding_does(data, inputs, options):
-    with pytest.raises(ValueError, match=r"Invalid|tosa_level"):
-        reference_model.run(data, inputs, **options)
-
-
-def test_run_reports_an_invalid_graph_by_its_status(capsys):
-    assert reference_model.run(binary(invalid()), [X]) == ([], GraphStatus.TOSA_ERROR)
-    assert "ADD 'y'" in capsys.readouterr().err
-
-
-def test_run_gives_precise_results_bounds_and_dumps(tmp_path):
-    b = Builder()
-    data = binary(b.build(b.reduce_sum(b.negate(b.input("x", DType.FP32, (2,)), name="minus"), axis=0)))
-    run = functools.partial(reference_model.run, data, [np.float32([1, -(2.0**-40)])], precise_mode=1)
-    assert run()[0][0].tolist() == [2.0**-40 - 1]
-    assert run(bounds_mode=True)[0][0].tolist() == [2.0**-40 + 1]
-    run(dump_intermediates=1, fp_format="0.2", debug_filename=str(tmp_path / "log"))
-    assert "Name: minus DType=float64 Rank=1 Shape=[2]\n[ -1.00  0.00 ]" in (tmp_path / "log").read_text()
-
-
-def test_install_answers_to_the_bindings_names():
-    code = """
-        import tosa_jit
-        tosa_jit.reference_model.install()
-        import tosa_reference_model
-        from tosa_tools.tosa_reference_model import run
-        print(run.__module__, tosa_reference_model.run.__module__)
-    """
-    assert finish(start_python(code)).split() == ["tosa_jit.reference_model"] * 2
 
 
 @needs_tools
@@ -138,8 +42,13 @@ def test_install_answers_to_the_bindings_names():
         (reversing(DType.BF16), np.ones((2, 2), DType.BF16.numpy), ["-p", "1"]),
         (reversing(DType.FP8E5M2), np.uint8([[60, 1], [2, 3]]), []),
         (wide_pooling(), np.ones((1, 1, 8193, 1), np.int8), ["--tosa_level", "EIGHTK"]),
+        *((*case, ["--tosa_level=EIGHTK"]) for case in ERRORS_AT_LEVEL_8K.values()),
+        (doubling(), X, ["--ofm_file=x.npy"]),
+        (running_sum(), np.float32([1, 2]), [*VARIABLE, "--output_tensors=0"]),
+        (*single("IDENTITY", np.uint8([0, 1, 2, 255]).view(bool)), []),
+        (*single("LOGICAL_NOT", np.uint8([0, 1, 2, 255]).view(bool)), []),
         *(
-            (running_sum(), np.float32([1, 2]), ["--variable_name=total", "--variable_file=v.npy", flag])
+            (running_sum(), np.float32([1, 2]), [*VARIABLE, flag])
             for flag in ("--initialize_variable_tensor_from_numpy=0", "--initialize_variable_tensor_from_numpy=1")
         ),
     ],
@@ -159,6 +68,13 @@ def test_command_leaves_the_files_and_status_that_arms_does(command, tmp_path, m
         for side in ("arm", "ours")
     )
     assert_same(ours, theirs)
+
+
+def test_a_tensor_goes_to_each_file_that_is_named_for_it(command):
+    tosa_jit.save(doubling(), "g.tosa")
+    np.save("x.npy", X)
+    command(*FILES, "--ofm_name=y,y", "--ofm_file=a.npy,b.npy")
+    assert np.load("a.npy").tolist() == np.load("b.npy").tolist() == (2 * X).tolist()
 
 
 def test_flags_override_a_description_and_reach_intermediates(command):
@@ -196,6 +112,35 @@ def test_command_names_what_it_refuses(command, flag, said):
     np.save("large.npy", X.astype(np.int64) << 32)
     assert said in command(*FILES, flag, status=2)
     assert not Path("y.npy").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--logfile=x.npy"], "would replace the input"),
+        (["--logfile=g.tosa"], "would replace the input"),
+        (["--logfile=v.npy"], "would replace the input"),
+        (["--ofm_file=g.tosa"], "would replace the input"),
+        (["--ofm_file=v.npy"], "would both be written"),
+        (["--variable_name=total,total", "--variable_file=v.npy,x.npy"], "more than once"),
+    ],
+)
+def test_command_loses_no_file(command, flags, said):
+    tosa_jit.save(running_sum(), "g.tosa")
+    for name in ("x", "v"):
+        np.save(name, np.float32([1, 2]))
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    assert said in command(*FILES, *VARIABLE, *flags, status=2)
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("dtype", [DType.INT16, DType.FP16, DType.BF16, DType.FP8E4M3, DType.FP8E5M2], ids=str)
+def test_every_bit_pattern_passes_through_files(command, dtype):
+    bits = np.arange(1 << dtype.bits).astype(f"u{dtype.numpy.itemsize}")
+    tosa_jit.save(single("REVERSE", bits.view(dtype.numpy), axis=0)[0], "g.tosa")
+    np.save("x.npy", bits.view(dtype.numpy))
+    command(*FILES)
+    assert np.load("y.npy").tobytes() == bits[::-1].tobytes()
 
 
 @needs_tools
