@@ -10,9 +10,9 @@ import tosa_jit
 from tosa_jit import DType, FormatError, oracle
 from tosa_jit.cli import main
 from tosa_jit.conformance.construct import Seeded, Style, operator_case
+from tosa_jit.conformance.suite.bench import Bench
 from tosa_jit.conformance.suite.case_file import read_cases
 from tosa_jit.conformance.suite.executors import Own
-from tosa_jit.conformance.suite.runner import run_test
 from tosa_jit.ir import Graph
 from tosa_jit.spec import OPERATORS
 
@@ -31,7 +31,7 @@ def write(folder, op, inputs, outputs, **extra):
 
 
 def failures(path):
-    return [result.failure for case in read_cases(path) if (result := run_test(case, Own())).failure]
+    return [problem.message for case in read_cases(path) if (problem := Bench(Own()).run(case).problem)]
 
 
 @needs_shared

@@ -6,9 +6,9 @@ import sys
 from itertools import islice
 
 import pytest
-from support import faulty
+from support import backends, faulty
 
-from tosa_jit import oracle
+from tosa_jit import DType, oracle
 from tosa_jit.cli import main
 from tosa_jit.conformance.construct.steps import find_operators
 from tosa_jit.conformance.fuzz import Fuzzer
@@ -16,22 +16,54 @@ from tosa_jit.conformance.shrink import weight
 from tosa_jit.conformance.suite.backends import Command
 from tosa_jit.conformance.suite.executors import Own
 from tosa_jit.conformance.suite.folder import Folder
+from tosa_jit.conformance.target import Target
 
 COMMAND = f"{shlex.join([sys.executable, faulty.__file__])} {{desc}} {{out}}"
 
 
 def test_three_faults_are_found_and_shrunk():
-    fuzzer = Fuzzer(faulty.execute, find_operators("rescale,reduce_max,sub,transpose,mul,reduce_sum,clamp,while_loop"))
-    findings = [finding for finding in islice(fuzzer.run(), 150) if finding]
-    assert sorted(sorted(node.op for node in finding.case.operators) for finding in findings) == sorted(
-        map(sorted, faulty.FAULTS)
+    fuzzer = Fuzzer(
+        faulty.execute, find_operators("rescale,reduce_max,sub,transpose,mul,reduce_sum,clamp,while_loop"), 0, Target()
     )
+    findings = [finding for finding in islice(fuzzer.run(), 150) if finding]
+    found = {frozenset(node.op for node in finding.case.operators) for finding in findings}
+    assert found == set(map(frozenset, faulty.FAULTS))
     assert all(weight(finding.case)[1] < 300 for finding in findings)
 
 
 def test_a_right_executor_passes():
-    fuzzer = Fuzzer(lambda job: oracle.run(job.graph, job.data(job.graph)), find_operators(None))
+    fuzzer = Fuzzer(lambda job: oracle.run(job.graph, job.data(job.graph)), find_operators(None), 0, Target())
     assert list(islice(fuzzer.run(), 150)) == [None] * 150
+
+
+def test_a_backend_that_flushes_passes():
+    operators = find_operators("add,mul,sub,ceil,greater,reciprocal,log,cast,select,maximum")
+    fuzzer = Fuzzer(backends.in_process(backends.flushing), operators, 0, Target())
+    assert [finding for finding in islice(fuzzer.run(), 300) if finding] == []
+
+
+def test_one_finding_hides_no_other_and_repeats_are_counted(tmp_path, capsys):
+    words = ["fuzz", "--command", backends.named(backends.two_faults), "--ops", "add", "-o", str(tmp_path), "--json"]
+    assert main([*words, "--cases", "60"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    found = {(each["kind"], Folder(tmp_path / each["test"]).graph.outputs[0].dtype) for each in report["failures"]}
+    assert found == {("refusal", DType.BF16), ("wrong", DType.INT32)}
+    assert report["failed"] == 2 and report["passed"] + report["repeated"] == 58 and report["repeated"] > 0
+    assert main([*words, "--max-failures", "2"]) == 1
+    assert len(list(tmp_path.glob("*/desc.json"))) == 4  # a later run replaces no finding
+
+
+def test_a_type_that_is_refused_everywhere_is_one_finding():
+    target = Target(types=frozenset([DType.BF16, DType.FP32]))
+    fuzzer = Fuzzer(backends.in_process(backends.two_faults), find_operators("add,sub,abs,exp,tanh"), 0, target)
+    assert len([finding for finding in islice(fuzzer.run(), 60) if finding]) == 1
+
+
+def test_what_a_backend_does_not_support_is_counted(tmp_path, capsys):
+    words = ["fuzz", "--ops", "abs", "--cases", "20", "-o", str(tmp_path), "--command"]
+    assert main([*words, backends.named(backends.without_fp16)]) == 0
+    assert capsys.readouterr().out.endswith(" unsupported\n")
+    assert main([*words, "sh -c 'exit 77' {desc}"]) == 2
 
 
 def test_a_failure_is_saved_as_a_test_that_shows_it(tmp_path, capsys):
@@ -44,6 +76,7 @@ def test_a_failure_is_saved_as_a_test_that_shows_it(tmp_path, capsys):
         "--profile",
         "pro_int",
         "--json",
+        "--max-failures=1",
         "-o",
         str(tmp_path),
     ]
@@ -52,7 +85,7 @@ def test_a_failure_is_saved_as_a_test_that_shows_it(tmp_path, capsys):
     assert failure["operators"] == ["TRANSPOSE"]
     test = Folder(tmp_path / failure["test"])
     assert test.run(Own(1)) is None
-    assert "status 1" in test.run(Command("false {desc}"))
+    assert "status 1" in str(test.run(Command("false {desc}")))
 
 
 def test_a_command_that_is_right_leaves_no_folder(tmp_path, capsys):

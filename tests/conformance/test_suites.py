@@ -17,9 +17,10 @@ from tosa_jit import Builder, DType
 from tosa_jit.cli import main
 from tosa_jit.conformance.suite import arm_data
 from tosa_jit.conformance.suite.backends import Command
+from tosa_jit.conformance.suite.bench import Bench
 from tosa_jit.conformance.suite.executors import Own
 from tosa_jit.conformance.suite.folder import Folder
-from tosa_jit.conformance.suite.runner import run_test, run_tests
+from tosa_jit.conformance.suite.runner import run_tests
 from tosa_jit.datagen import Random, to_metadata
 from tosa_jit.formats.flatbuffer_writer import encode
 from tosa_jit.formats.to_document import from_graph
@@ -45,7 +46,8 @@ def lazy(folder, entry):
 
 
 def failure(folder, executor=None):
-    return run_test(Folder(folder), executor or Own()).failure
+    problem = Bench(executor or Own()).run(Folder(folder)).problem
+    return problem and problem.message
 
 
 @pytest.fixture
@@ -121,13 +123,14 @@ def test_an_executor_may_flush_subnormal_inputs(tmp_path):
 
 
 def test_a_crash_or_hang_in_a_worker_fails_that_test_alone():
-    # `run` is called with the executor, for which these tests pass a number.
-    crash = SimpleNamespace(name="crash", run=os._exit)
-    fine = SimpleNamespace(name="fine", run={}.get)
-    results = {result.name: result.failure for result in run_tests([crash, fine], 9)}
-    assert results == {"crash": "the test crashed its process, with status 9", "fine": None}
-    (hung,) = run_tests([SimpleNamespace(name="hang", run=time.sleep)], 60, timeout=0.2)
-    assert "no answer" in hung.failure
+    # `run` is called with the bench's executor, for which these tests pass a number.
+    def test(name, run):
+        return SimpleNamespace(name=name, root=None, graph=None, run=run)
+
+    crash, fine = run_tests([test("crash", os._exit), test("fine", {}.get)], Bench(9))
+    assert (str(crash.problem), fine.problem) == ("the test crashed its process, with status 9", None)
+    (hung,) = run_tests([test("hang", time.sleep)], Bench(60), timeout=0.2)
+    assert "no answer" in str(hung.problem)
 
 
 ARMS = to_metadata(Random((3,), "fp32", 5), "ABS", 0) | {"generator": "PSEUDO_RANDOM"}
@@ -150,7 +153,7 @@ def test_a_constant_without_data_that_is_also_an_input_is_an_input(tmp_path):
     graph = tosa_jit.load(absolute(tmp_path) / "test.tosa")
     document = from_graph(graph)
     constant = {"op": "CONST", "attribute_type": "ConstAttribute", "attribute": {}, "inputs": [], "outputs": ["x"]}
-    document["regions"][0]["blocks"][0]["operators"].insert(0, constant)
+    document["regions"][0]["blocks"][0]["operators"].insert(0, constant | {"location": None})
     (tmp_path / "test.tosa").write_bytes(b"".join(encode(document)))
     assert failure(tmp_path) is None
 

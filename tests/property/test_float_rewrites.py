@@ -53,7 +53,12 @@ def test_winograd_meets_the_bound_for_any_data(case):
 
 
 @examples(30)
-@given(three_by_threes(bell_shaped, (40, 64)), st.integers(2, 11), st.integers(2, 11), st.sampled_from([-1e9, 3e38, np.inf, np.nan]))
+@given(
+    three_by_threes(bell_shaped, (40, 64)),
+    st.integers(2, 11),
+    st.integers(2, 11),
+    st.sampled_from([-1e9, 3e38, np.inf, np.nan]),
+)
 def test_an_outlier_moves_no_output_whose_window_lacks_it(case, y, x, outlier):
     assert "winograd" in kernels_of(case)
     before, (top, _, left, _) = run(case), case.graph.nodes[-1].attrs["pad"]

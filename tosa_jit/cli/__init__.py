@@ -7,6 +7,7 @@ COMMANDS. Only the chosen module is imported. A command lets TosaError rise; it 
 import argparse
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -53,6 +54,8 @@ def guarded(
         atexit.register(gc.freeze)
         if sys.argv[1:2] == ["run"] or command is not _dispatch:  # BLAS's idle threads would spin on needed cores
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that its encoding lacks is shown as on stderr
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = command(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
@@ -81,6 +84,10 @@ def report(error: Exception) -> int:
         message = f"internal fault, {type(error).__name__}: {error} (TOSA_JIT_DEBUG=1 shows where)"
     print(f"tosa-jit: error: {printable(message)}", file=sys.stderr)
     return _status_of(error)
+
+
+def note(text: str) -> None:
+    print(f"note: {printable(text)}", file=sys.stderr)
 
 
 def printable(text: str) -> str:

@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from tosa_jit.conformance.suite.backends import Backend
     from tosa_jit.conformance.target import Target
 
+NAME_LIST: dict[str, Any] = {"type": lambda text: text.split(","), "action": "extend", "metavar": "NAME[,NAME]"}
+
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    names: dict[str, Any] = {"type": lambda text: text.split(","), "action": "extend", "metavar": "NAME[,NAME]"}
     parser.add_argument("--target", type=Path, metavar="FILE", help="what the backend supports, as TOML")
-    parser.add_argument("--profile", **names, help="pro_int or pro_fp; default: both")
-    parser.add_argument("--extension", **names, help="such as int16; default: all, or none if a profile is given")
+    parser.add_argument("--profile", **NAME_LIST, help="pro_int or pro_fp; default: both")
+    parser.add_argument("--extension", **NAME_LIST, help="such as int16; default: all, or none if a profile is given")
 
 
 def target_of(args: argparse.Namespace) -> "Target | None":

@@ -28,8 +28,8 @@ def main(args: argparse.Namespace) -> int:
     counts = {"materialized": 0, "complete": 0}
     for test in find_tests(args.paths):
         if isinstance(test, Folder):
-            with naming(test.desc_file):
-                counts["materialized" if materialize(test) else "complete"] += 1
+            with naming(test.desc_file):  # it is read again, so that no file outside its own folder is written
+                counts["materialized" if materialize(Folder(test.desc_file)) else "complete"] += 1
     print(
         json.dumps(counts) if args.json else "{materialized} materialized, {complete} already complete".format(**counts)
     )

@@ -3,15 +3,17 @@
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosa_jit.cli import FINDING, SUCCESS, UNUSABLE, printable, report
+from tosa_jit.cli.backend_arguments import target_of
+from tosa_jit.conformance.target import Target
 from tosa_jit.errors import FormatError, InputError, LimitError, RuleError
 from tosa_jit.formats.files import read_file, to_text
 from tosa_jit.formats.graph_files import format_of, naming, parse_graph
-from tosa_jit.graph.validate import CHECKS, Diagnostic, Requirements, requirements, validate
+from tosa_jit.graph.validate import CHECKS, Diagnostic, Requirements, requirements
 from tosa_jit.ir import Graph
 
 if TYPE_CHECKING:
@@ -37,12 +39,14 @@ class FileReport:
 
 
 def validate_files(args: argparse.Namespace) -> int:
+    target = target_of(args) or Target()
+    target = replace(target, level=args.level or target.level)
     status, reports = SUCCESS, []
     for path in args.files:
         found = FileReport(path)
         try:
             with naming(path):
-                _examine(found, args)
+                _examine(found, target, args)
         except (FormatError, LimitError) as error:
             found.errors.append(error)
         invalid = found.mismatches if args.verify_diagnostics else any(each.problems for each in found.verdicts)
@@ -55,14 +59,14 @@ def validate_files(args: argparse.Namespace) -> int:
     return status
 
 
-def _examine(found: FileReport, args: argparse.Namespace) -> None:
+def _examine(found: FileReport, target: Target, args: argparse.Namespace) -> None:
     data = read_file(found.path)
     if format_of(found.path, data) == "mlir":
         from tosa_jit.formats.mlir import Source
 
         whole = Source(to_text(data), str(found.path))
         for source in whole.split() if args.split_input_file else [whole]:
-            _examine_text(found, source, args)
+            _examine_text(found, source, target, args)
         if not (found.verdicts or found.errors or found.expectations or found.mismatches):
             raise FormatError(f"the text holds no function{f' named {args.entry!r}' if args.entry else ''}")
     elif args.verify_diagnostics:
@@ -74,13 +78,13 @@ def _examine(found: FileReport, args: argparse.Namespace) -> None:
             problem = Diagnostic(error.rule, "rules", f"breaks rule {error.rule}: {error}")
             found.verdicts.append(Verdict(args.entry or "main", [problem], None))
         else:
-            found.verdicts.append(_judge(graph, args))
+            found.verdicts.append(_judge(graph, target, args))
 
 
-def _examine_text(found: FileReport, source: "Source", args: argparse.Namespace) -> None:
+def _examine_text(found: FileReport, source: "Source", target: Target, args: argparse.Namespace) -> None:
     from tosa_jit.formats.mlir.expectations import expectations, mismatches
 
-    outcomes = list(_outcomes(source, args))
+    outcomes = list(_outcomes(source, target, args))
     verdicts = [outcome for outcome in outcomes if isinstance(outcome, Verdict)]
     errors = [outcome for outcome in outcomes if not isinstance(outcome, Verdict)]
     found.verdicts += verdicts
@@ -95,7 +99,9 @@ def _examine_text(found: FileReport, source: "Source", args: argparse.Namespace)
     found.mismatches += mismatches(expected, messages, source.file)
 
 
-def _outcomes(source: "Source", args: argparse.Namespace) -> Iterator[Verdict | FormatError | LimitError]:
+def _outcomes(
+    source: "Source", target: Target, args: argparse.Namespace
+) -> Iterator[Verdict | FormatError | LimitError]:
     """A verdict or an error for each function, or one error for the whole text."""
     try:
         with naming(source.file):
@@ -106,16 +112,13 @@ def _outcomes(source: "Source", args: argparse.Namespace) -> Iterator[Verdict | 
     for name in program.functions:
         try:
             if args.entry in (None, name):
-                yield _judge(program.graph(name), args)
+                yield _judge(program.graph(name), target, args)
         except (FormatError, LimitError) as error:
             yield error
 
 
-def _judge(graph: Graph, args: argparse.Namespace) -> Verdict:
-    problems = validate(
-        graph, args.level, profiles=args.profile, extensions=args.extension, checks=args.checks or CHECKS
-    )
-    return Verdict(graph.name, problems, requirements(graph))
+def _judge(graph: Graph, target: Target, args: argparse.Namespace) -> Verdict:
+    return Verdict(graph.name, target.problems(graph, args.checks or CHECKS), requirements(graph))
 
 
 def _print(found: FileReport, verifying: bool) -> None:

@@ -6,7 +6,8 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,10 @@ from tosa_jit.conformance.verifier import (
 from tosa_jit.datagen import kernel_size
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.ir import Graph, Node, Value
-from tosa_jit.oracle.numerics import narrow, normal_frac, normal_min, to_blocks, widen, zero_extend
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
+from tosa_jit.oracle.numerics import zero_extend
 from tosa_jit.oracle.variants import plain_form
+from tosa_jit.spec.number_formats import narrow, normal_frac, normal_min, to_blocks, widen
 
 _ULPS = {"ADD": 0.5, "SUB": 0.5, "MUL": 0.5, "CEIL": 0.5, "FLOOR": 0.5, "RECIPROCAL": 1, "RSQRT": 2, "ERF": 5}
 # The bounds tensor of each operator in mode ABS_ERROR, as a function of its input.
@@ -44,6 +47,7 @@ _ABS_ERROR_BOUNDS: dict[str, Callable[[Array], Any]] = {
 _TABULATED = {"ABS", "CEIL", "FLOOR", "NEGATE", "RECIPROCAL", "RSQRT", *_ABS_ERROR_BOUNDS}
 
 
+@default_float_mode()
 def compliance(node: Node, inputs: Sequence[Any], test_set: int | None = None) -> list[Rule]:
     """Return the rule for each output of `node`. `inputs` are arrays or descriptions, one for each operand.
 
@@ -126,6 +130,7 @@ def _dot_product_info(node: Node, dtype: DType, inputs: Sequence[Any], test_set:
 
 
 @np.errstate(all="ignore")
+@default_float_mode()
 def references(node: Node, inputs: Sequence[Any], test_set: int | None = None) -> list[Reference]:
     """Return the rule, the precise result and the bounds tensor for each output of `node`."""
     inputs = [np.asarray(x) for x in inputs]
@@ -183,6 +188,7 @@ def _inexact_rescale_range(
     return narrow(np.asarray(least, np.int64), target), narrow(np.asarray(greatest, np.int64), target)
 
 
+@default_float_mode()
 def graph_references(graph: Graph, inputs: Sequence[Any], test_set: int | None = None) -> dict[str, Reference]:
     """Return a reference for each output by name, under the rule of the last operator that does more than reshape it.
 
@@ -217,9 +223,15 @@ def _needs_no_bound(node: Node) -> bool:
     nodes = [node, *(inner for graph in node.subgraphs for inner in graph.walk())]
     if any(inner.op.startswith("VARIABLE") for inner in nodes):
         return True
-    return not any(x.dtype.is_float for x in node.outputs) and node.attrs.get("rounding_mode") != "INEXACT_ROUND"
+    return not may_round(node)
 
 
+def may_round(node: Node) -> bool:
+    """Whether the node gives floats or is an inexact RESCALE. Any other has one right result for its operands."""
+    return any(x.dtype.is_float for x in node.outputs) or node.attrs.get("rounding_mode") == "INEXACT_ROUND"
+
+
+@default_float_mode()
 def flush_subnormals(array: Array) -> Array:
     """Return `array` with its subnormals replaced by zeros of the same sign, if its type allows that."""
     for dtype in FLUSHING_TYPES:
@@ -230,25 +242,48 @@ def flush_subnormals(array: Array) -> Array:
     return array
 
 
+def flushings(arrays: Sequence[Array]) -> Iterator[list[Array]]:
+    """The arrays as each kind of flushing backend reads them. It flushes all subnormals of a type, or none."""
+    flushed = list(map(flush_subnormals, arrays))
+    changed = {old.dtype: None for old, new in zip(arrays, flushed, strict=True) if _has_lost_values(old, new)}
+    for count in range(len(changed), 0, -1):
+        for dtypes in combinations(changed, count):
+            yield [new if old.dtype in dtypes else old for old, new in zip(arrays, flushed, strict=True)]
+
+
+@np.errstate(all="ignore")
+@default_float_mode()
+def _has_lost_values(old: Array, new: Array) -> bool:
+    return new is not old and np.count_nonzero(widen(new)) < np.count_nonzero(widen(old))
+
+
+@default_float_mode()
 def check(node: Node, inputs: Sequence[Any], outputs: Sequence[Array], test_set: int | None = None) -> list[Failure]:
     """Judge an implementation's `outputs` for `node` on `inputs`, one for each operand. Empty means accurate.
 
     Raises what the oracle raises if the inputs break a REQUIRE. An implementation that flushes subnormal inputs is
-    judged by passing them through `flush_subnormals`.
+    judged on each of their `flushings`.
     """
     failures = []
     for value, actual, reference in zip(node.outputs, outputs, references(node, inputs, test_set), strict=True):
         actual, *scale = split(actual)
         failure = verify(actual, reference, *(scale or outputs[1:2]))
-        if not failure and node.op in _TABULATED and value.dtype.is_float:
-            failure = _check_table(np.asarray(inputs[0]), actual, reference.value)
+        if not failure and has_table(node):
+            failure = table_failure(np.asarray(inputs[0]), actual, reference.value)
         if failure:
             failures.append(failure._replace(message=f"{node.op} '{value.name}': {failure}"))
     return failures
 
 
+def has_table(node: Node) -> bool:
+    """Whether the specification lists the node's exact results for zeros and infinities."""
+    return node.op in _TABULATED and node.outputs[0].dtype.is_float
+
+
 @np.errstate(all="ignore")
-def _check_table(x: Array, actual: Array, expected: Array) -> Failure | None:
+@default_float_mode()
+def table_failure(x: Array, actual: Array, expected: Array) -> Failure | None:
+    expected = widen(expected)
     x, actual = widen(x), widen(actual)
     listed = ((x == 0) | np.isinf(x)) & ~np.isnan(expected)
     same = (actual == expected) & (np.signbit(actual) == np.signbit(expected))

@@ -1,6 +1,7 @@
 """Judge what an implementation returned for a whole case."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,15 +11,19 @@ from tosa_jit.conformance import accuracy
 from tosa_jit.conformance.construct import Case
 from tosa_jit.conformance.verifier import Reference, verify
 from tosa_jit.dtypes import Array
-from tosa_jit.ir import Value
-from tosa_jit.oracle.numerics import widen
+from tosa_jit.errors import RuleError
+from tosa_jit.ir import Node, Value
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
+from tosa_jit.spec.number_formats import widen
 
 
-def differences(case: Case, outputs: Mapping[str, Array]) -> list[str]:
+@default_float_mode()
+def differences(case: Case, outputs: Mapping[str, Array], *, flushing: bool = True) -> list[str]:
     """Why `outputs` are wrong for `case`; empty if they are right. Raises what the oracle raises.
 
     Each operator that yields an output is held to its accuracy rule. Later operators are then judged on that output
-    as the implementation gave it, so that permitted errors do not add up.
+    as the implementation gave it, so that permitted errors do not add up. With `flushing`, it may also have
+    flushed subnormal inputs to zero, as the specification allows.
     """
     graph = case.graph
     if list(outputs) != (names := list(dict.fromkeys(value.name for value in ports(graph.outputs)))):
@@ -39,11 +44,21 @@ def differences(case: Case, outputs: Mapping[str, Array]) -> list[str]:
         results = oracle.evaluate(node, inputs)
         given = [outputs[x.name] if x in graph.outputs else own for x, own in zip(node.outputs, results, strict=True)]
         if any(value in graph.outputs for value in node.outputs):
-            found += map(str, accuracy.check(node, inputs, given, case.test_set))
+            failures = accuracy.check(node, inputs, given, case.test_set)
+            if failures and not (flushing and _is_right_when_flushing(node, inputs, given, case.test_set)):
+                found += map(str, failures)
         if found:
             break
         arrays.update(zip(node.outputs, given, strict=True))
     return found
+
+
+def _is_right_when_flushing(node: Node, inputs: list[Array], outputs: list[Array], test_set: int | None) -> bool:
+    for flushed in accuracy.flushings(inputs):
+        with suppress(RuleError):  # flushing leaves the result undefined, which is no excuse
+            if not accuracy.check(node, flushed, outputs, test_set):
+                return True
+    return False
 
 
 def _unequal(value: Value, actual: Array, expected: Array) -> list[str]:

@@ -12,7 +12,9 @@ import numpy as np
 from tosa_jit.blocks import scale_shape
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import FormatError
-from tosa_jit.oracle.numerics import (
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
+from tosa_jit.oracle.numerics import zero_extend
+from tosa_jit.spec.number_formats import (
     from_blocks,
     narrow,
     normal_frac,
@@ -21,7 +23,6 @@ from tosa_jit.oracle.numerics import (
     saturates,
     ulp,
     widen,
-    zero_extend,
 )
 
 Rule: TypeAlias = dict[str, Any]
@@ -56,6 +57,7 @@ class Failure(NamedTuple):
         return self.message
 
 
+@default_float_mode()
 def verify(actual: Array, reference: Reference, scale: Array | None = None) -> Failure | None:
     """Return why `actual` breaks the reference's rule, or None if it meets it. `scale` goes with values of blocks."""
     rule, expected = reference.rule, reference.value

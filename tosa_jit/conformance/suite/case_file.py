@@ -14,8 +14,8 @@ from tosa_jit.datagen.lazy import natural
 from tosa_jit.datagen.values import element_type, number
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.ir import Graph
-from tosa_jit.oracle.numerics import narrow
 from tosa_jit.spec import OPERATORS
+from tosa_jit.spec.number_formats import narrow
 
 _DTYPES = {
     "bool": DType.BOOL,
@@ -67,6 +67,7 @@ def _case(entry: Entry, document: Entry) -> Case:
         outputs.fail("a case needs an output")
     return Case(
         f"{document.file}::{entry.at('name').a(str)}",
+        document.file,
         op,
         {name: _tensor(item, document, is_output=False) for name, item in inputs.fields().items()},
         _attributes(entry.at("attributes", {}), op),

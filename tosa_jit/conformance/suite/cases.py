@@ -1,22 +1,25 @@
 """Turns a declarative case into a graph, runs it and judges the outputs."""
 
+import functools
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_jit import oracle
-from tosa_jit.conformance.accuracy import graph_references
-from tosa_jit.conformance.suite.executors import Executor, Job
-from tosa_jit.conformance.verifier import Failure, Reference, elements_failure, verify
+from tosa_jit.conformance.judge import Judge
+from tosa_jit.conformance.suite.executors import Executor, Job, Own
+from tosa_jit.conformance.suite.problems import Kind, Problem, attempt
+from tosa_jit.conformance.verifier import Failure, elements_failure
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import InputError
 from tosa_jit.formats.npy import restore
 from tosa_jit.graph.builder import Builder
 from tosa_jit.ir import Graph, Value
-from tosa_jit.oracle.numerics import widen
 from tosa_jit.spec import OPERATORS
+from tosa_jit.spec.number_formats import widen
 
 UNSQUEEZE = "ai.onnx.Unsqueeze"
 # Operators whose cases take inputs that are not their operands.
@@ -57,45 +60,63 @@ class Case:
     """One case of a case file."""
 
     name: str
+    root: Path  # the file
     op: str
     inputs: dict[str, Tensor]
     attributes: dict[str, Any]
     outputs: dict[str, Tensor]
+    expected_error: None = None  # a case always has results
 
-    def run(self, executor: Executor) -> str | None:
-        """Return why the executor fails this case, or None if it passes."""
-        arrays = {name: np.asarray(tensor.data) for name, tensor in self.inputs.items()}
-        graph = self._build(arrays)
+    @functools.cached_property
+    def _arrays(self) -> dict[str, Array]:
+        return {name: np.asarray(tensor.data) for name, tensor in self.inputs.items()}
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return self._build(self._arrays)
+
+    def run(self, executor: Executor) -> Problem | None:
+        """Return why the executor does not pass this case, or None if it does."""
+        graph = self.graph
         if len(graph.outputs) != len(self.outputs):
-            return f"the case has {len(self.outputs)} outputs, but {self.op} gives {len(graph.outputs)}"
-        inputs = {value.name: arrays[value.name] for value in graph.inputs}
-        if any(self.inputs[name].is_empty for name in inputs):
-            results = self._by_numpy(graph, arrays)  # TOSA has no empty tensors, so no executor is asked
-        else:
-            found = executor(Job(graph, inputs, [value.name for value in graph.outputs]))
-            results = [restore(found[value.name], value.dtype) for value in graph.outputs]
-        for index, ((name, output), actual) in enumerate(zip(self.outputs.items(), results, strict=True)):
+            counts = f"the case has {len(self.outputs)} outputs, but {self.op} gives {len(graph.outputs)}"
+            return Problem(Kind.NO_VERDICT, counts)
+        if any(self.inputs[value.name].is_empty for value in graph.inputs):
+            if not isinstance(executor, Own):
+                return Problem(Kind.UNSUPPORTED, "TOSA has no empty tensors")
+            executor = self._without_tosa
+        return attempt(executor, Job.of(graph, self._operands()), self._difference)
+
+    def _operands(self) -> list[Array]:
+        return [self._arrays[value.name] for value in self.graph.inputs]
+
+    def _without_tosa(self, job: Job) -> dict[str, Array]:
+        return dict(zip(job.outputs, self._by_numpy(), strict=True))
+
+    def _difference(self, found: dict[str, Array]) -> str | None:
+        results = {value.name: restore(found[value.name], value.dtype) for value in self.graph.outputs}
+        judge = Judge(self.graph, self._operands)
+        for index, ((name, output), value) in enumerate(zip(self.outputs.items(), self.graph.outputs, strict=True)):
+            actual = results[value.name]
             if (actual.dtype, actual.shape) != (output.dtype.numpy, output.shape):
                 wanted = f"{output.dtype.numpy}{list(output.shape)}"
                 return f"output '{name}': expected {wanted}, found {actual.dtype}{list(actual.shape)}"
-            if failure := None if output.is_empty else self._judge(graph, arrays, index, output, actual):
+            if output.is_empty:
+                continue
+            if output.data is not None:
+                failure = _compare(actual, np.asarray(output.data), output)
+            elif output.tolerance is not None or self.op == UNSQUEEZE:
+                failure = _compare(actual, self._by_numpy()[index], output)
+            else:
+                failure = judge.failure(value.name, results)
+            if failure:
                 return f"output '{name}': {failure}"
         return None
 
-    def _judge(
-        self, graph: Graph, arrays: dict[str, Array], index: int, output: Tensor, actual: Array
-    ) -> Failure | None:
-        if output.data is not None:
-            return _compare(actual, np.asarray(output.data), output)
-        if output.tolerance is not None or self.op == UNSQUEEZE:
-            return _compare(actual, self._by_numpy(graph, arrays)[index], output)
-        references: dict[str, Reference] = graph_references(graph, [arrays[value.name] for value in graph.inputs])
-        return verify(actual, references[graph.outputs[index].name])
-
-    def _by_numpy(self, graph: Graph, arrays: dict[str, Array]) -> list[Array]:
+    def _by_numpy(self) -> list[Array]:
         if self.op == UNSQUEEZE:
-            return [_unsqueeze(arrays["data"], arrays["axes"])]
-        return list(oracle.run(graph, [arrays[value.name] for value in graph.inputs]).values())
+            return [_unsqueeze(self._arrays["data"], self._arrays["axes"])]
+        return list(oracle.run(self.graph, self._operands()).values())
 
     def _build(self, arrays: dict[str, Array]) -> Graph:
         """The case's graph. A size of 0 becomes 1."""

@@ -1,5 +1,6 @@
 """A job, which is a graph with its inputs, and how an executor of jobs may fail."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError, RuleError, TosaError
 from tosa_jit.formats.npy import read_npy
-from tosa_jit.ir import Graph
+from tosa_jit.ir import Graph, Value
 
 Source: TypeAlias = Array | Lazy | Path
 
@@ -37,11 +38,17 @@ class Job:
 
     def data(self, graph: Graph) -> list[Array | Lazy]:
         """The inputs in the graph's order, with files read. A block-scaled one comes as two."""
-        inputs, declared = split_named(self.inputs), ports(graph.inputs)
-        if missing := [value.name for value in declared if value.name not in inputs]:
-            raise InputError(f"the test has no data for the input '{missing[0]}'; it has {list(self.inputs)}")
-        sources = ((inputs[value.name], value.dtype) for value in declared)
-        return [read_npy(source, dtype) if isinstance(source, Path) else source for source, dtype in sources]
+        return list(map(self.read, ports(graph.inputs)))
+
+    def read(self, port: Value) -> Array | Lazy:
+        source: Source | None = self._sources.get(port.name)
+        if source is None:
+            raise InputError(f"the test has no data for the input '{port.name}'; it has {list(self.inputs)}")
+        return read_npy(source, port.dtype) if isinstance(source, Path) else source
+
+    @functools.cached_property
+    def _sources(self) -> dict[str, Source]:
+        return split_named(self.inputs)
 
 
 Executor: TypeAlias = Callable[[Job], dict[str, Array]]  # it gives the outputs by name

@@ -10,37 +10,51 @@ A block-scaled tensor `x` is listed once. Its scales, `x_scale`, are in a file b
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from tosa_jit.blocks import ports, scale_name
-from tosa_jit.conformance.accuracy import flush_subnormals, graph_references
+from tosa_jit.blocks import join_ports, ports, scale_name
+from tosa_jit.conformance.judge import Judge, verify_output
 from tosa_jit.conformance.suite.arm_data import ArmData
+from tosa_jit.conformance.suite.constants import demote
 from tosa_jit.conformance.suite.documents import Entry, read_document
-from tosa_jit.conformance.suite.executors import Executor, Job, Own, RefusalError, Source
-from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Failure, Reference, verify
+from tosa_jit.conformance.suite.executors import (
+    CommandError,
+    Executor,
+    Job,
+    Own,
+    RefusalError,
+    Source,
+    UnsupportedError,
+)
+from tosa_jit.conformance.suite.problems import Kind, Problem, problem_of
+from tosa_jit.conformance.suite.staging import DESC
+from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Failure, Reference
 from tosa_jit.datagen import from_metadata
 from tosa_jit.datagen.metadata import PREFIX
 from tosa_jit.datagen.values import element_type
 from tosa_jit.dtypes import Array, DType
-from tosa_jit.errors import FormatError, InputError, InvalidGraphError, RuleError, UnpredictableError
+from tosa_jit.errors import FormatError, InputError, InvalidGraphError, RuleError, TosaError, UnpredictableError
 from tosa_jit.formats.npy import read_npy, restore, scale_file
 from tosa_jit.graph.validate import check
 from tosa_jit.ir import Graph
-from tosa_jit.oracle.numerics import widen
+from tosa_jit.spec.number_formats import widen
 
-DESC = "desc.json"
+__all__ = ["DESC", "LEVEL_8K_TAG", "UNPREDICTABLE_TAG", "Folder"]
+
 UNPREDICTABLE_TAG, LEVEL_8K_TAG = "unpredictable", "level-8k"
 
 
 class Folder:
     """One test. Nothing is read until it is needed."""
 
-    def __init__(self, path: Path) -> None:
-        """`path` is the folder or its description."""
+    def __init__(self, path: Path, root: Path | None = None) -> None:
+        """`path` is the folder or its description. That may name files anywhere in `root`, by default the folder."""
         self.desc_file = path / DESC if path.is_dir() else path
         self.name = str(self.desc_file.parent)
+        self.root = root or self.desc_file.parent
 
     @functools.cached_property
     def desc(self) -> Entry:
@@ -56,7 +70,7 @@ class Folder:
         names, files = self.desc.at(names_key).items(), self.desc.at(files_key).items()
         if len(names) != len(files):
             self.desc.fail(f"{names_key} has {len(names)} entries, but {files_key} has {len(files)}")
-        listed = {name.a(str): file.path() for name, file in zip(names, files, strict=True)}
+        listed = {name.a(str): file.path(self.root) for name, file in zip(names, files, strict=True)}
         section = "data_gen" if names_key == "ifm_name" else "compliance"
         described, found = self.desc.at("meta", {}).at(section, {}).at("tensors", {}), {}
         for name, file in listed.items():
@@ -75,10 +89,11 @@ class Folder:
 
     @functools.cached_property
     def job(self) -> Job:
+        """The test as it is stored."""
         files = self.input_files
         inputs = {name: file if file.exists() else self._described(name, file) for name, file in files.items()}
         level = "8k" if LEVEL_8K_TAG in self.desc.at("tag", []).a(list) else "none"
-        return Job(self.desc.at("tosa_file").path(), inputs, list(self.result_files), level, self.desc.value)
+        return Job(self.desc.at("tosa_file").path(self.root), inputs, list(self.result_files), level, self.desc.value)
 
     def _described(self, name: str, file: Path) -> Source:
         config = self.desc.at("meta", {}).at("data_gen", {})
@@ -90,39 +105,43 @@ class Folder:
                 return from_metadata(entry.value)
             return ArmData(entry.at("shape").value, entry.at("data_type").value, name, config.value)
 
-    def _graph_and_inputs(self) -> tuple[Graph, list[Array]]:
+    @functools.cached_property
+    def _job_with_constants(self) -> Job:
+        """The job with the inputs that stand for constants made constants again, as a compiler needs them."""
+        job, described = self.job, self.desc.at("meta", {}).at("data_gen", {}).at("tensors", {})
+        entries = {name: described.at(name) for name in job.inputs if described.has(name)}
+        constants = {name for name, entry in entries.items() if entry.at("input_type", "").value == "CONSTANT"}
+        if self.expected_error:  # Arm's graph may be too broken to be read and written again
+            constants = {name for name in constants if entries[name].at("generator").a(str).startswith(PREFIX)}
+        if not constants:
+            return job
+        graph = job.load()
+        demote(graph, {x.name: job.read(x) for x in ports(graph.inputs) if x.name in constants})
+        return replace(job, graph=graph, inputs={k: source for k, source in job.inputs.items() if k not in constants})
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The graph that an executor gets."""
+        return self._job_with_constants.load()
+
+    @functools.cached_property
+    def _judge(self) -> Judge:
         graph = self.job.load()
         check(graph)
-        inputs = [np.asarray(data) for data in self.job.data(graph)]
-        for value, array in zip(ports(graph.inputs), inputs, strict=True):
-            if array.dtype != value.dtype.numpy or (value.is_static and array.shape != value.shape):
-                found = f"{array.dtype}{list(array.shape)}"
-                raise InputError(f"the input '{value.name}' is {value.type}, but the test's data is {found}")
         if missing := set(self.result_files) - {value.name for value in ports(graph.outputs)}:
             self.desc.at("ofm_name").fail(f"the graph has no output '{min(missing)}'")
-        return graph, inputs
-
-    @functools.cached_property
-    def _derived(self) -> dict[str, Reference]:
-        return graph_references(*self._graph_and_inputs())
-
-    @functools.cached_property
-    def _derived_when_flushing(self) -> dict[str, Reference]:
-        graph, inputs = self._graph_and_inputs()
-        for value in (value for node in graph.walk() for value in node.outputs if value.data is not None):
-            value.data = flush_subnormals(np.asarray(value.data))
-        return graph_references(graph, [flush_subnormals(array) for array in inputs])
+        return Judge(graph, functools.partial(_checked_inputs, self.job, graph))
 
     def reference(self, name: str, file: Path | None = None, bounds: Path | None = None) -> Reference:
         """What the output `name` is judged against. The files default to the test's own."""
         if name not in self.result_files:
             raise InputError(f"{self.desc_file} has no output '{name}'; it has {', '.join(self.result_files)}")
         rules = self.desc.at("meta", {}).at("compliance", {}).at("tensors", {})
-        rule = rules.at(name) if rules.has(name) else Entry(self._derived[name].rule, self.desc_file)
+        rule = rules.at(name) if rules.has(name) else Entry(self._judge.references[name].rule, self.desc_file)
         with rule.blamed():
             mode, dtype = rule.at("mode").a(str), element_type(rule.at("data_type").value)
         if file is None and not self.result_files[name].exists():
-            return self._derived[name]._replace(rule=rule.value)
+            return self._judge.references[name]._replace(rule=rule.value)
         file = file or self.result_files[name]
         value = read_npy(file, dtype, mapped=True)
         if value.dtype not in (dtype.numpy, np.float64 if dtype.is_float else np.int64):
@@ -134,7 +153,9 @@ class Folder:
             return Reference(rule.value, value, scale=None if scales == name else widen(self._scales(scales)))
         beside = file.with_name(f"bounds_{file.name}")
         if bounds is None and not beside.exists():
-            derived = self._derived[name]  # one rescaled result does not give the range of those that are allowed
+            derived = self._judge.references[
+                name
+            ]  # one rescaled result does not give the range of those that are allowed
             return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
         return Reference(rule.value, value, read_npy(bounds or beside, mapped=True))
 
@@ -142,7 +163,7 @@ class Folder:
         if name not in self.result_files:
             self.desc.fail(f"the scales '{name}' are no output")
         file = self.result_files[name]
-        return read_npy(file, DType.FP8UE8M0) if file.exists() else self._derived[name].value
+        return read_npy(file, DType.FP8UE8M0) if file.exists() else self._judge.references[name].value
 
     def verify(
         self,
@@ -152,44 +173,57 @@ class Folder:
         bounds: Path | None = None,
         others: Mapping[str, Array] | None = None,
     ) -> Failure | None:
-        """Judge one output. Where the oracle gives the result, an executor may also flush all subnormal inputs.
-
-        Values of blocks are judged under their scales, if those are among the `others`.
-        """
+        """Judge one output. `others` are the further outputs of the same run, such as the scales of its blocks."""
         reference = self.reference(name, file, bounds)
-        actual = restore(actual, DType[reference.rule["data_type"]])
-        scale = (others or {}).get(reference.rule.get("scale_tensor_name", ""))
-        scale = None if scale is None else restore(scale, DType.FP8UE8M0)
-        failure = verify(actual, reference, scale)
-        if failure and file is None and not self.result_files[name].exists():
-            try:
-                flushed = self._derived_when_flushing[name]._replace(rule=reference.rule)
-            except UnpredictableError:
-                return failure
-            return failure if verify(actual, flushed, scale) else None
-        return failure
-
-    def run(self, executor: Executor) -> str | None:
-        """Return why the executor fails this test, or None if it passes."""
-        expected = self.expected_error
+        outputs = {**(others or {}), name: restore(actual, DType[reference.rule["data_type"]])}
+        if (scales := reference.rule.get("scale_tensor_name")) in outputs:
+            outputs[scales] = restore(outputs[scales], DType.FP8UE8M0)
+        failure = verify_output(name, outputs, reference)
         try:
-            outputs = executor(self.job)
+            if failure and not self._judge.excuses(name, outputs, reference):
+                return failure
+            return None if self._has_foreign_rules else self._judge.table_failure(name, outputs[name], reference)
+        except TosaError:  # the oracle cannot run the test, so its stored result is all that there is to go by
+            return failure
+
+    @property
+    def _has_foreign_rules(self) -> bool:
+        """Whether another generator has written the rules, which then are all that is asked."""
+        return self.desc.at("meta", {}).has("compliance") and self.job.level != "8k"
+
+    def run(self, executor: Executor) -> Problem | None:
+        """Return why the executor does not pass this test, or None if it does."""
+        expected, job = self.expected_error, self._job_with_constants
+        try:
+            outputs = executor(job)
+        except (CommandError, UnsupportedError) as error:
+            return problem_of(error)
         except RuleError as error:
             if expected and isinstance(error, (expected, RefusalError)):
                 return None
-            return f"expected {expected.__name__ if expected else 'results'}, but {_told(error)}"
+            return Problem(Kind.REFUSAL, f"expected {expected.__name__ if expected else 'results'}, but {_told(error)}")
         if expected is UnpredictableError and not isinstance(executor, Own):
             return None  # the specification lets an implementation answer anything
         if expected:
-            return f"the graph ran, but must be refused: {self.desc.at('expected_failure_desc', 'it is illegal').value}"
+            reason = self.desc.at("expected_failure_desc", "it is illegal").value
+            return Problem(Kind.ACCEPTANCE, f"the graph ran, but must be refused: {reason}")
         if not self.result_files:
             self.desc.at("ofm_name").fail("a test needs an output")
         for name in self.result_files:
             if name not in outputs:
-                return f"there is no output '{name}'"
+                return Problem(Kind.WRONG, f"there is no output '{name}'")
             if failure := self.verify(name, outputs[name], others=outputs):
-                return f"output '{name}': {failure}"
+                return Problem(Kind.WRONG, f"output '{name}': {failure}")
         return None
+
+
+def _checked_inputs(job: Job, graph: Graph) -> list[Array]:
+    inputs = [np.asarray(data) for data in job.data(graph)]
+    for value, array in zip(ports(graph.inputs), inputs, strict=True):
+        if array.dtype != value.dtype.numpy or (value.is_static and array.shape != value.shape):
+            found = f"{array.dtype}{list(array.shape)}"
+            raise InputError(f"the input '{value.name}' is {value.type}, but the test's data is {found}")
+    return join_ports(inputs, graph.inputs)
 
 
 def _has_scales(file: Path, listed: Mapping[str, Path]) -> bool:

@@ -11,7 +11,7 @@ from tosa_jit import api
 from tosa_jit.blocks import scale_name, split_named
 from tosa_jit.conformance.suite.executors import Job, Source
 from tosa_jit.errors import FormatError, RuleError
-from tosa_jit.formats.npy import read_npy, scale_file, write_npy
+from tosa_jit.formats.npy import read_npy, restore, scale_file, write_npy
 from tosa_jit.ir import Graph
 
 DESC, GRAPH = "desc.json", "test.tosa"
@@ -43,9 +43,7 @@ def _write_graph(graph: Graph | Path, file: Path) -> None:
 
 def _write_input(source: Source, file: Path) -> None:
     array = read_npy(source, mapped=True) if isinstance(source, Path) else np.asarray(source)
-    if array.dtype == np.bool_:  # any byte but 0 is true here, which a backend need not know
-        array = np.asarray(array.view(np.uint8) != 0)
-    write_npy(file, array)
+    write_npy(file, restore(array, None))  # in native byte order and with true as 1, which is all that some read
 
 
 def _file_names(job: Job, names: Collection[str], side: str) -> tuple[dict[str, str], dict[str, list[str]]]:
