@@ -5,9 +5,11 @@ import json
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from support.modes import needs_modes
 
 import tosa_jit
 from tosa_jit import Builder, DType, InputError
@@ -67,6 +69,31 @@ def test_bits_are_pinned_at_any_thread_count_and_through_metadata(name):
     restored = [from_metadata(json.loads(json.dumps(to_metadata(x, "ADD", 0), allow_nan=False))) for x in SAMPLES[name]]
     assert restored == SAMPLES[name]
     assert digest(SAMPLES[name], 1) == digest(restored, 3) == PINNED[name]
+
+
+DIGESTS_WHEN_FLUSHING = """
+import sys
+import numpy as np
+from support.modes import flushing
+tiny = np.float32(1e-40)
+with flushing() if sys.argv[1] == "flushing" else np.errstate():
+    from test_datagen import SAMPLES, Constant, Fixed, Random, digest
+    subnormal = [Constant((9,), "fp32", tiny), Fixed((9,), "bf16", [1e-39]), Random((99,), "fp32", 1, 1e-320, 1e-39)]
+    subnormal += [Random((99,), "fp32", 1, -1e-40, 1e-39, every_magnitude=True), Random((999,), "fp8ue8m0")]
+    print(*(digest(samples, 2) for samples in (*SAMPLES.values(), subnormal)))
+"""
+
+
+@needs_modes
+def test_bits_do_not_depend_on_the_callers_floating_point_mode():
+    """In new processes, where no limit of a type is cached yet."""
+    here = Path(__file__).parent
+    script = f"import sys; sys.path[:0] = {[str(here), str(here.parent)]}\n{DIGESTS_WHEN_FLUSHING}"
+    usual, flushing = (
+        subprocess.check_output([sys.executable, "-c", script, mode], text=True) for mode in ("usual", "flushing")
+    )
+    assert flushing == usual
+    assert usual.split()[:-1] == list(PINNED.values())
 
 
 def splitmix(z):

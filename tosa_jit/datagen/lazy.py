@@ -11,6 +11,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import InputError
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 
 _INTEGERS = (int, np.integer)
 
@@ -52,7 +53,8 @@ class Lazy(ABC):
             wanted, found = f"{self.dtype}{list(self.shape)}", f"{out.dtype}{list(out.shape)}"
             raise InputError(f"fill needs a writeable C-contiguous {wanted} array; this one is {found}")
         if self.size:
-            self._generate(np.asarray(out).reshape(-1), threads)
+            with default_float_mode():
+                self._generate(np.asarray(out).reshape(-1), threads)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         array = np.empty(self.shape, self.dtype)

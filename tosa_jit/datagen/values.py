@@ -1,15 +1,15 @@
 """Single values of an element type: reading them, and the ranges and special values of each type."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.spec.number_formats import narrow, normal_frac, normal_max, normal_min, ulp, widen
 
 Number: TypeAlias = int | float
@@ -35,6 +35,7 @@ def _numpy_equal(known: DType, dtype: Any) -> bool:
 
 
 @cache
+@default_float_mode()
 def finite_limits(dtype: DType) -> tuple[Number, Number]:
     if dtype.is_block_scaled:  # the range of the numbers that it stands for, as far as fp32 holds them
         return finite_limits(DType.FP32)
@@ -51,7 +52,8 @@ def every_code(dtype: DType) -> Array:
 def number(value: Any, dtype: DType) -> Number:
     """Read a number, or text such as `"-3"`, `"nan"`, `"max"` or `"-max"`. `-max` is the type's lowest value."""
     if isinstance(value, np.generic):
-        value = value.item()
+        with default_float_mode():
+            value = value.item()
     if isinstance(value, int | float):
         return value
     if isinstance(value, str):
@@ -65,6 +67,13 @@ def number(value: Any, dtype: DType) -> Number:
     raise InputError(f"expected a number, 'max' or '-max', found {value!r}")
 
 
+def numbers(values: Iterable[Any], dtype: DType) -> tuple[Number, ...]:
+    """Read several numbers, and check that `dtype` holds them."""
+    found = tuple([value if type(value) in (int, float) else number(value, dtype) for value in values])
+    as_elements(found, dtype)
+    return found
+
+
 def inner_range(low: Any, high: Any, dtype: DType) -> tuple[Number, Number]:
     """Return the least and the greatest finite value of `dtype` from `low` to `high`."""
     if found := _inner_range(number(low, dtype), number(high, dtype), dtype):
@@ -73,6 +82,7 @@ def inner_range(low: Any, high: Any, dtype: DType) -> tuple[Number, Number]:
 
 
 @lru_cache(1024)
+@default_float_mode()
 def _inner_range(start: Number, end: Number, dtype: DType) -> tuple[Number, Number] | None:
     least, greatest = finite_limits(dtype)
     if start <= end and start <= greatest and end >= least:
@@ -111,7 +121,8 @@ def special_values(dtype: DType) -> list[Number]:
     if dtype.is_mx:
         numbers = widen(every_code(dtype)).tolist()
         return numbers if dtype.bits < 8 else [numbers[code] for code in (127, 0, 255, 128, 1, 254, 126, 64, 192)]
-    tiny, step = float(ml_dtypes.finfo(dtype.numpy).smallest_subnormal), 2.0 ** -normal_frac(dtype)
+    step = 2.0 ** -normal_frac(dtype)
+    tiny = normal_min(dtype) * step
     magnitudes = [0.0, normal_max(dtype), 1.0, normal_min(dtype), tiny, normal_min(dtype) - tiny, 0.5, 1 + step, 2.5]
     if dtype is not DType.FP8E4M3:
         magnitudes.insert(1, math.inf)

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from tosa_jit.blocks import block_shape, is_joined, join
-from tosa_jit.dtypes import BLOCK, Array, DType
+from tosa_jit.dtypes import BLOCK, Array, DType, plain_bools
 
 
 def widen(array: Array) -> Array:
@@ -27,7 +27,7 @@ def _format(dtype: DType) -> tuple[float, float, int]:
     if dtype.unscaled is DType.MXINT8:
         return 1 / 64, 127 / 64, 0
     info = ml_dtypes.finfo(dtype.unscaled.numpy)
-    return float(info.smallest_normal), float(info.max), int(info.nmant)
+    return 2.0 ** int(info.minexp), float(info.max), int(info.nmant)
 
 
 def normal_min(dtype: DType) -> float:
@@ -57,8 +57,8 @@ def ulp(value: Array, dtype: DType) -> Array:
 
 def narrow(value: Array, dtype: DType) -> Array:
     """Convert to `dtype`. Integers keep their low bits; floats round once, to nearest with ties to even."""
-    if value.dtype == np.bool_:  # any byte but 0 is true, and numpy would copy it as it is
-        value = np.asarray(value.view(np.uint8) != 0)
+    if value.dtype == np.bool_:
+        value = plain_bools(value)
     with np.errstate(all="ignore"):
         if value.dtype == np.float64 and dtype.is_float and dtype not in (DType.FP16, DType.FP32, DType.FP64):
             if dtype.is_block_scaled:
