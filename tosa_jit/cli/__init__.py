@@ -18,6 +18,8 @@ from tosa_jit.errors import RuleError, TosaError
 COMMANDS = {
     "run": "run a model on inputs from files, a seed or a data set",
     "diff": "find the first operator where another implementation goes wrong",
+    "reduce": "shrink a network that another executor gets wrong to a small test",
+    "extract": "cut a part out of a network, as a test",
     "info": "show a model's version, inputs, outputs, operators and MACs",
     "validate": "report every way in which models break the specification",
     "convert": "convert between .tosa, .json and .mlir",

@@ -2,15 +2,21 @@
 
 import argparse
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tosa_jit.dtypes import Array
 from tosa_jit.ir import Graph
 
 if TYPE_CHECKING:
+    from tosa_jit.conformance.construct import Case
     from tosa_jit.conformance.divergence import Verdict
 
-_LISTED = 5
+_LISTED, _OUTLINED = 5, 12
+
+
+def add_test_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the test folder to write")
 
 
 def add_tolerance(parser: argparse.ArgumentParser) -> None:
@@ -62,3 +68,21 @@ def subject(verdict: "Verdict") -> str:
     if node is None:
         return f"input '{name}'"
     return str(node) if verdict.value is node.outputs[0] else f"{node}, result '{name}'"
+
+
+def size_of(case: "Case") -> str:
+    from tosa_jit.conformance.shrink import weight
+
+    operators, elements = weight(case)
+    return f"{operators} operator{'s' * (operators != 1)}, {elements:,} elements"
+
+
+def outline(case: "Case") -> list[str]:
+    """A line for each input and output, and for the first few operators."""
+    nodes = case.operators
+    return [
+        *(f"  input '{value.name}' {value.type}" for value in case.graph.inputs),
+        *(f"  {node}" for node in nodes[:_OUTLINED]),
+        *([f"  and {len(nodes) - _OUTLINED} more operators"] if nodes[_OUTLINED:] else []),
+        *(f"  output '{value.name}' {value.type}" for value in case.graph.outputs),
+    ]
