@@ -1,14 +1,12 @@
 """Every bit pattern that a type can hold survives every file, whatever floating-point mode the caller has set."""
 
 import contextlib
-import ctypes
-import platform
-import sys
 from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
 from support.files import SUFFIXES, arm_tool, from_text, reloaded
+from support.modes import flushing
 from support.verdicts import needs_arm
 
 import tosa_jit
@@ -18,26 +16,7 @@ from tosa_jit.formats.npy import read_loosely, read_npy, write_npy
 from tosa_jit.ir import Node, Value
 
 FLOATS = [DType[name] for name in ("FP32", "FP16", "BF16", "FP8E4M3", "FP8E5M2", "FP6E2M3", "FP6E3M2", "FP4E2M1")]
-MXCSR, FTZ_AND_DAZ = 7, 0x8040  # the word of glibc's fenv_t, and its bits
-
-
-@contextlib.contextmanager
-def flushing():
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        pytest.skip("sets the mode through glibc on x86")
-    libm, usual = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
-    libm.fegetenv(usual)
-    changed = type(usual)(*usual)
-    changed[MXCSR] |= FTZ_AND_DAZ
-    libm.fesetenv(changed)
-    try:
-        assert np.float32(1e-30) * np.float32(1e-10) == 0
-        yield
-    finally:
-        libm.fesetenv(usual)
-
-
-modes = pytest.mark.parametrize("mode", [contextlib.nullcontext, flushing], ids=["usual", "flushing"])
+modes = pytest.mark.parametrize("mode", [contextlib.nullcontext, lambda: flushing(True)], ids=["usual", "changed"])
 
 
 def codes(dtype):
@@ -122,6 +101,14 @@ def test_the_bounds_of_clamp_keep_subnormals_and_are_rounded_once(dtype, suffix,
     with mode():
         attrs = reloaded(graph, tmp_path / f"g{suffix}").nodes[-1].attrs
     assert (attrs["min_val"], attrs["max_val"]) == (-(2.0**-130), 1.0078125 if dtype is DType.BF16 else 1.00390625)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("dtype", FLOATS[-3:], ids=str)
+def test_the_spare_bits_of_a_narrow_float_do_not_change_its_value(dtype, suffix, tmp_path):
+    every = np.arange(256, dtype=np.uint8).view(dtype.numpy)
+    found = reloaded(constants(dtype, [every]), tmp_path / f"g{suffix}").outputs[0].data
+    assert found.astype(float).tobytes() == every.astype(float).tobytes()
 
 
 BOOLS = np.uint8([255, 0, 2, 1]).view(bool)

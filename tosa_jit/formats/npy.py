@@ -17,12 +17,12 @@ import ml_dtypes
 import numpy as np
 
 from tosa_jit.blocks import join, parts, scale_name, scale_shape
-from tosa_jit.dtypes import BLOCK, Array, DType, Shape
+from tosa_jit.dtypes import BLOCK, Array, DType, Shape, plain_bools
 from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import Chunks, open_file, refuse_to_replace, write_files
 from tosa_jit.formats.floats import from_doubles, to_doubles
 from tosa_jit.formats.names import UniqueNames
-from tosa_jit.formats.packing import canonical_bools, pack, unpack
+from tosa_jit.formats.packing import pack, unpack
 from tosa_jit.ir import Value
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
@@ -108,15 +108,11 @@ def restore(array: Array, dtype: DType | None) -> Array:
     """A stored array in native byte order, and as `dtype` if it is stored the way that type is."""
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype == np.bool_:
-        return canonical_bools(array)
-    if dtype is None:
-        return array
+    if dtype is None or array.dtype == np.bool_:
+        return plain_bools(array)
     if array.dtype == np.dtype(f"V{dtype.numpy.itemsize}"):
         if dtype is DType.INT4:
             return np.asarray(array.view(ml_dtypes.int4), np.int8)
-        if dtype in _PACKED.values():
-            return np.asarray(array.view(np.uint8) & (1 << dtype.bits) - 1).view(dtype.numpy)
         if dtype in (DType.BF16, DType.FP8E4M3, DType.FP8E5M2) or dtype.is_mx:
             return array.view(dtype.numpy)
     if dtype in _PACKED.values() and array.dtype == np.uint8 and array.ndim and array.shape[-1] * 8 % dtype.bits == 0:
@@ -201,10 +197,8 @@ def file_stem(name: str) -> str:
 
 
 def encode(array: Array) -> Chunks:
-    stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array
-    if array.dtype == np.bool_:
-        stored = canonical_bools(array)
-    elif (dtype := _PACKED.get(array.dtype)) and array.ndim and array.shape[-1] % BLOCK == 0:
+    stored = array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else plain_bools(array)
+    if (dtype := _PACKED.get(array.dtype)) and array.ndim and array.shape[-1] % BLOCK == 0:
         stored = np.frombuffer(pack(array, dtype), np.uint8).reshape(*array.shape[:-1], -1)
     header, stored = io.BytesIO(), np.asarray(stored, order="C")
     npy: Any = np.lib.format  # which has no annotations

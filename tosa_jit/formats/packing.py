@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.dtypes import Array, DType, Shape, plain_bools
 from tosa_jit.errors import FormatError
 
 Buffer = bytes | memoryview
@@ -51,18 +51,13 @@ def unpack(data: Buffer, dtype: DType, shape: Shape, owner: str) -> Array:
         raise FormatError(f"{owner} cannot have the shape {list(shape)}: {error}") from None
 
 
-def canonical_bools(array: Array) -> Array:
-    """A bool array whose bytes are 0 and 1. numpy takes any other byte for true, but keeps it."""
-    raw = array.view(np.uint8)
-    return np.asarray(raw != 0) if raw.max(initial=0) > 1 else array
-
-
 def pack(array: Array, dtype: DType) -> memoryview:
     """The bytes of `array`, without a copy where the layout allows."""
-    raw = np.ascontiguousarray(array, dtype.numpy).reshape(-1).view(np.uint8)
-    if dtype is DType.BOOL:
-        raw = canonical_bools(raw.view(bool)).view(np.uint8)
-    elif dtype.bits < 8:
+    array = plain_bools(np.ascontiguousarray(array, dtype.numpy))
+    if dtype.is_float and dtype.bits < 8 and array.view(np.uint8).max(initial=0) >> dtype.bits:
+        array = array.astype(np.float32).astype(dtype.numpy)  # ml_dtypes takes any spare bit for the sign
+    raw = array.reshape(-1).view(np.uint8)
+    if 1 < dtype.bits < 8:
         raw = _regroup(raw, dtype.bits, 8, packed_size(dtype, raw.size))
     elif dtype is DType.INT48:
         raw = raw.reshape(-1, 8)[:, :6].flatten()
