@@ -98,6 +98,12 @@ class Node:
     spelling: str | None = None  # its name in MLIR text, if that is an older one
     fault: tuple[str, str] | None = None  # the rule and the reason, if what the text says has no meaning in TOSA
     origin: Origin | None = None
+    liberty: tuple[str, str] | None = None  # the rule and the reason, if the text breaks one that its reader made good
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether this is an operation of another MLIR dialect. Then `op` is its full name, such as `tfl.relu`."""
+        return "." in self.op
 
     @property
     def subgraphs(self) -> list["Graph"]:

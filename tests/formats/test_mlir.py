@@ -190,8 +190,7 @@ def test_an_error_shows_line_column_and_caret():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (unary("math.sqrt %x"), "2:12: 'math.sqrt' is an operation of the math dialect"),
-        (unary('"tfl.relu"(%x)'), "2:12: 'tfl.relu' is no TOSA operation"),
+        (unary("sqrt %x"), "2:12: 'sqrt' is not an operation"),
         (unary("tosa.abs %x").replace("(tensor<2", "(tensor<3"), "%x is tensor<2xf32>, but is used as tensor<3xf32>"),
         (unary("tosa.abs %x").replace("%y =", "%x ="), "%x is defined twice"),
         (unary("tosa.abs %x").replace("%y =", "%y:999999999 ="), "999999999 results are named"),

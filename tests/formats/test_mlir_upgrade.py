@@ -162,6 +162,59 @@ def test_what_has_no_meaning_prints_and_names_its_rule(name, old, new, rule):
         assert [problem.rule for problem in tosa_jit.validate(from_text(version))] == [rule]
 
 
+IMAGE = ("1x4x4x1xf32", np.arange(16.0).reshape(1, 4, 4, 1).tolist())
+PADDED, UNPADDED = (f"pad = array<i64: {n}, {n}, {n}, {n}>, stride = array<i64: {s}, {s}>" for n, s in [(1, 2), (0, 2)])
+DILATION, KERNEL, BIAS = "dilation = array<i64: 1, 1>", "kernel = array<i64: 3, 3>", ("1xf32", 0.0)
+# The operation and its operands after the image, and the result's shape and elements.
+LEFTOVERS = {
+    "conv2d": (f'"tosa.conv2d" {{{PADDED}, {DILATION}}}', [("1x3x3x1xf32", 1.0), BIAS], "1x2x2x1", [10, 24, 51, 90]),
+    "unpadded": (f'"tosa.conv2d" {{{UNPADDED}, {DILATION}}}', [("1x3x3x1xf32", 1.0), BIAS], "1x1x1x1", [45]),
+    "shortcut": (f'"tosa.conv2d" {{{UNPADDED}, {DILATION}}}', [("1x1x1x1xf32", 1.0), BIAS], "1x2x2x1", [0, 2, 8, 10]),
+    "dilated": (
+        '"tosa.depthwise_conv2d" {pad = [0, 1, 0, 0], stride = [3, 1], dilation = [2, 3]}',
+        [("2x2x1x1xf32", 1.0), BIAS],
+        "1x1x1x1",
+        [22],
+    ),
+    "max_pool2d": (f'"tosa.max_pool2d" {{{PADDED}, {KERNEL}}}', [], "1x2x2x1", [5, 7, 13, 15]),
+    "avg_pool2d": (f'"tosa.avg_pool2d" {{{PADDED}, {KERNEL}}}', [], "1x2x2x1", [2.5, 4, 8.5, 10]),
+    "resize": (
+        '"tosa.resize" {scale = [1, 2, 1, 2], offset = [0, 0], border = [0, 0], mode = "NEAREST_NEIGHBOR"}',
+        [],
+        "1x2x2x1",
+        [0, 2, 8, 10],
+    ),
+}
+
+
+def leaving_rows_over(name):
+    operation, operands, shape, _ = LEFTOVERS[name]
+    return function(operation, IMAGE, *operands, (f"{shape}xf32", None))
+
+
+@pytest.mark.parametrize("name", LEFTOVERS)
+def test_old_text_drops_the_rows_that_a_stride_leaves_over(name):
+    for text in (leaving_rows_over(name), reprinted(leaving_rows_over(name))):
+        assert tosa_jit.validate(from_text(text)) == []
+        assert tosa_jit.execute(from_text(text))["output_0"].ravel().tolist() == LEFTOVERS[name][-1]
+
+
+def test_rows_are_left_over_in_three_dimensions_and_under_a_dynamic_batch():
+    text = """func @f(%x: tensor<?x3x1x1x1xf32>, %w: tensor<1x2x1x1x1xf32>, %b: tensor<1xf32>) -> tensor<*xf32> {
+      %y = "tosa.conv3d"(%x, %w, %b) {pad = [0, 0, 0, 0, 0, 0], stride = [2, 1, 1], dilation = [1, 1, 1]}
+          : (tensor<?x3x1x1x1xf32>, tensor<1x2x1x1x1xf32>, tensor<1xf32>) -> tensor<*xf32>
+      return %y : tensor<*xf32>
+    }"""
+    inputs = [np.arange(6, dtype="f4").reshape(2, 3, 1, 1, 1), np.ones((1, 2, 1, 1, 1), "f4"), np.zeros(1, "f4")]
+    assert tosa_jit.execute(from_text(text), inputs)["output_0"].ravel().tolist() == [1, 7]
+
+
+@pytest.mark.parametrize("name", ["conv2d", "max_pool2d", "avg_pool2d"])
+def test_todays_spelling_may_leave_no_rows_over(name):
+    text = reprinted(leaving_rows_over(name)).replace("array<i64: 1, 0, 1, 0>", "array<i64: 1, 1, 1, 1>")
+    assert [problem.rule for problem in tosa_jit.validate(from_text(text))] == ["stride_not_exact"]
+
+
 def seed_graphs():
     path = SHARED / "seeds/ops.mlir"
     return [chunk.program().graph() for chunk in Source(path.read_text(), path.name).split() if "func" in chunk.text]
@@ -171,7 +224,9 @@ def seed_graphs():
 def test_llvms_2020_functions_are_valid_or_name_their_rule():
     problems = {graph.name: tosa_jit.validate(graph) for graph in seed_graphs()}
     assert len(problems) == 69
-    assert {name: found[0].rule for name, found in problems.items() if found} == INVALID_SEEDS
+    assert {name: found[0].rule for name, found in problems.items() if found} == INVALID_SEEDS | {
+        "test_scatter": "index_repeated"
+    }
 
 
 @needs_shared

@@ -34,9 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from tosa_jit import api
     from tosa_jit.formats.packing import packed_size
+    from tosa_jit.spec import OPERATORS
 
     graph = api.load(args.model, entry=args.entry)
-    nodes = list(graph.walk())
+    nodes = [node for node in graph.walk() if node.op in OPERATORS]
+    not_tosa = dict(Counter(node.op for node in graph.walk() if node.op not in OPERATORS).most_common())
     counts = [count_macs(node) for node in nodes if node.op in _TAPS]
     macs = None if None in counts else sum(filter(None, counts))
     constants = [value for node in nodes if node.op == "CONST" for value in node.outputs]
@@ -46,13 +48,17 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         facts = {"file": graph.source, "version": str(graph.version)}
         sides = {side: [*map(_as_json, values)] for side, values in tensors.items()}
-        print(json.dumps(facts | sides | {"operators": operators, "macs": macs, "constant_bytes": constant_bytes}))
+        totals = {"operators": operators, "not_tosa": not_tosa, "macs": macs, "constant_bytes": constant_bytes}
+        print(json.dumps(facts | sides | totals))
         return SUCCESS
     lines = [f"{graph.source}: TOSA {graph.version}"]
     lines += [f"{side[:-1]:<10} {value.name}  {value.type}" for side, values in tensors.items() for value in values]
     lines.append(f"MACs       {'unknown until the shapes are' if macs is None else f'{macs:,}'}")
     lines += [f"constants  {constant_bytes:,} bytes", f"operators  {len(nodes):,}"]
     lines += [f"{count:>10,} {op}" for op, count in operators.items()]
+    if not_tosa:
+        lines.append(f"not TOSA   {sum(not_tosa.values()):,}")
+        lines += [f"{count:>10,} {op}" for op, count in not_tosa.items()]
     print("\n".join(map(printable, lines)))
     return SUCCESS
 

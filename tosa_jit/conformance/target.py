@@ -122,8 +122,8 @@ class Target:
 def arm_requirements(graph: Graph) -> dict[str, list[str]]:
     """The profiles and extensions of `test_requirements` in Arm's test descriptions. Any one profile will do."""
     walk = Walk(graph, LEVELS["none"], stop=False)
-    least, extensions, _ = smallest(walk)
-    enough = [profile for profile in PROFILES if not any(unmet(walk, (profile, *extensions), V1_1))]
+    least, extensions, version = smallest(walk)
+    enough = [profile for profile in PROFILES if not any(unmet(walk, (profile, *extensions), version))]
     return {
         "profiles_supported": [f"tosa-{name.lower()}" for name in enough or least],
         "extensions_required": [f"tosa-{name.lower()}" for name in extensions],

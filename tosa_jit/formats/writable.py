@@ -14,6 +14,9 @@ def clamp_type(node: Node) -> DType:
 
 def check_writable(graph: Graph) -> None:
     nodes = list(graph.walk())
+    for node in nodes:
+        if fault := node.fault or unwritable(node, graph):
+            raise InvalidGraphError(f"{node} breaks rule {fault[0]}: {fault[1]}", fault[0])
     for value in (*graph.variables.values(), *graph.inputs, *(value for node in nodes for value in node.outputs)):
         if value.foreign_type not in (None, *UNSIGNED_TYPES):
             message = f"tensor '{value.name}' has the type {value.foreign_type}, which TOSA lacks"
@@ -22,15 +25,12 @@ def check_writable(graph: Graph) -> None:
             raise InvalidGraphError(f"constant '{value.name}' is {value.type}, not whole blocks", "block_incomplete")
         if reason := data_out_of_range(value):
             raise InvalidGraphError(reason, "constant_data")
-    for node in nodes:
-        if fault := node.fault or unwritable(node, graph):
-            raise InvalidGraphError(f"{node} breaks rule {fault[0]}: {fault[1]}", fault[0])
 
 
 def unwritable(node: Node, graph: Graph) -> tuple[str, str] | None:
     """The rule and the reason, if no file can hold the node."""
     if node.op not in ATTRIBUTES or node.op == "VARIABLE":
-        return "operator_unknown", f"{node.op} cannot be a node"
+        return "operator_unknown", f"{node.op} {'is not TOSA' if node.is_foreign else 'cannot be a node'}"
     if node.op.startswith("VARIABLE_") and node.attrs.get("name") not in graph.variables:
         return "variable_undeclared", f"the graph declares no variable '{node.attrs.get('name')}'"
     if node.op == "CLAMP" and not (dtype := clamp_type(node)).is_float:

@@ -291,5 +291,5 @@ def _best_row(
 
     row = max(operator.stable or operator.rows, key=fit)
     if fit(row)[:2] < (sum(operand.type is not None for operand, _ in known), True):
-        row = max(operator.rows, key=fit)
+        row = max(operator.runnable_rows, key=fit)
     return row

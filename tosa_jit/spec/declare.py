@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from tosa_jit.dtypes import DType, Shape
 from tosa_jit.errors import InvalidGraphError, RuleError
 from tosa_jit.ir import Node, Value, Version
-from tosa_jit.spec.draft_rows import draft_rows
+from tosa_jit.spec.draft_rows import draft_rows, tolerated_rows
 from tosa_jit.spec.features import V1_0
 from tosa_jit.spec.type_rows import Row
 from tosa_jit.spec.view import View
@@ -151,6 +151,10 @@ class Operator:
         return (*self.stable, *(row for row in draft_rows(self.name) if row.types not in known))
 
     @cached_property
+    def runnable_rows(self) -> tuple[Row, ...]:
+        return self.rows + tolerated_rows(self.name)
+
+    @cached_property
     def operands(self) -> tuple[Operand, ...]:
         return (*self.inputs, *self.outputs)
 
@@ -173,7 +177,7 @@ class Operator:
     @cached_property
     def signatures(self) -> dict[tuple[DType, ...], Row]:
         """Each row, keyed by the element types of the typed operands in order, then `acc_type` if there is one."""
-        return self._keyed(self.rows)
+        return self._keyed(self.runnable_rows)
 
     @cached_property
     def stable_signatures(self) -> dict[tuple[DType, ...], Row]:

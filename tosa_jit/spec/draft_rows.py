@@ -7,6 +7,7 @@ from functools import cache
 from itertools import product
 
 from tosa_jit.dtypes import BLOCK_SCALED, DType
+from tosa_jit.ir import Version
 from tosa_jit.spec.features import V1_1, Needs, parse_needs
 from tosa_jit.spec.type_rows import BY_LABEL, Row
 
@@ -31,9 +32,13 @@ _TABLE: dict[str, tuple[str, ...]] = {
     "ARGMIN": ("", f"in_t out_t: i8,i16,{_FLOAT} i32; i8,i16,i32,i64,{_FLOAT} i64"),
     "CONCAT IDENTITY RESHAPE REVERSE SLICE TILE TRANSPOSE": ("", f"{_T}: i64,{_BS}"),
     "CONST": ("", f"out_t: {_CONSTANT},{_BS}"),
-    "GATHER SCATTER": ("", f"{_T} index_t: {_PLAIN},{_BS} i64; bool,i64,{_BS} i32"),
+    "GATHER SCATTER": ("", f"{_T} index_t: {_PLAIN},{_BS} i64; bool,{_BS} i32"),
     "ROW_GATHER": ("", f"{_T} index_t: {_PLAIN},{_BS} i32,i64"),
-    "ROW_GATHER_BLOCK_SCALED": ("", f"{_T} index_t: {_PLAIN} i32,i64", f"{_T} scale_t index_t: {_MX} fp8ue8m0 i32,i64"),
+    "ROW_GATHER_BLOCK_SCALED": (
+        "",
+        f"{_T} index_t: i8,i16,i32 i32,i64; i64 i64; bool,{_FLOAT} i32,i64",
+        f"{_T} scale_t index_t: {_MX} fp8ue8m0 i32,i64",
+    ),
     "RESHAPE_BLOCK_SCALED": ("", f"{_T}: {_PLAIN}", f"{_T} scale_t: {_MX} fp8ue8m0"),
     "RESIZE": ("", "in_t out_t: " + "; ".join(f"{name} {name}" for name in _NARROW.split(","))),
     "CAST": ("", f"in_t out_t: bool,i32 i64; i64 bool,i32; bool fp32; fp32 bool; {_FLOAT} {_BS}; {_BS} {_FLOAT}"),
@@ -68,6 +73,21 @@ _TABLE: dict[str, tuple[str, ...]] = {
 # In these, as in their kin of TOSA 1.0, integers need PRO-INT, and int16 needs its extension if it is computed on.
 _WITH_INT16 = ("ARGMIN", "AVG_POOL2D_ADAPTIVE", "MAX_POOL2D_ADAPTIVE", "MATMUL_T")
 _WITH_INT = ("DIM", "RESHAPE_BLOCK_SCALED", *_WITH_INT16)
+# These move integers under either profile in the draft, and under PRO-INT alone before it.
+_MOVE_INTEGERS = ("CONCAT", "GATHER", "PAD", "RESHAPE", "REVERSE", "SCATTER", "SLICE", "TILE", "TRANSPOSE")
+# Arm's reference model runs these on i64 with i32 indices, although no profile or extension allows it.
+_NARROW_INDICES = ("GATHER", "SCATTER", "ROW_GATHER_BLOCK_SCALED")
+
+
+def needs_in(version: Version, op: str, row: Row) -> Needs:
+    """What a type row needs in that version of TOSA."""
+    is_relaxed = version >= V1_1[:2] and op in _MOVE_INTEGERS and row.needs == parse_needs("INT")
+    return parse_needs("INT|FP") if is_relaxed else row.needs
+
+
+def tolerated_rows(op: str) -> tuple[Row, ...]:
+    """Rows that run, and that `validate` reports. Nothing can meet their needs."""
+    return (Row({_T: DType.INT64, "index_t": DType.INT32}, (), V1_1),) if op in _NARROW_INDICES else ()
 
 
 def _features(dtype: DType, is_scaled: bool) -> list[str]:

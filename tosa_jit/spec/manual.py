@@ -7,6 +7,7 @@ from tosa_jit.errors import InvalidGraphError
 from tosa_jit.spec import LEVELS, OPERATORS, Attribute, Level, Operand, Operator, Row
 from tosa_jit.spec.declare import ANY_RANK, SUITE_RANK
 from tosa_jit.spec.features import V1_0, describe_needs
+from tosa_jit.spec.findings import FINDINGS
 from tosa_jit.spec.requires import REQUIRES
 
 _HEAD = f"""\
@@ -18,6 +19,8 @@ declarations in `tosa_jit/spec/`, by `python -m tosa_jit.spec.manual > docs/oper
 `execute` runs any type row below. `validate` also holds a graph to a version, profiles, extensions and a level.
 An operand marked *constant* must be a compile-time constant unless EXT-DYNAMIC is present. Defaults are those of
 `Builder`. Dimensions of the same name must agree. An error's `rule` is one of the names on this page.
+A rule that is *found by `validate`* stops no run before it starts. If it is about data, `validate` reports it where
+constants decide it, and a run checks it as it goes.
 
 What is marked *draft* belongs to the [TOSA 1.1 draft](draft.md), which also says which extensions its types need. A
 line of a draft table stands for every combination of its cells, and `bs:T` is the block-scaled type of T.
@@ -26,7 +29,7 @@ Three things differ from a plain reading of TOSA 1.0.2:
 
 - ARGMAX, the reductions, PAD, SLICE, TILE and TRANSPOSE refuse a rank above {SUITE_RANK} at every level, because Arm's
   conformance suite demands it.
-- As in MLIR, one size of RESHAPE may be -1, and so may SLICE's size on a dynamic axis.
+- As in MLIR, one size of RESHAPE may be -1, and so may SLICE's size on a dynamic axis. Only `validate` objects.
 - A size below 1, and a variable that is undeclared or used with another type, raise `InvalidGraphError`. The
   specification calls them unpredictable.
 """
@@ -57,6 +60,8 @@ GRAPH_RULES = {
     "malformed": "The graph is made of `Graph`, `Node` and `Value` objects.",
     "profile_missing": "`validate` only: the target has a profile that the operator needs.",
     "extension_missing": "`validate` only: the target has the extensions that the operator needs.",
+    "interface_not_tensor": "`validate` only: no input or output of the graph is a shape.",
+    "region_not_isolated": "`validate` only: a region of MLIR text uses no value from outside it.",
     "version_too_old": "`validate` only: the target's version has the type row.",
 }
 _KINDS = {int: "int32", float: "element of the input", DType: "acc_t", str: "text"}
@@ -131,7 +136,8 @@ def _operator(operator: Operator) -> Iterator[str]:
         [f"`{rule.name}`", "ERROR_IF" if rule.error is InvalidGraphError else "REQUIRE", rule.demand]
         for rule in (*operator.error_if, *operator.require)
     )
-    yield from _table(["Rule", "Kind", "What must hold"], rules)
+    findings = ([f"`{rule.name}`", "Found by `validate`", rule.demand] for rule in FINDINGS.get(operator.name, []))
+    yield from _table(["Rule", "Kind", "What must hold"], [*rules, *findings])
     if operator.limits:
         yield f"Level checks: {', '.join(f'`{limit.subject}` up to {limit.limit}' for limit in operator.limits)}.\n"
 

@@ -88,6 +88,7 @@ class Draft:
     def parameter(self, dtype: DType, items: Sequence[float]) -> Value:
         """A compile-time constant operand."""
         dynamic = self.c.chance(self.style.dynamic // (4 if dtype is DType.SHAPE else 1))
+        dynamic &= dtype is not DType.SHAPE or self.reckless  # a shape as an input runs, but is not valid TOSA
         return self.add(np.array(items).astype(dtype.numpy), dtype, not dynamic)
 
     def shape_parameter(self, name: str, items: Sequence[int]) -> Value:

@@ -9,8 +9,8 @@ from tosa_jit.formats.mlir import attributes
 from tosa_jit.formats.mlir.from_graph import from_graph
 from tosa_jit.formats.mlir.parser import parse
 from tosa_jit.formats.mlir.printer import print_module
+from tosa_jit.formats.mlir.program import Program
 from tosa_jit.formats.mlir.syntax import Operation
-from tosa_jit.formats.mlir.to_graph import Program
 from tosa_jit.formats.mlir.upgrade import upgrade
 from tosa_jit.ir import Graph
 

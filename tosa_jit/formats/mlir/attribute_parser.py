@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tosa_jit.blocks import join, scale_shape
 from tosa_jit.dtypes import BLOCK, Array, DType, Shape
 from tosa_jit.formats.limits import MAX_EXPANSION
-from tosa_jit.formats.mlir import elements
+from tosa_jit.formats.mlir import attributes, elements
 from tosa_jit.formats.mlir.printer import print_attribute
 from tosa_jit.formats.mlir.scanner import STRING, WORD, Scanner, token
 from tosa_jit.formats.mlir.syntax import (
@@ -26,9 +26,10 @@ from tosa_jit.formats.origins import read_loc
 from tosa_jit.ir import DYNAMIC, Origin
 
 _PLAIN_TYPE = token(r"tensor<[\w?*]++>|!tosa\.shape<\d++>")
+_OPAQUE_SHAPE = token(r"<shape<\d{1,18}>>")
 _SIZE = token(r"\d{1,18}(?!\d)|\?")
 _LENGTH = token(r"\d{1,18}(?!\d)")
-_NUMBER = token(r"-?(?:0x[0-9a-fA-F]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)")
+_NUMBER = token(r"(?:- *+)?(?:0x[0-9a-fA-F]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)")
 _LITERAL = token(r"[-+\w.]++")
 _LIST_BODY = token(r'(?:[^>/"]++|//[^\n]*+)*+')
 _PREFIXED = token(r"[#!][\w$.-]++")
@@ -121,6 +122,8 @@ class AttributeParser(Scanner):
         name = self.take(_PREFIXED) if self.at("!") else self.take(WORD)
         if name == "tensor":
             return self._tensor()
+        if name == "!tosa" and (shape := self.take(_OPAQUE_SHAPE)):
+            return ShapeType(int(re.sub(r"\D", "", shape)))
         if name == "!tosa.shape":
             self.expect("<")
             length = int(self.need(_LENGTH, "the length of the shape"))
@@ -150,8 +153,9 @@ class AttributeParser(Scanner):
             sizes.append(DYNAMIC if size == "?" else int(size))
             self.expect("x")
         element = self._element()
+        encoding = print_attribute(self.attribute()) if self.accept(",") else ""
         self.leave(">")
-        return Tensor(element, None if sizes is None else tuple(sizes))
+        return Tensor(element, None if sizes is None else tuple(sizes), encoding)
 
     def _element(self) -> Element:
         start, element = self.pos, self.type()
@@ -160,6 +164,11 @@ class AttributeParser(Scanner):
         return element
 
     def signature(self) -> Signature:
+        if self.at("!"):
+            start, alias = self.pos, self.type()
+            if not isinstance(alias, Signature):
+                raise self.error(f"expected a function type, found {alias}", start)
+            return alias
         inputs = self.bracketed("()", self.type)
         self.expect("->")
         return Signature(tuple(inputs), tuple(self.result_types()))
@@ -176,7 +185,7 @@ class AttributeParser(Scanner):
     def attribute(self) -> Any:
         start = self.pos
         if number := self.take(_NUMBER):
-            return Number(number, self._element() if self.accept(":") else None)
+            return Number(number.replace(" ", ""), self._element() if self.accept(":") else None)
         if word := self.take(WORD):
             return self._keyword_attribute(word, start)
         if self.at("["):
@@ -196,13 +205,25 @@ class AttributeParser(Scanner):
             if name.startswith("#loc"):
                 return Verbatim("loc(unknown)")
             raise self.error(f"the alias {name} is not defined", start)
-        return Verbatim(self.need(_SYMBOL, "an attribute"))
+        return self.symbol_reference("an attribute")
+
+    def symbol_reference(self, what: str) -> Verbatim:
+        start, symbol = self.pos, Verbatim(self.need(_SYMBOL, what))
+        try:
+            attributes.text(symbol)
+        except ValueError as error:
+            raise self.error(str(error), start) from None
+        return symbol
 
     def _keyword_attribute(self, word: str, start: int) -> Any:
         if word in ("true", "false"):
             return word == "true"
         if word in ("dense", "dense_resource"):
             return self._dense(word, start)
+        if word == "sparse":
+            return self._sparse(start)
+        if word == "distinct" and self.at("["):
+            return self._verbatim(word + self.balanced())
         if word == "array":
             self.expect("<")
             element = self._element()
@@ -264,6 +285,20 @@ class AttributeParser(Scanner):
         try:
             return _constant(tensor, elements.parse_list(_LITERAL_TYPE.sub("", body), layout, shape))
         except ValueError as error:
+            raise self.error(f"bad constant of type {tensor}: {error}", start) from None
+
+    def _sparse(self, start: int) -> Dense | Verbatim:
+        """The rest of `sparse<INDICES, VALUES> : TYPE`, whose other elements are zero."""
+        body = self.balanced() if self.at("<") else ""
+        self.expect(":")
+        tensor = self.type()
+        layout = elements.layout_of(tensor.element.storage) if isinstance(tensor, Tensor) else None
+        if layout is None or not isinstance(tensor, Tensor):
+            return Verbatim(f"sparse{body} : {tensor}")
+        shape = self._static_shape(tensor, start)
+        try:
+            return _constant(tensor, elements.parse_sparse(re.sub("//.*", "", body[1:-1]), layout, shape))
+        except (MemoryError, ValueError) as error:
             raise self.error(f"bad constant of type {tensor}: {error}", start) from None
 
     def _static_shape(self, tensor: Tensor, start: int) -> Shape:

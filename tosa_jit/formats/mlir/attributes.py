@@ -8,6 +8,7 @@ from tosa_jit.formats.floats import from_doubles, to_doubles
 from tosa_jit.formats.mlir import elements
 from tosa_jit.formats.mlir.printer import print_attribute
 from tosa_jit.formats.mlir.syntax import Dense, Element, Number, NumberArray, Operation, Tensor, Verbatim
+from tosa_jit.formats.quoting import unquote
 from tosa_jit.ir import Graph
 from tosa_jit.spec import OPERATORS, Attribute, Operator
 from tosa_jit.spec.features import V1_0
@@ -61,9 +62,10 @@ def flag(attr: Any) -> bool:
 
 
 def text(attr: Any) -> str:
-    """A string, or the name of a symbol."""
+    """A string, or the name of a symbol without those of the modules around it."""
     if isinstance(attr, Verbatim) and attr.text.startswith("@"):
-        return attr.text[1:].strip('"')
+        name = attr.text.rpartition("::@")[2].removeprefix("@")
+        attr = unquote(name) if name.startswith('"') else name.encode()
     return _string(attr).decode(errors="replace")
 
 

@@ -1,6 +1,7 @@
 """Numbers and dense constants to and from their MLIR spellings. Functions raise ValueError with the reason."""
 
 import binascii
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -39,6 +40,7 @@ SPELLINGS = {dtype: name for name, dtype in DTYPES.items()}
 
 _LONGEST_LIST = 100  # larger constants are printed in hexadecimal, as MLIR does
 _BOOLS = {"true": 1, "false": 0}
+_SPARSE = re.compile(r"(?P<indices>\[(?:[^\[\]]++|\[[^\[\]]*+\])*+\]|\w++)\s*+,\s*+(?P<values>.+)", re.DOTALL)
 _ALL_TRUE = b"\x01"  # as today's MLIR reads it
 
 
@@ -93,7 +95,7 @@ def _fitting(numbers: list[int], bits: int, lowest: int) -> list[int]:
 
 def parse_list(body: str, layout: Layout, shape: Shape) -> Array:
     """The text between the angle brackets of `dense<...>`: one element for all, or nested lists."""
-    flat = body.translate({ord("["): None, ord("]"): None})
+    flat = body.translate({ord("["): None, ord("]"): None}).replace("- ", "-")
     literals = flat.split(",") if flat.strip() else []
     if len(literals) == 1 and "[" not in body and "]" not in body:
         return np.broadcast_to(parse_literals(literals, layout).reshape(()), shape)
@@ -106,6 +108,29 @@ def parse_list(body: str, layout: Layout, shape: Shape) -> Array:
         if re.sub(r"[^\[\],]+", "", body) != skeleton:
             raise ValueError(f"the lists are not nested as the shape {list(shape)} asks")
     return parse_literals(literals, layout).reshape(shape)
+
+
+def parse_sparse(body: str, layout: Layout, shape: Shape) -> Array:
+    """The text between the angle brackets of `sparse<...>`: nothing, or indices and then one value or one for each."""
+    array = np.zeros(shape, layout.dtype.numpy)
+    if not body.strip():
+        return array
+    parts = _SPARSE.fullmatch(body.strip())
+    if parts is None:
+        raise ValueError("expected indices and values")
+    numbers = [*map(parse_integer, re.findall(r"[^\s\[\],]+", parts["indices"]))]
+    rank = max(len(shape), 1)
+    numbers *= 1 if "[" in parts["indices"] else rank  # one number stands for itself on every axis
+    if len(numbers) % rank or not all(0 <= n < size for n, size in zip(numbers, itertools.cycle(shape or (1,)))):
+        raise ValueError(f"its indices do not lie inside the shape {list(shape)}")
+    places = np.ravel_multi_index(tuple(np.array(numbers, np.int64).reshape(-1, rank).T), shape or (1,))
+    if parts["values"].startswith('"0x'):
+        values = from_bytes(parse_hex(parts["values"][3:-1]), layout, places.shape)
+    else:
+        values = parse_list(parts["values"], layout, places.shape)
+    distinct, first = np.unique(places, return_index=True)  # of equal indices, MLIR takes the first
+    array.reshape(-1)[distinct] = values[first]
+    return array
 
 
 def parse_hex(digits: str) -> bytes:

@@ -5,6 +5,7 @@ import numpy as np
 from tosa_jit.dtypes import DType
 from tosa_jit.errors import InvalidGraphError
 from tosa_jit.formats.mlir import attributes, elements
+from tosa_jit.formats.mlir.program import NAME_ATTRIBUTE, VERSION_ATTRIBUTE
 from tosa_jit.formats.mlir.syntax import (
     Dense,
     Element,
@@ -16,7 +17,6 @@ from tosa_jit.formats.mlir.syntax import (
     Tensor,
     index_constant,
 )
-from tosa_jit.formats.mlir.to_graph import NAME_ATTRIBUTE, VERSION_ATTRIBUTE
 from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.spec import OPERATORS
 

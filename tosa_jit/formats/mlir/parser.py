@@ -1,12 +1,27 @@
-"""Parse MLIR operations: any in the generic form, and TOSA's, `module`, `func` and constants in their own."""
+"""Parse MLIR operations: any in the generic form, and TOSA's, `module`, `func`, constants and casts in their own.
+
+An operation in the own syntax of another dialect is passed over, and only its name and values are kept.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tosa_jit.formats.mlir.attribute_parser import AttributeParser
+from tosa_jit.formats.mlir.foreign import skip_blocks, skip_operation
 from tosa_jit.formats.mlir.scanner import WORD, token
-from tosa_jit.formats.mlir.syntax import Dense, Operation, Region, Signature, Ssa, Tensor, Type
+from tosa_jit.formats.mlir.syntax import (
+    CASTS,
+    UNSTATED,
+    Dense,
+    Element,
+    Operation,
+    Region,
+    Signature,
+    Ssa,
+    Tensor,
+    Type,
+)
 from tosa_jit.formats.origins import read_loc
 
 _VALUE = token(r"%[\w$.-]++")
@@ -18,12 +33,17 @@ _VISIBILITY = token(r"(?:public|private|nested)\b")
 _ATTRIBUTES = token(r"attributes\b")
 _KEYWORD = token(r"[a-z_]\w*+(?=[(<])")
 _LONGEST_REMEMBERED = 1000  # characters
+_MOST_OPAQUE_RESULTS = 256  # the text states no type to check their count against
 
 _SHORT_NAMES = {
     "module": "builtin.module",
     **dict.fromkeys(["func", "builtin.func"], "func.func"),
     **dict.fromkeys(["return", "std.return"], "func.return"),
     **dict.fromkeys(["constant", "std.constant"], "arith.constant"),
+    **dict.fromkeys(["call", "std.call"], "func.call"),
+    "call_indirect": "func.call_indirect",
+    "tensor_cast": "tensor.cast",
+    "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
 
 _Use = tuple[Ssa, int]  # a value, and where the text uses it
@@ -69,13 +89,15 @@ class _Parser(AttributeParser):
         name = quoted[1:-1] if (quoted := self.take(_PLAIN_NAME)) else self.name("an operation")
         op = Operation(_SHORT_NAMES.get(name, name), [], [], location=self.locate(start))
         form = _Parser._generic if generic else _FORMS.get(op.name)
-        if form is None and not name.startswith("tosa."):
-            kind = f"is an operation of the {name.partition('.')[0]} dialect, not of TOSA"
-            raise self.error(f"'{name}' {kind if '.' in name else 'is not an operation'}", start)
-        types = (form or _Parser._operator)(self, op)
+        named = sum(count for _, count in groups)
+        if form or name.startswith("tosa."):
+            types = (form or _Parser._operator)(self, op)
+        elif "." in op.name:
+            types = self._opaque(op, start + len(name), named)
+        else:
+            raise self.error(f"'{name}' is not an operation", start)
         if location := self.location():
             self._located[location].append(op)
-        named = sum(count for _, count in groups)
         if groups and named != len(types):
             raise self.error(f"{named} results are named, but the type has {len(types)}", first)
         names = [f"{name}#{index}" if count > 1 else name for name, count in groups for index in range(count)]
@@ -92,11 +114,16 @@ class _Parser(AttributeParser):
         value = self._scopes[-1][name] = Ssa(name[1:], kind)
         return value
 
-    def _use(self) -> _Use:
-        start, name = self.pos, self.need(_USE, "a value")
+    def _find(self, name: str) -> Ssa | None:
         for scope in reversed(self._scopes):
             if value := scope.get(name) or scope.get(f"{name}#0") or scope.get(name.removesuffix("#0")):
-                return value, start
+                return value
+        return None
+
+    def _use(self) -> _Use:
+        start, name = self.pos, self.need(_USE, "a value")
+        if value := self._find(name):
+            return value, start
         raise self.error(f"{name} is used, but not defined before this", start)
 
     def _uses(self) -> list[_Use]:
@@ -107,7 +134,9 @@ class _Parser(AttributeParser):
         if len(uses) != len(types):
             raise self.error(f"there are {len(uses)} operands, but {len(types)} operand types", pos)
         for (value, start), kind in zip(uses, types, strict=True):
-            if value.type is not kind and value.type != kind:
+            if value.type is UNSTATED:
+                value.type = kind
+            elif value.type is not kind and value.type != kind:
                 raise self.error(f"%{value.name} is {value.type}, but is used as {kind}", start)
             op.operands.append(value)
 
@@ -122,7 +151,9 @@ class _Parser(AttributeParser):
         region = Region([self._define(name, kind, start) for name, kind in arguments], [])
         while not self.at("}"):
             if self.at("^"):
-                raise self.error("this region has a second block, but TOSA has no branches")
+                region.skipped = self.locate(self.pos)
+                skip_blocks(self)
+                break
             region.operations.append(self.operation())
         self.leave("}")
         self._scopes = outer
@@ -159,7 +190,33 @@ class _Parser(AttributeParser):
         self.expect("(")
         uses = self._uses()
         self.expect(")")
+        if self.at("["):  # the blocks that it branches to
+            self.balanced()
         return self._rest(op, uses)
+
+    def _opaque(self, op: Operation, start: int, results: int) -> Sequence[Type]:
+        if results > _MOST_OPAQUE_RESULTS:
+            raise self.error(f"{results} results are named, past the limit of {_MOST_OPAQUE_RESULTS}", start)
+        op.is_opaque = True
+        op.operands = list(dict.fromkeys(filter(None, map(self._find, skip_operation(self, start)))))
+        return [UNSTATED] * results
+
+    def _call(self, op: Operation) -> Sequence[Type]:
+        callee = self.symbol_reference("a function")
+        types = self._generic(op)
+        op.attrs["callee"] = callee
+        return types
+
+    def _cast(self, op: Operation) -> Sequence[Type]:
+        """`%x, %y : types to types`, with attributes before the colon or at the end."""
+        uses = self._uses()
+        op.attrs = self._optional_dictionary()
+        start = self.pos
+        self._bind(op, uses, self.separated(self.type) if self.accept(":") else [], start)
+        self.expect("to")
+        types = self.separated(self.type)
+        op.attrs |= self._optional_dictionary()
+        return types
 
     def _operator(self, op: Operation) -> Sequence[Type]:
         return self._rest(op, self._uses())
@@ -234,10 +291,11 @@ class _Parser(AttributeParser):
 
     def _constant(self, op: Operation) -> Sequence[Type]:
         op.attrs = self._optional_dictionary()
-        start = self.pos
         value = op.attrs["value"] = self.attribute()
-        if getattr(value, "type", None) is None:
-            raise self.error("expected a constant and its type", start)
+        if isinstance(value, bool):
+            return [Element.of("i1")]
+        if getattr(value, "type", None) is None:  # a vector or a function, say
+            return self._opaque(op, self.pos - 1, 1)
         return [value.type]
 
     def _variable(self, op: Operation) -> Sequence[Type]:
@@ -305,7 +363,10 @@ _FORMS: dict[str, Callable[[_Parser, Operation], Sequence[Type]]] = {
     "builtin.module": _Parser._module,
     "func.func": _Parser._function,
     "func.return": _Parser._terminator,
+    "onnx.Return": _Parser._terminator,
     "arith.constant": _Parser._constant,
+    "func.call": _Parser._call,
+    **dict.fromkeys(CASTS, _Parser._cast),
     "tosa.yield": _Parser._terminator,
     "tosa.cond_if": _Parser._cond_if,
     "tosa.while_loop": _Parser._while_loop,

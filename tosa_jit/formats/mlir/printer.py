@@ -7,6 +7,7 @@ from typing import Any
 from tosa_jit.blocks import is_joined, split
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.formats.mlir import elements
+from tosa_jit.formats.mlir.scanner import refusal
 from tosa_jit.formats.mlir.syntax import UNIT, Dense, Number, NumberArray, Operation, Signature, Ssa, Tensor, Verbatim
 from tosa_jit.formats.names import UniqueNames
 from tosa_jit.formats.origins import print_loc
@@ -50,7 +51,10 @@ def print_attribute(attr: Any) -> str:
 def _typed_dense(tensor: Tensor, data: Array, layout: elements.Layout) -> str:
     """The form for element types that MLIR itself lacks. The type comes first, and holds any block scales."""
     values, *scales = split(data)
-    kind, literal = str(tensor), "i8" if layout.dtype is DType.MXINT8 else elements.SPELLINGS[layout.dtype]
+    kind, literal = (
+        str(Tensor(tensor.element, tensor.shape)),
+        "i8" if layout.dtype is DType.MXINT8 else elements.SPELLINGS[layout.dtype],
+    )
     if scales:
         kind = f"{kind[:-2]}, {{{', '.join(elements.print_literals(scales[0], elements.Layout(DType.FP8UE8M0, 8)))}}}>>"
     return f"dense<{kind} : {elements.print_dense(values, layout, f' : {literal}')}>"
@@ -76,6 +80,9 @@ class _Printer:
         return self.names[value]
 
     def operation(self, op: Operation, indent: str) -> Iterator[str]:
+        if op.is_opaque or any(region.skipped for region in op.regions):
+            what = "is in the syntax of its own dialect" if op.is_opaque else "has several blocks"
+            raise refusal(op, f"'{op.name}' {what}, and cannot be printed; choose one TOSA function with --entry")
         results = ", ".join(map(self.define, op.results))
         operands = ", ".join(self.names[value] for value in op.operands)
         yield f"{indent}{results}{' = ' if results else ''}{print_attribute(op.name.encode())}({operands})"

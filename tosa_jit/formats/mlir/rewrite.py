@@ -7,7 +7,18 @@ from typing import Any
 
 from tosa_jit.dtypes import Shape
 from tosa_jit.formats.mlir import attributes, elements
-from tosa_jit.formats.mlir.syntax import INDEX, Dense, Element, Fault, Operation, ShapeType, Ssa, Tensor, Verbatim
+from tosa_jit.formats.mlir.syntax import (
+    INDEX,
+    Dense,
+    Element,
+    Fault,
+    NumberArray,
+    Operation,
+    ShapeType,
+    Ssa,
+    Tensor,
+    Verbatim,
+)
 from tosa_jit.ir import DYNAMIC
 
 
@@ -37,10 +48,15 @@ def signless(value: Ssa) -> Element:
     return Element.of(tensor(value).element.storage.lstrip("su"))
 
 
+def int_array(*numbers: int) -> NumberArray:
+    return NumberArray(Element.of("i64"), tuple(map(str, numbers)))
+
+
 class Rewrite:
     """A copy `op` of an operation to edit, with the operations that go `before` and `after` it."""
 
-    def __init__(self, op: Operation, constants: dict[Ssa, Dense]) -> None:
+    def __init__(self, op: Operation, constants: dict[Ssa, Dense], in_old_text: bool) -> None:
+        self.in_old_text = in_old_text  # whether any operation of the module has an older spelling
         self.op = replace(op, operands=list(op.operands), attrs=dict(op.attrs))
         self.before: list[Operation] = []
         self.after: list[Operation] = []
@@ -89,6 +105,12 @@ class Rewrite:
     def reshaped(self, value: Ssa, sizes: Shape) -> Ssa:
         result = Ssa("reshaped", Tensor(tensor(value).element, sizes))
         self.before.append(self._reshape(value, result, sizes))
+        return result
+
+    def cropped(self, value: Ssa, sizes: Shape) -> Ssa:
+        result = Ssa("cropped", Tensor(tensor(value).element, sizes))
+        bounds = [self.constant("start", [0] * len(sizes), INDEX), self.constant("size", sizes, INDEX)]
+        self.before.append(self.derived("tosa.slice", [value, *bounds], result))
         return result
 
     def compute_as(self, sizes: Shape) -> None:

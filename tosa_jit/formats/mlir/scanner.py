@@ -7,6 +7,7 @@ from typing import TypeVar
 from tosa_jit.errors import FormatError
 from tosa_jit.formats import quoting
 from tosa_jit.formats.limits import MAX_BRACKETS
+from tosa_jit.formats.mlir.syntax import Operation
 from tosa_jit.ir import Location
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ def token(pattern: str) -> re.Pattern[str]:
 WORD = token(r"[A-Za-z_][\w$.]*+")
 STRING = token(quoting.STRING)
 _SKIP = re.compile(_SPACE).match
-_BRACKET = re.compile(rf'{quoting.STRING}|->|[<>]=|[<>()\[\]{{}}"]')
+_BRACKET = re.compile(rf'{quoting.STRING}|\s//[^\n]*+|->|[<>]=|[<>()\[\]{{}}"]')
 
 
 class ParseError(FormatError):
@@ -32,6 +33,12 @@ class ParseError(FormatError):
     def __init__(self, message: str, location: Location | None = None, reason: str = "") -> None:
         super().__init__(message)
         self.location, self.reason = location, reason
+
+
+def refusal(op: Operation, reason: str) -> ParseError:
+    """An error about an operation that has been parsed."""
+    origin = f" (from {op.origin})" if op.origin else ""
+    return ParseError(f"{op.location}: {reason}{origin}", op.location, reason)
 
 
 class Scanner:

@@ -30,6 +30,7 @@ class Element:
 
 
 INDEX = Element.of("index")
+UNSTATED = Element.of("an unstated type")  # of a foreign operation's result, until a use states it
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +39,11 @@ class Tensor:
 
     element: Element
     shape: Shape | None
+    encoding: str = field(default="", compare=False)  # it says how elements are stored, and changes none
 
     def __str__(self) -> str:
         sizes = ["*"] if self.shape is None else ["?" if size == DYNAMIC else str(size) for size in self.shape]
-        return f"tensor<{'x'.join([*sizes, self.element.text])}>"
+        return f"tensor<{'x'.join([*sizes, self.element.text])}{self.encoding and f', {self.encoding}'}>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,16 +117,21 @@ class Ssa:
 
 @dataclass(eq=False, slots=True)
 class Region:
-    """TOSA's regions have a single block."""
+    """TOSA's regions have a single block. Further ones are passed over, and `skipped` is where they start."""
 
     arguments: list[Ssa]
     operations: list["Operation"]
+    skipped: Location | None = None
 
     def walk(self) -> Iterator["Operation"]:
         for operation in self.operations:
             yield operation
             for region in operation.regions:
                 yield from region.walk()
+
+
+# Operations of other dialects that change a tensor's type, and none of its bits.
+CASTS = ("tensor.cast", "quant.scast", "builtin.unrealized_conversion_cast")
 
 
 class Fault(NamedTuple):
@@ -145,3 +152,5 @@ class Operation:
     spelling: str | None = None  # the name in the file, if an upgrade changed it
     fault: Fault | None = None
     origin: Origin | None = None
+    liberty: Fault | None = None  # a rule that the text breaks, and an upgrade made good
+    is_opaque: bool = False  # it is in another dialect's own syntax, so only its name and values are known

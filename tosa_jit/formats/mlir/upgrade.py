@@ -9,14 +9,14 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from tosa_jit.formats.mlir import attributes, elements
-from tosa_jit.formats.mlir.rewrite import NoMeaning, Rewrite, shape, signless, tensor
+from tosa_jit.formats.mlir.leftovers import cut_leftovers, cut_resize_border
+from tosa_jit.formats.mlir.rewrite import NoMeaning, Rewrite, int_array, shape, signless, tensor
 from tosa_jit.formats.mlir.syntax import (
     INDEX,
     Dense,
     Element,
     Fault,
     Number,
-    NumberArray,
     Operation,
     Region,
     ShapeType,
@@ -50,18 +50,26 @@ _RULES: dict[str, list[_Rule]] = defaultdict(list)
 def upgrade(module: Operation) -> None:
     absorbed: set[Ssa] = set()
     (body,) = module.regions
-    _upgrade_region(body, {}, absorbed)
+    _upgrade_region(body, {}, absorbed, any(map(_is_old, body.walk())))
     if absorbed:
         unused = absorbed - {value for op in body.walk() for value in op.operands}
         for region in [body, *(region for op in body.walk() for region in op.regions)]:
             region.operations = [op for op in region.operations if unused.isdisjoint(op.results)]
 
 
-def _upgrade_region(region: Region, constants: dict[Ssa, Dense], absorbed: set[Ssa]) -> None:
+def _is_old(op: Operation) -> bool:
+    """Whether an operation has a spelling that MLIR dropped on its way to TOSA 1.0."""
+    if (operator := attributes.OPERATORS_BY_NAME.get(op.name)) is None:
+        return op.name in _RENAMED or op.name in _RULES
+    lacks_operands = len(op.operands) < sum(not (operand.variadic or operand.scales) for operand in operator.inputs)
+    return lacks_operands or "value" in op.attrs or "min_int" in op.attrs or isinstance(op.attrs.get("kernel"), list)
+
+
+def _upgrade_region(region: Region, constants: dict[Ssa, Dense], absorbed: set[Ssa], in_old_text: bool) -> None:
     upgraded = []
     for op in region.operations:
         for inner in op.regions:
-            _upgrade_region(inner, constants, absorbed)
+            _upgrade_region(inner, constants, absorbed, in_old_text)
         if op.name in _RENAMED:
             op.spelling, op.name = op.name.removeprefix("tosa."), _RENAMED[op.name]
         elif op.name == "arith.constant" and all(isinstance(value.type, Tensor) for value in op.results):
@@ -71,12 +79,12 @@ def _upgrade_region(region: Region, constants: dict[Ssa, Dense], absorbed: set[S
                 op.attrs.setdefault(new, op.attrs.pop(old))
         if op.name in ("tosa.const", "tosa.const_shape") and isinstance(op.attrs.get("values"), Dense):
             constants.update(dict.fromkeys(op.results, op.attrs["values"]))
-        upgraded += _rewritten(op, constants, absorbed) if op.name in _RULES else [op]
+        upgraded += _rewritten(op, constants, absorbed, in_old_text) if op.name in _RULES else [op]
     region.operations = upgraded
 
 
-def _rewritten(op: Operation, constants: dict[Ssa, Dense], absorbed: set[Ssa]) -> list[Operation]:
-    r = Rewrite(op, constants)
+def _rewritten(op: Operation, constants: dict[Ssa, Dense], absorbed: set[Ssa], in_old_text: bool) -> list[Operation]:
+    r = Rewrite(op, constants, in_old_text)
     try:
         for rule in _RULES[op.name]:
             rule(r)
@@ -102,8 +110,17 @@ def _upgrades(*names: str) -> Callable[[_Rule], _Rule]:
     return register
 
 
-def _array(*numbers: int) -> NumberArray:
-    return NumberArray(_I64, tuple(map(str, numbers)))
+@_upgrades("conv2d", "conv3d", "depthwise_conv2d")
+def _convolution_leftovers(r: Rewrite) -> None:
+    if r.has(3):
+        cut_leftovers(r)
+
+
+@_upgrades("avg_pool2d", "max_pool2d")
+def _pool_leftovers(r: Rewrite) -> None:
+    """MAX_POOL2D is spelled as it always was, so only the text around it tells its age."""
+    if r.has(1) and r.in_old_text:
+        cut_leftovers(r)
 
 
 @_upgrades("fully_connected")
@@ -115,7 +132,7 @@ def _fully_connected(r: Rewrite) -> None:
     (n, ic), (oc, depth) = shape(x, 2), shape(weight, 2)
     r.op.name = "tosa.conv2d"
     r.op.operands = [r.reshaped(x, (n, 1, 1, ic)), r.reshaped(weight, (oc, 1, 1, depth)), bias]
-    r.op.attrs |= {"pad": _array(0, 0, 0, 0), "stride": _array(1, 1), "dilation": _array(1, 1)}
+    r.op.attrs |= {"pad": int_array(0, 0, 0, 0), "stride": int_array(1, 1), "dilation": int_array(1, 1)}
     rows, columns = shape(r.op.results[0], 2)
     r.compute_as((rows, 1, 1, columns))
 
@@ -145,7 +162,7 @@ def _transpose_conv2d(r: Rewrite) -> None:
         for axis in (0, 1):
             size, kernel, out = (each[axis + 1] for each in sizes)
             pads += [-cut[axis], out + cut[axis] - (size - 1) * stride[axis] - kernel]
-        attrs["out_pad"] = _array(*pads)
+        attrs["out_pad"] = int_array(*pads)
 
 
 @_upgrades("avg_pool2d", "negate")
@@ -264,6 +281,8 @@ def _inferred_sizes(r: Rewrite) -> None:
         return
     filled = tuple(other if size == DYNAMIC else size for size, other in zip(sizes, rest, strict=False))
     if len(filled) == len(sizes) and filled != sizes:
+        if not r.before:  # the sizes are in today's spelling, in which LLVM's validator refuses -1
+            r.op.liberty = Fault("size_inferred", f"the sizes are {list(sizes)}, but TOSA has no size of -1")
         r.absorbed.append(last)
         r.op.operands[-1] = r.constant("sizes", filled, INDEX)
 
@@ -271,7 +290,7 @@ def _inferred_sizes(r: Rewrite) -> None:
 @_upgrades("transpose")
 def _transpose(r: Rewrite) -> None:
     if r.has(2):
-        r.op.attrs["perms"] = _array(*r.absorb(r.op.operands.pop(), "perms"))
+        r.op.attrs["perms"] = int_array(*r.absorb(r.op.operands.pop(), "perms"))
 
 
 @_upgrades("resize")
@@ -279,6 +298,7 @@ def _resize(r: Rewrite) -> None:
     if r.has(1):
         if "scale" not in r.op.attrs:
             _resize_by_stride(r)
+        cut_resize_border(r)
         r.op.operands += map(r.shape_from_attribute, ["scale", "offset", "border"])
 
 
@@ -300,8 +320,8 @@ def _resize_by_stride(r: Rewrite) -> None:
     if DYNAMIC in source or any(len(pair) != 2 for pair in (size, stride, offset)):
         raise NoMeaning("shape_unknown", "it needs a static input, and two values in each of its attributes")
     border = [(size[i] - 1) * stride[i] + offset[i] - (source[i] - 1) * units[i] for i in (0, 1)]
-    attrs |= {"scale": _array(units[0], stride[0], units[1], stride[1]), "offset": _array(*offset)}
-    attrs["border"] = _array(*border)
+    attrs |= {"scale": int_array(units[0], stride[0], units[1], stride[1]), "offset": int_array(*offset)}
+    attrs["border"] = int_array(*border)
 
 
 def _fractions(attr: object) -> list[Fraction]:
@@ -331,6 +351,19 @@ def _rescale(r: Rewrite) -> None:
     for name, value in (("input_unsigned", op.operands[0]), ("output_unsigned", op.results[0])):
         if tensor(value).element.storage.startswith("u"):
             attrs[name] = True
+
+
+@_upgrades("cond_if", "while_loop")
+def _outer_values(r: Rewrite) -> None:
+    """Regions could use the values around them. They still run, but today's text is told that TOSA forbids it."""
+    for region in [] if r.in_old_text else r.op.regions:
+        inner = list(region.walk())
+        own = {value for op in inner for value in op.results}
+        own.update(region.arguments, *(each.arguments for op in inner for each in op.regions))
+        if outer := next((value for op in inner for value in op.operands if value not in own), None):
+            r.op.liberty = Fault("region_not_isolated", f"a region uses %{outer.name}, but must take it as an argument")
+        elif r.op.name == "tosa.cond_if" and r.op.operands[1:] and not region.arguments:
+            r.op.liberty = Fault("region_not_isolated", "a region has no arguments, but needs one for each input")
 
 
 @_upgrades("variable")

@@ -9,6 +9,7 @@ from tosa_jit.graph.validate.structure import VARIABLE_ROWS, Walk
 from tosa_jit.graph.validate.version import draft_form
 from tosa_jit.ir import Node, Value, Version
 from tosa_jit.spec import EXTENSIONS, OPERATORS, PROFILES
+from tosa_jit.spec.draft_rows import needs_in
 from tosa_jit.spec.features import V1_0, V1_1, Needs, describe_needs, parse_needs
 
 _DYNAMIC = parse_needs("DYNAMIC")
@@ -23,13 +24,13 @@ class Demand(NamedTuple):
     since: Version = V1_0
 
 
-def demands(walk: Walk) -> Iterator[Demand]:
+def demands(walk: Walk, version: Version) -> Iterator[Demand]:
     for variable in walk.variables.values():
         if row := VARIABLE_ROWS.get(variable.dtype):
             yield Demand(variable, f"a variable of type {variable.dtype}", row.needs)
     for node, row in walk.rows:
         operator = OPERATORS[node.op]
-        yield Demand(node, f"{node.op} on {row}" if row.types else node.op, row.needs, row.since)
+        yield Demand(node, f"{node.op} on {row}" if row.types else node.op, needs_in(version, node.op, row), row.since)
         present = [operand for operand in operator.inputs if not operand.scales or operand.dtypes(row)]
         for operand, value in zip(present, node.inputs, strict=False):
             if operand.constant and value.data is None:
@@ -51,14 +52,16 @@ def met(needs: Needs, features: Collection[str]) -> bool:
 
 def unmet(walk: Walk, features: Collection[str], version: Version) -> Iterator[Diagnostic]:
     verdicts: dict[Needs, bool] = {}
-    for subject, cause, needs, since in demands(walk):
+    for subject, cause, needs, since in demands(walk, version):
         if since[:2] > version[:2]:
             yield broken(
                 subject, "version_too_old", f"{cause} needs TOSA {since}, but the target is {version}", "types"
             )
         if needs not in verdicts:
             verdicts[needs] = met(needs, features)
-        if not verdicts[needs]:
+        if not needs:
+            yield broken(subject, "types_unsupported", f"no profile or extension allows {cause}", "types")
+        elif not verdicts[needs]:
             lacks_extension = any(name not in features for name in needs[0] & EXTENSIONS.keys())
             rule = "extension_missing" if lacks_extension else "profile_missing"
             op = subject.op if isinstance(subject, Node) else "VARIABLE"
@@ -70,9 +73,9 @@ def unmet(walk: Walk, features: Collection[str], version: Version) -> Iterator[D
 
 def smallest(walk: Walk) -> tuple[tuple[str, ...], tuple[str, ...], Version]:
     """The fewest profiles and extensions, and the lowest version, that meet every demand."""
-    found = list(demands(walk))
-    distinct = {demand.needs for demand in found}
+    version = max((demand.since for demand in demands(walk, V1_0)), default=V1_0)
+    distinct = {demand.needs for demand in demands(walk, version) if demand.needs}
     extensions = tuple(name for name in EXTENSIONS if any(name in needs[0] for needs in distinct))
     choices = (choice for count in (1, 2) for choice in combinations(PROFILES, count))
     profiles = next(choice for choice in choices if all(met(needs, choice + extensions) for needs in distinct))
-    return profiles, extensions, max((demand.since for demand in found), default=V1_0)
+    return profiles, extensions, version

@@ -13,7 +13,7 @@ from tosa_jit.graph.validate.diagnostic import Diagnostic, broken, mlir_name
 from tosa_jit.graph.validate.level import argument_failures, exceeded, rank_failure, tensor_failures
 from tosa_jit.graph.validate.node import apply_rules, bind, folded, output_shapes, row_of, with_constants
 from tosa_jit.ir import DYNAMIC, UNSIGNED_TYPES, Graph, Node, Value
-from tosa_jit.spec import LEVELS, OPERATORS, Level, Operator, Row
+from tosa_jit.spec import LEVELS, OPERATORS, Level, Operator, Row, Rule
 from tosa_jit.spec.features import V1_1
 from tosa_jit.spec.view import as_known, data_out_of_range, differ
 
@@ -25,6 +25,12 @@ _DYNAMIC, _LARGE, _UNSOUND = 1, 2, 4
 _FP64, _SHAPE = DType.FP64, DType.SHAPE  # looking up a member is slow
 _DATA = (np.ndarray, Lazy)
 _CONSTANTS = {name: OPERATORS[name].stable_signatures for name in ("CONST", "CONST_SHAPE")}
+
+
+def _findings(op: str) -> list[Rule]:
+    from tosa_jit.spec.findings import FINDINGS  # which a run does not wait for
+
+    return FINDINGS.get(op, [])
 
 
 class Walk:
@@ -60,6 +66,9 @@ class Walk:
             layer = {inner: node for node in owners for inner in node.subgraphs}
             if not layer:
                 break
+        for value in () if stop else dict.fromkeys(graph.inputs + graph.outputs):
+            if value.dtype is _SHAPE:
+                self._report(value, "interface_not_tensor", "it is a shape, but a graph takes and gives only tensors")
 
     def _settle(self) -> None:
         if self.stop and self.problems:
@@ -172,6 +181,9 @@ class Walk:
 
     def _node(self, node: Node, defined: dict[Value, int]) -> None:
         op, flags, before = node.op, 0, len(self.problems)
+        if op not in OPERATORS and node.is_foreign:
+            self._foreign(node, defined)
+            return
         for value in node.inputs:
             known = defined.get(value)
             if known is None:
@@ -188,6 +200,8 @@ class Walk:
             flags |= known
             if (value.data is None) != (constant is None) and not known & _UNSOUND:
                 self._report(node, "constant_data", f"'{value.name}' has {'no' if constant else 'constant'} data")
+        if node.liberty and not self.stop:
+            self._report(node, *node.liberty)
         if node.fault:
             flags |= self._report(node, *node.fault, "types" if node.fault[0] == "types_unsupported" else "rules")
         if flags & _UNSOUND:
@@ -209,6 +223,14 @@ class Walk:
             node = with_constants(node, self._constants) if self._constants else node
             self._rules(node, operator.revised if operator.revised and self._is_draft else operator, flags)
 
+    def _foreign(self, node: Node, defined: dict[Value, int]) -> None:
+        """Report an operation of another dialect, once. TOSA's operators may go on from its tensors."""
+        reason = f"it is an operation of the {node.op.partition('.')[0]} dialect, not of TOSA"
+        self._report(node, *node.fault or ("operator_unknown", reason))
+        for value in node.outputs:
+            is_illegal = value.foreign_type not in (None, *UNSIGNED_TYPES) or value.dtype is _FP64
+            defined[value] = _UNSOUND if is_illegal else self._inspect(value, node)
+
     def _rules(self, node: Node, operator: Operator, flags: int) -> None:
         problems, level = self.problems, self.level
         before = len(problems)
@@ -223,7 +245,7 @@ class Walk:
                 self._variable_access(node)
             if not self.stop:
                 if len(problems) == before:
-                    apply_rules(node, operator.require, n, problems)
+                    apply_rules(node, [*operator.require, *_findings(node.op)], n, problems)
                 if row := row_of(node, operator):
                     self.rows.append((node, row))
         if failures:
