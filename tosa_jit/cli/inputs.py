@@ -5,11 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tosa_jit.blocks import ports
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.formats.graph_files import naming
 from tosa_jit.formats.npy import read_npy, read_npz, restore
+from tosa_jit.graph.domains import DEMANDING, Domain, input_domains
+from tosa_jit.graph.validate import check
 from tosa_jit.ir import Graph, Value
 
 
@@ -51,9 +55,10 @@ def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple
         if seed is not None:
             if not 0 <= seed < 1 << 32:
                 raise InputError(f"--seed is {seed}, but must be from 0 to {(1 << 32) - 1}")
+            domains = _domains(graph) if any(declared[name].dtype.is_int for name in free) else {}
             for index, value in enumerate(declared.values()):
                 if value.name not in inputs:
-                    inputs[value.name] = _generated(value, seed << 32 | index)
+                    inputs[value.name] = _generated(value, seed << 32 | index, domains.get(value))
     return inputs, origins
 
 
@@ -72,11 +77,24 @@ def _read(argument: str, declared: dict[str, Value]) -> list[tuple[str | None, P
     ]
 
 
-def _generated(value: Value, seed: int) -> Any:
+def _domains(graph: Graph) -> dict[Value, Domain]:
+    if not any(node.op in DEMANDING for node in graph.walk()):
+        return {}
+    check(graph)
+    return input_domains(graph)
+
+
+def _generated(value: Value, seed: int, domain: Domain | None) -> Any:
     from tosa_jit.datagen import Random
 
     if not value.is_static or value.dtype is DType.SHAPE:
         raise InputError(f"input '{value.name}' is {value.type}, which a seed does not settle; give it as a file")
+    if domain and domain.distinct:  # neighbours in a count differ
+        start = int(np.asarray(Random((), value.dtype, seed, domain.low, domain.high)))
+        count = (start + np.arange(value.size)) % (domain.high - domain.low + 1) + domain.low
+        return count.astype(value.dtype.numpy).reshape(value.shape)
+    if domain:
+        return Random(value.shape, value.dtype, seed, domain.low, domain.high)
     # Over their whole range, wide integers would overflow in nearly every graph.
     bounds = DType.INT8.limits if value.dtype.is_int and value.dtype.bits > 16 else ()
     return Random(value.shape, value.dtype, seed, *bounds)
