@@ -146,6 +146,8 @@ def test_a_failure_is_kept_as_a_test_with_its_whole_log(run, tmp_path, suite):
     assert "compiling" in next(tmp_path.glob("kept/*_bf16_*/log.txt")).read_text()
     assert len(list(tmp_path.glob("kept/*_i32_*/actual/output-0.npy"))) == 4
     assert main(["test", "kept", "--command", backends.named(backends.right), "-j1"]) == 0
+    run(*FAULTY, "--keep", "new", "--known-failures", write(tmp_path / "known.toml", BF16), status=1)
+    assert len(list((tmp_path / "new").iterdir())) == 4
     assert "outside it" in run(*FAULTY, "--keep", str(suite / "kept"), status=2)
 
 

@@ -152,3 +152,9 @@ def test_faults_are_named_with_their_place(tmp_path, old, new, complaint):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(FormatError, match=f"cases.json: .*{complaint}"):
         read_cases(path)
+
+
+def test_expected_data_from_another_formula_is_not_blamed_on_the_executor(tmp_path):
+    waves = {"dtype": "float32", "shape": [2], "data": {"kind": "fillFloat32", "sinStep": 1, "cosStep": 2}}
+    (found,) = failures(write(tmp_path, "tosa.identity", {"input1": waves}, {"y": tensor("float32", [7, 7])}))
+    assert "does not fit tosa_jit's formula for fillFloat32" in found

@@ -125,7 +125,7 @@ def test_an_executor_may_flush_subnormal_inputs(tmp_path):
 def test_a_crash_or_hang_in_a_worker_fails_that_test_alone():
     # `run` is called with the bench's executor, for which these tests pass a number.
     def test(name, run):
-        return SimpleNamespace(name=name, root=None, graph=None, run=run)
+        return SimpleNamespace(name=name, root=None, graph=None, expected_error=None, run=run)
 
     crash, fine = run_tests([test("crash", os._exit), test("fine", {}.get)], Bench(9))
     assert (str(crash.problem), fine.problem) == ("the test crashed its process, with status 9", None)

@@ -91,6 +91,15 @@ def test_the_error_that_one_operator_is_allowed_is_no_fault_of_the_next(tmp_path
     assert "output 'y'" in str(test.run(lambda job: {"power": given, "y": given - np.float32(1.3)}))
 
 
+def test_a_stored_result_that_is_rounded_moves_no_bound(tmp_path):
+    b, x = Builder(), np.float32([3])
+    test = Folder(write_test(tmp_path, b.build(b.reciprocal(b.input("x", DType.FP32, (1,)), name="y")), [x]))
+    nearby = [((1 / x).view(np.int32) + step).view(np.float32) for step in range(-2, 3)]
+    lazy = [test.verify("y", y) is None for y in nearby]
+    np.save(tmp_path / "out0.npy", 1 / x)
+    assert [test.verify("y", y) is None for y in nearby] == lazy == [False, True, True, False, False]
+
+
 def test_zeros_and_infinities_are_held_to_their_table_unless_the_rules_are_anothers(tmp_path):
     b, x = Builder(), np.float32([0, 1])
     graph = b.build(b.negate(b.input("x", DType.FP32, (2,)), name="y"))

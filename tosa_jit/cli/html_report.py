@@ -62,6 +62,9 @@ def page(tally: Tally, facts: dict[str, str], repeat: Callable[[Result], str]) -
         if groups := tally.groups(known=known):
             _add(body, "h2", f"{heading}, by cause")
             body.extend(_section(group, repeat(group.example)) for group in groups)
+    if tally.unexpected or tally.idle_entries():
+        _add(body, "h2", "Unexpected passes")
+        body.append(_unexpected(tally))
     _add(body, "h2", "Coverage")
     _add(body, "p", "Tests passed of those run, by operator and type of the first operand. A dash means unsupported.")
     _add(body, "div", style="grid").append(_grid(tally))
@@ -81,24 +84,36 @@ def _define(definitions: Element, term: str, text: str, tag: str = "span", style
 
 def _section(group: Group, command: str) -> Element:
     section = Element("section", {"class": "known"} if group.entry else {})
-    _add(section, "h3", f"{group.count} test{'s' * (group.count != 1)}: {group.title}")
+    _add(section, "h3", f"{_tests(group.count)}: {group.title}")
     details = SubElement(section, "dl")
     if group.operators:
         _define(details, "Operators", ", ".join(sorted(group.operators)))
         _define(details, "Types", ", ".join(str(dtype) for dtype in DType if dtype in group.types))
     _define(details, "Smallest", group.example.name, "code")
     _define(details, "Its failure", str(group.example.problem), "pre")
-    if group.example.kept:
+    if group.example.kept and not group.entry:
         _define(details, "Kept in", str(group.example.kept), "code")
     _define(details, "To repeat", command, "pre", "command")
     return section
 
 
+def _unexpected(tally: Tally) -> Element:
+    entries = Element("ul")
+    counts = {entry: _tests(count) for entry, count in tally.unexpected.items()}
+    for entry, passing in (counts | dict.fromkeys(tally.idle_entries(), "All tests")).items():
+        _add(entries, "li", f"{passing} of {entry.place}, which says: {entry.reason}")
+    return entries
+
+
+def _tests(count: int) -> str:
+    return f"{count} test{'s' * (count != 1)}"
+
+
 def _grid(tally: Tally) -> Element:
     table, tested = Element("table"), {dtype for _, dtype in tally.grid}
-    dtypes = [dtype for dtype in DType if dtype in tested]
+    dtypes = [dtype for dtype in (*DType, None) if dtype in tested]
     header = SubElement(table, "tr")
-    for text in ("Operator", *map(str, dtypes)):
+    for text in ("Operator", *(str(dtype or "negative") for dtype in dtypes)):
         _add(header, "th", text)
     for operator in sorted({operator for operator, _ in tally.grid}):
         row = SubElement(table, "tr")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -58,6 +59,8 @@ class Reports:
             self._junit.add(printable(result.name), result.seconds, _JUNIT_VERDICTS.get(outcome.status), message)
         if outcome.status is Status.FAILED:
             self._add_failure(result, outcome)
+        elif outcome.status is Status.KNOWN and result.kept:
+            shutil.rmtree(result.kept)  # this run has just made it
         elif outcome.status is Status.UNEXPECTED and outcome.entry:
             if self._args.json:
                 self._listed["unexpectedly_passing"].append({"test": result.name, "entry": outcome.entry.place})

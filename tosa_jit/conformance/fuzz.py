@@ -114,7 +114,7 @@ class Fuzzer:
         That is all the finding's operators in their types, or one operator or type with which nothing has ever run.
         """
         return any(
-            set(uses(finding.case.graph)) <= set(uses(case.graph))
+            set(uses(finding.case.graph.walk())) <= set(uses(case.graph.walk()))
             or (_traits(finding.case) & _traits(case)) - self._has_run
             for finding in self.findings
             if finding.problem.cause == problem.cause
@@ -122,7 +122,7 @@ class Fuzzer:
 
 
 def _traits(case: Case) -> set[str | DType]:
-    found = uses(case.graph)
+    found = uses(case.graph.walk())
     return {*(use.operator for use in found), *(dtype for use in found for dtype in use.types)}
 
 

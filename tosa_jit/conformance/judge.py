@@ -60,12 +60,12 @@ class Judge:
         return self._follows_in_steps(name, outputs)
 
     def table_failure(self, name: str, actual: Array, reference: Reference) -> Failure | None:
-        """Hold an operator that reads an input of the graph to its table of results for zeros and infinities."""
-        for node in self.graph.nodes:
-            is_producer = accuracy.has_table(node) and node.outputs[0].name == name
-            if is_producer and node.inputs[0] in self.graph.inputs:
-                operand = self._inputs[self.graph.inputs.index(node.inputs[0])]
-                return accuracy.table_failure(operand, actual, reference.value)
+        """Hold an operator that reads an input or a constant to its table of results for zeros and infinities."""
+        for node in filter(accuracy.has_table, self.graph.nodes):
+            operand = node.inputs[0]
+            if node.outputs[0].name == name and (operand.data is not None or operand in self.graph.inputs):
+                data = self._inputs[self.graph.inputs.index(operand)] if operand.data is None else operand.data
+                return accuracy.table_failure(np.asarray(data), actual, reference.value)
         return None
 
     def _flushed(self, name: str, reference: Reference) -> Iterator[Reference]:
@@ -94,7 +94,7 @@ class Judge:
         return found
 
     def _rounds_in_steps(self) -> bool:
-        nodes = [node for node in working_nodes(self.graph) if node.op not in ("RESHAPE", "IDENTITY")]
+        nodes = [node for node in working_nodes(self.graph.walk()) if node.op not in ("RESHAPE", "IDENTITY")]
         return len(nodes) > 1 and any(map(accuracy.may_round, nodes))
 
     def _follows_in_steps(self, name: str, outputs: Mapping[str, Array]) -> bool:

@@ -47,14 +47,14 @@ class Use(NamedTuple):
         return cls(node.op, tuple(types) or (DType.SHAPE,))
 
 
-def working_nodes(graph: Graph) -> list[Node]:
+def working_nodes(nodes: Iterable[Node]) -> list[Node]:
     """The nodes that are no constants, or all if there are no others."""
-    nodes = list(graph.walk())
+    nodes = list(nodes)
     return [node for node in nodes if node.op not in _CONSTANTS] or nodes
 
 
-def uses(graph: Graph) -> tuple[Use, ...]:
-    return tuple(dict.fromkeys(map(Use.of, working_nodes(graph))))
+def uses(nodes: Iterable[Node]) -> tuple[Use, ...]:
+    return tuple(dict.fromkeys(map(Use.of, working_nodes(nodes))))
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Target:
 
     def _restrictions(self, graph: Graph) -> Iterator[Diagnostic]:
         """Where the graph exceeds what the target leaves out of its profiles and extensions."""
-        for node in working_nodes(graph):
+        for node in working_nodes(graph.walk()):
             if node.op not in OPERATORS:
                 continue
             if node.op not in self.operators and node.op not in _CONSTANTS:

@@ -26,6 +26,7 @@ from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.npy import read_npy
 
 LOG = "log.txt"
+CLOSING_SECONDS = 5  # that a function's process has to end by itself
 _SHELL_STATUSES = 126  # shells report what they cannot run, and signals, from here on
 _FUNCTION = re.compile(r"([\w.]+|[^{]+\.py):[\w.]+")
 
@@ -157,9 +158,12 @@ class Function(Backend):
     def close(self) -> None:
         if host := self._host:
             self._host = None
-            _kill(host)
-            with contextlib.suppress(BrokenPipeError), host:  # leaving it closes its pipes and waits
-                pass
+            try:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    host.communicate(timeout=CLOSING_SECONDS)  # the end of its input lets it run its exit handlers
+            finally:
+                _kill(host)
+                host.wait()
 
 
 def open_backend(text: str, timeout: float = 120) -> Backend:

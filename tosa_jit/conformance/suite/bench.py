@@ -33,8 +33,9 @@ class Result(NamedTuple):
     root: Path  # the folder or case file in which the test was found
     problem: Problem | None
     seconds: float = 0
-    uses: tuple[Use, ...] = ()
+    uses: tuple[Use, ...] = ()  # of the outermost graph
     elements: int = 0  # of all its tensors
+    is_negative: bool = False  # the graph is invalid
     gave_outputs: bool = False  # which shows that the backend works
     kept: Path | None = None
 
@@ -51,9 +52,10 @@ class Bench:
         """Run one test in this process. Whatever goes wrong is its problem."""
         start, result = time.perf_counter(), Result(test.name, test.root, None)
         try:
+            result = result._replace(is_negative=test.expected_error is not None)
             if graph := _readable_graph(test):
                 values = [*graph.inputs, *(value for node in graph.walk() for value in node.outputs)]
-                result = result._replace(uses=uses(graph), elements=sum(abs(value.size) for value in values))
+                result = result._replace(uses=uses(graph.nodes), elements=sum(abs(value.size) for value in values))
             if graph and self.target and (reason := _outside(self.target, test, graph)):
                 result = result._replace(problem=Problem(Kind.UNSUPPORTED, reason))
             elif isinstance(self.executor, Backend):

@@ -1,21 +1,17 @@
 """Reads a declarative case file: one operator, and for each case its inputs and outputs as described data."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tosa_jit import api
-from tosa_jit.conformance.suite.cases import UNSQUEEZE, Case, Tensor, operands_of
+from tosa_jit.conformance.suite.cases import UNSQUEEZE, Case, Tensor, Waves, operands_of
 from tosa_jit.conformance.suite.documents import Entry, read_document
 from tosa_jit.datagen import Constant, Fixed, Lazy, Random
 from tosa_jit.datagen.lazy import natural
 from tosa_jit.datagen.values import element_type, number
-from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.dtypes import DType, Shape
 from tosa_jit.ir import Graph
 from tosa_jit.spec import OPERATORS
-from tosa_jit.spec.number_formats import narrow
 
 _DTYPES = {
     "bool": DType.BOOL,
@@ -30,19 +26,6 @@ _DATA_KEYS = {
     "fillFloat32": ["sinStep", "cosStep", "scale"],
     "random": ["seed", "low", "high"],
 }
-
-
-@dataclass(frozen=True)
-class Waves(Lazy):
-    """Our stand-in for `fillFloat32`, whose formula is not published."""
-
-    sin_step: float
-    cos_step: float
-    scale: float
-
-    def _generate(self, out: Array, threads: int | None) -> None:
-        i = np.arange(out.size)
-        out[:] = narrow(self.scale * (np.sin(i * self.sin_step) + np.cos(i * self.cos_step)) / 2, self.element)
 
 
 def read_cases(path: Path) -> list[Case]:

@@ -19,7 +19,7 @@ from tosa_jit.formats.npy import restore
 from tosa_jit.graph.builder import Builder
 from tosa_jit.ir import Graph, Value
 from tosa_jit.spec import OPERATORS
-from tosa_jit.spec.number_formats import widen
+from tosa_jit.spec.number_formats import narrow, widen
 
 UNSQUEEZE = "ai.onnx.Unsqueeze"
 # Operators whose cases take inputs that are not their operands.
@@ -39,6 +39,19 @@ def operands_of(op: str) -> tuple[list[str], list[str], bool]:
     single = [operand for operand in OPERATORS[op].inputs if not operand.variadic]
     optional = [x.name for x in single if x.default is not None or (x.scales and OPERATORS[op].scales_are_optional)]
     return [x.name for x in single if x.name not in optional], optional, len(single) < len(OPERATORS[op].inputs)
+
+
+@dataclass(frozen=True)
+class Waves(Lazy):
+    """Our stand-in for `fillFloat32`, whose formula is not published."""
+
+    sin_step: float
+    cos_step: float
+    scale: float
+
+    def _generate(self, out: Array, threads: int | None) -> None:
+        i = np.arange(out.size)
+        out[:] = narrow(self.scale * (np.sin(i * self.sin_step) + np.cos(i * self.cos_step)) / 2, self.element)
 
 
 class Tensor(NamedTuple):
@@ -84,13 +97,18 @@ class Case:
         if any(self.inputs[value.name].is_empty for value in graph.inputs):
             if not isinstance(executor, Own):
                 return Problem(Kind.UNSUPPORTED, "TOSA has no empty tensors")
-            executor = self._without_tosa
-        return attempt(executor, Job.of(graph, self._operands()), self._difference)
+            executor = self._on_numpy
+        job = Job.of(graph, self._operands())
+        problem = attempt(executor, job, self._difference)
+        has_waves = any(isinstance(tensor.data, Waves) for tensor in self.inputs.values())
+        if problem and problem.kind is Kind.WRONG and has_waves and self._difference(self._on_numpy(job)):
+            return Problem(Kind.NO_VERDICT, f"the case does not fit tosa_jit's formula for fillFloat32: {problem}")
+        return problem
 
     def _operands(self) -> list[Array]:
         return [self._arrays[value.name] for value in self.graph.inputs]
 
-    def _without_tosa(self, job: Job) -> dict[str, Array]:
+    def _on_numpy(self, job: Job) -> dict[str, Array]:
         return dict(zip(job.outputs, self._by_numpy(), strict=True))
 
     def _difference(self, found: dict[str, Array]) -> str | None:

@@ -126,11 +126,10 @@ class Folder:
 
     @functools.cached_property
     def _judge(self) -> Judge:
-        graph = self.job.load()
-        check(graph)
-        if missing := set(self.result_files) - {value.name for value in ports(graph.outputs)}:
+        check(self.graph)
+        if missing := set(self.result_files) - {value.name for value in ports(self.graph.outputs)}:
             self.desc.at("ofm_name").fail(f"the graph has no output '{min(missing)}'")
-        return Judge(graph, functools.partial(_checked_inputs, self.job, graph))
+        return Judge(self.graph, functools.partial(_checked_inputs, self._job_with_constants, self.graph))
 
     def reference(self, name: str, file: Path | None = None, bounds: Path | None = None) -> Reference:
         """What the output `name` is judged against. The files default to the test's own."""
@@ -146,16 +145,18 @@ class Folder:
         value = read_npy(file, dtype, mapped=True)
         if value.dtype not in (dtype.numpy, np.float64 if dtype.is_float else np.int64):
             raise FormatError(f"{file}: expected a result of type {dtype}, found {value.dtype}")
-        if rules.has(name) and dtype.is_float and mode != "EXACT" and value.dtype != np.float64:
-            raise FormatError(f"{file}: rule {mode} needs a precise (fp64) result, but this is {value.dtype}")
+        if dtype.is_float and mode != "EXACT" and value.dtype != np.float64:
+            if rules.has(name):
+                raise FormatError(f"{file}: rule {mode} needs a precise (fp64) result, but this is {value.dtype}")
+            if not self._judge.failure(name, {name: value}):  # it is only one of the right results
+                return self._judge.references[name]
         if mode not in MODES_WITH_BOUNDS:
             scales = rule.at("scale_tensor_name", name).a(str)
             return Reference(rule.value, value, scale=None if scales == name else widen(self._scales(scales)))
         beside = file.with_name(f"bounds_{file.name}")
         if bounds is None and not beside.exists():
-            derived = self._judge.references[
-                name
-            ]  # one rescaled result does not give the range of those that are allowed
+            # One rescaled result does not give the range of those that are allowed.
+            derived = self._judge.references[name]
             return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
         return Reference(rule.value, value, read_npy(bounds or beside, mapped=True))
 
@@ -201,7 +202,10 @@ class Folder:
         except RuleError as error:
             if expected and isinstance(error, (expected, RefusalError)):
                 return None
-            return Problem(Kind.REFUSAL, f"expected {expected.__name__ if expected else 'results'}, but {_told(error)}")
+            if isinstance(error, RefusalError):
+                return problem_of(error)
+            wanted = expected.__name__ if expected else "results"
+            return Problem(Kind.REFUSAL, f"expected {wanted}, but got {type(error).__name__}: {error}")
         if expected is UnpredictableError and not isinstance(executor, Own):
             return None  # the specification lets an implementation answer anything
         if expected:
@@ -228,7 +232,3 @@ def _checked_inputs(job: Job, graph: Graph) -> list[Array]:
 
 def _has_scales(file: Path, listed: Mapping[str, Path]) -> bool:
     return bool(file.name) and scale_file(file) not in listed.values() and scale_file(file).exists()
-
-
-def _told(error: RuleError) -> str:
-    return str(error) if isinstance(error, RefusalError) else f"got {type(error).__name__}: {error}"

@@ -69,6 +69,11 @@ class KnownFailure:
         )
         return is_used and (self.tests is None or self.tests.match(result.name))
 
+    def contradicts_pass(self, result: Result) -> bool:
+        """Whether the entry says that this test fails. No valid graph is wrongly accepted, and no other refused."""
+        impossible = (Kind.WRONG, Kind.REFUSAL) if result.is_negative else (Kind.ACCEPTANCE,)
+        return not self.partial and self.kind not in impossible
+
     def explains(self, problem: Problem) -> bool:
         return self.kind in (None, problem.kind) and self.message in problem.message
 

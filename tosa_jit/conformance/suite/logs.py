@@ -13,6 +13,7 @@ _ERROR = re.compile(r"(?i:\b(error|fatal|abort(ed)?|panic(ked)?)\b|\bassert|ERRO
 _PARTICULARS = [
     (re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[\w.~-]*(?:[/\\][\w.~-]+){2,}"), "PATH"),
     (re.compile(r"\b(tensor|memref|vector|shape)<[^<>]*>"), r"\1<...>"),
+    (re.compile(r"%[\w#:]+ = .*"), "..."),  # an operation as MLIR prints it
     (re.compile(r"%[\w#]+"), "%N"),
     (re.compile(r"\b0x[\da-fA-F]+\b|-?(?<![A-Za-z\d])\d+(?:\.\d+)?(?:e[-+]?\d+)?(?:x\d+)*"), "N"),
     (re.compile(r"N(?:, ?N)+|(?<=\[)(?=\])"), "N"),

@@ -18,7 +18,7 @@ def confirmed(results: Iterable[Result], backend: Executor, target: Target | Non
 
     That is another test, or a small graph made for the purpose. If it runs none, they have no verdict.
     """
-    trial, held, works = _Trial(backend, target or Target()), list[Result](), False
+    trial, held, works = Trial(backend, target or Target()), list[Result](), False
     for result in results:
         is_refusal = result.problem is None and not result.gave_outputs
         works = works or result.gave_outputs or (is_refusal and trial.succeeds(use.operator for use in result.uses))
@@ -33,7 +33,7 @@ def confirmed(results: Iterable[Result], backend: Executor, target: Target | Non
     yield from (result._replace(problem=problem) for result in held)
 
 
-class _Trial:
+class Trial:
     """Runs small valid graphs, each operator's once. `problem` is that of the first."""
 
     def __init__(self, backend: Executor, target: Target) -> None:

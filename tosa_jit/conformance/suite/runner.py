@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from tosa_jit.conformance.suite.backends import Backend, ending
+from tosa_jit.conformance.suite.backends import CLOSING_SECONDS, Backend, ending
 from tosa_jit.conformance.suite.bench import Bench, Result, Test
 from tosa_jit.conformance.suite.case_file import read_cases
 from tosa_jit.conformance.suite.folder import DESC, Folder
@@ -94,8 +94,9 @@ class _Worker:
         self.end()
         return Result(self.test.name, self.test.root, problem, time.monotonic() - self.start)
 
-    def end(self) -> None:
+    def end(self, patience: float = 0) -> None:
         self.pipe.close()
+        self.process.join(patience)
         self.process.terminate()
         self.process.join(1)
         self.process.kill()
@@ -124,5 +125,7 @@ def run_tests(
                     idle += [] if pipe.closed else [worker]
                     yield result
     finally:
-        for worker in (*idle, *busy.values()):
+        for worker in busy.values():
             worker.end()
+        for worker in idle:
+            worker.end(CLOSING_SECONDS if isinstance(bench.executor, Backend) else 0)

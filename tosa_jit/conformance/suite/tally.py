@@ -55,11 +55,15 @@ class Group:
 
 
 class Tally:
-    """`grid` counts the tests of each operator and type by status."""
+    """`grid` counts the tests of each operator and type by status; the type of a negative test is None.
+
+    `unexpected` counts the tests that pass against each entry's word.
+    """
 
     def __init__(self, known: Sequence[KnownFailure] = ()) -> None:
         self.counts: Counter[Status] = Counter()
-        self.grid: dict[tuple[str, DType], Counter[Status]] = defaultdict(Counter)
+        self.grid: dict[tuple[str, DType | None], Counter[Status]] = defaultdict(Counter)
+        self.unexpected: Counter[KnownFailure] = Counter()
         self._known = known
         self._groups: dict[KnownFailure | str, Group] = {}
         self._passing: set[KnownFailure] = set()  # entries with a test that has passed
@@ -68,7 +72,7 @@ class Tally:
     def add(self, result: Result) -> Outcome:
         outcome = self._outcome(result)
         self.counts[outcome.status] += 1
-        for cell in {(use.operator, use.types[0]) for use in result.uses}:
+        for cell in {(use.operator, None if result.is_negative else use.types[0]) for use in result.uses}:
             self.grid[cell][outcome.status] += 1
         return outcome
 
@@ -79,7 +83,9 @@ class Tally:
         entries = [entry for entry in self._known if entry.selects(result)]
         if problem is None:
             self._passing.update(entries)
-            entry = next((entry for entry in entries if not entry.partial), None)
+            entry = next((entry for entry in entries if entry.contradicts_pass(result)), None)
+            if entry:
+                self.unexpected[entry] += 1
             return Outcome(Status.UNEXPECTED if entry else Status.PASSED, entry)
         entries = [entry for entry in entries if entry.explains(problem)]
         self._failing.update(entries)
