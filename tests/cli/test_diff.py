@@ -196,6 +196,18 @@ def test_an_output_may_be_left_out_but_not_every_result(cli):
     assert "no file is named" in cli("diff", "m.tosa", "x.npy", "--against", "constants", status=2)
 
 
+def test_the_results_of_custom_are_taken_as_given_and_compare_nothing(cli):
+    b = Builder()
+    names = {"domain_name": "test", "operator_name": "anything", "implementation_attrs": b""}
+    (unknown,) = b.custom([b.input("x", DType.INT32, (2,))], outputs=[(DType.INT32, (2,))], **names)
+    tosa_jit.save(b.build(b.abs(unknown, name="y")), "m.tosa")
+    np.save("x.npy", np.int32([1, 2]))
+    write_arrays(Path("dump"), {unknown.name: np.int32([-5, 6])})
+    assert "can be judged" in cli("diff", "m.tosa", "x.npy", "--against", "dump", status=2)
+    write_arrays(Path("dump"), {"y": np.int32([5, 6])})
+    diff(cli, 0)
+
+
 def test_a_tensor_that_no_useful_bound_reaches_must_be_close(cli):
     b = Builder()
     x = b.input("x", DType.FP32, (64,))
@@ -219,6 +231,14 @@ def test_any_byte_but_zero_is_true(cli, form):
     files["positive"].unlink()
     stored.tofile("dump/positive.bin") if form == "raw" else np.save(files["positive"], stored.view(form))
     assert {entry["total_error"] for entry in diff(cli, 0)["tensors"]} == {0}
+
+
+def test_an_input_may_hold_any_byte_for_true(cli):
+    b = Builder()
+    tosa_jit.save(b.build(b.logical_not(b.input("x", DType.BOOL, (2,)), name="y")), "m.tosa")
+    np.save("x.npy", np.uint8([255, 0]).view(bool))
+    write_arrays(Path("dump"), {"x": np.array([True, False]), "y": np.array([False, True])})
+    diff(cli, 0)
 
 
 @pytest.mark.parametrize("dtype", [DType.FP16, DType.BF16, DType.FP8E4M3, DType.FP8E5M2], ids=str)

@@ -115,9 +115,15 @@ def test_real_networks_are_reduced_in_few_runs(cli, monkeypatch, model, fault, g
 
 def test_a_right_backend_or_a_broken_command_is_no_success(cli, net):
     assert "nothing to reduce" in cli("reduce", "m.tosa", "x.npy", *backend("right"), "-o", "bug", status=2)
-    assert not Path("bug").exists()
     said = cli("reduce", "m.tosa", "x.npy", *backend("refuses_everything"), "-o", "bug", status=2)
-    assert "no licence" in said and "--command itself" in said
+    assert "no licence" in said and "check --command" in said
+    assert not Path("bug").exists()
+
+
+@posix
+def test_a_crash_in_the_first_operator_is_not_taken_for_a_broken_command(cli, net, monkeypatch):
+    monkeypatch.setenv("GUILTY", "conv2d_5")
+    assert reduced(cli, "crashes")["operators"] == ["CONV2D"]
 
 
 def test_an_error_within_the_tolerance_is_not_reduced(cli, monkeypatch):

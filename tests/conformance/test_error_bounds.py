@@ -151,6 +151,22 @@ def test_argmax_may_choose_only_among_near_ties():
     assert verdict_on(graph, inputs, np.int32([1, 0])).failure.position == (1,)
 
 
+def test_values_of_blocks_are_judged_under_the_scales_that_came_with_them():
+    b = Builder()
+    x = b.exp(b.input("x", DType.FP32, (1, 32)))
+    graph = b.build(b.op("CAST_TO_BLOCK_SCALED", x, block_size="BLOCK_SIZE_32", dtype=DType.FP8E4M3))
+    inputs = [np.linspace(0, 1, 32, dtype=F32)[None]]
+    values, scales = map(widen, oracle.run(graph, inputs).values())
+
+    def are_right(values, scales):
+        dumps = {x: narrow(array, x.dtype) for x, array in zip(graph.outputs, (values, scales), strict=True)}
+        return [verdict.is_right for verdict in judge(graph, inputs, dumps.get)]
+
+    assert are_right(values, scales) == are_right(values / 2, scales * 2) == [True, True]
+    assert are_right(values / 2, scales) == [False, True]
+    assert are_right(values / 8, scales * 8) == [True, False]
+
+
 def test_a_bound_is_carried_round_a_loop():
     b = Builder()
     cond, body = Builder("cond", parent=b), Builder("body", parent=b)

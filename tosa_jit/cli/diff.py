@@ -39,6 +39,8 @@ def main(args: argparse.Namespace) -> int:
     graph, inputs = load_case(args)
     dumps = Dumps(args.against, graph)
     verdicts = list(judge(graph, inputs, dumps.read, Tolerance(args.atol, args.rtol)))
+    if not any(x.value in graph.outputs or (x.node and x.value.data is None) for x in verdicts):
+        raise InputError(f"{args.against}: none of these results can be judged; dump those of other operators too")
     print(json.dumps(_as_json(verdicts, dumps)) if args.json else printable("\n".join(_report(verdicts, dumps))))
     if args.plot:
         draw(verdicts, args.plot, args.model.name)
@@ -113,6 +115,7 @@ def _entry(verdict: "Verdict") -> dict[str, Any]:
     return {
         "tensor": verdict.value.name,
         "operator": verdict.node and verdict.node.op,
+        "origin": str(verdict.node.origin) if verdict.node and verdict.node.origin else None,
         "verdict": _outcome(verdict),
         "own_error": verdict.own.greatest_error,
         "total_error": verdict.total.greatest_error,

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tosa_jit.dtypes import Array
+from tosa_jit.dtypes import Array, plain_bools
 from tosa_jit.ir import Graph
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def load_case(args: argparse.Namespace) -> tuple[Graph, list[Array]]:
         unsigned = read_as_unsigned(graph)
         pairs = zip(given, ports(graph.inputs), strict=True)
         inputs = [conform(x, value, f"input '{value.name}'", unsigned=value in unsigned) for x, value in pairs]
-    return graph, join_ports(inputs, graph.inputs)
+    return graph, join_ports(list(map(plain_bools, inputs)), graph.inputs)
 
 
 def some(items: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SOFTWARE = "tosa-jit diff"  # marks a PNG as ours
-_MOST_LABELS, _LABEL_LENGTH, _TITLE_LENGTH = 60, 44, 110
+_MOST_LABELS, _LABEL_LENGTH, _TITLE_LENGTH = 60, 44, 90
 _LEAST, _GREATEST = 1e-10, 1e2  # relative errors beyond these are drawn at them
 
 
@@ -49,7 +50,7 @@ def draw(verdicts: Sequence[Verdict], path: Path, model: str) -> None:
 
 def _headline(verdicts: Sequence[Verdict]) -> str:
     if first := next((verdict for verdict in verdicts if verdict.failure), None):
-        return f"first divergence at {_shortened(subject(first), _TITLE_LENGTH)}"
+        return f"first divergence at {textwrap.fill(subject(first), _TITLE_LENGTH, max_lines=2)}"
     return "no tensor diverges" + (", but some are undecided" if any(x.undecided for x in verdicts) else "")
 
 
@@ -87,9 +88,9 @@ def _name_operators(axes: "Axes", verdicts: Sequence[Verdict]) -> None:
 
 
 def _label(verdict: Verdict) -> str:
-    operator = verdict.node.op if verdict.node else "input"
-    return printable(f"{operator} {_shortened(verdict.value.name, _LABEL_LENGTH - len(operator))}")
-
-
-def _shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"…{text[1 - length :]}"
+    """The operator, and the end of its layer's name or else of its result's."""
+    node = verdict.node
+    operator = node.op if node else "input"
+    name = node.origin.name if node and node.origin and node.origin.name else verdict.value.name
+    room = _LABEL_LENGTH - len(operator)
+    return printable(f"{operator} {name if len(name) <= room else '…' + name[1 - room :]}")

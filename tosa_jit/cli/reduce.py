@@ -11,7 +11,6 @@ from tosa_jit.cli import SUCCESS, printable
 from tosa_jit.cli.arguments import add_inputs, add_json, add_model
 from tosa_jit.cli.backend_arguments import add_backend, backend_of
 from tosa_jit.cli.judging import add_test_folder, add_tolerance, load_case, outline, size_of
-from tosa_jit.errors import InputError
 
 if TYPE_CHECKING:
     from tosa_jit.conformance.attachment import Attachment
@@ -46,9 +45,7 @@ def main(args: argparse.Namespace) -> int:
                 progress.save(reduction.best)
                 print(printable(f"interrupted; the best result so far is in {args.output}"), file=sys.stderr)
             raise
-    _print_result(best, progress.runs, args)
-    if progress.runs > 1 and not reduction.has_given_results:
-        raise InputError("the backend gave results in none of these runs, so the fault may be in --command itself")
+    _print_result(best, reduction.runs, args)
     return SUCCESS
 
 
@@ -56,13 +53,12 @@ class _Progress:
     """Prints a line for each run, and keeps the best one on the disk."""
 
     def __init__(self, attachment: "Attachment") -> None:
-        self.runs, self._attachment = 0, attachment
+        self._attachment = attachment
         self._saved: Run | None = None
 
     def observe(self, run: "Run", is_best: bool) -> None:
-        self.runs += 1
         outcome = "passes" if run.problem is None else run.problem.kind + ("" if is_best else ", in another way")
-        print(f"run {self.runs}: {size_of(run.case)}: {outcome}", file=sys.stderr, flush=True)
+        print(f"run {run.number}: {size_of(run.case)}: {outcome}", file=sys.stderr, flush=True)
         if is_best:
             self.save(run)
 

@@ -6,7 +6,7 @@ An operand that was not dumped is computed from those that were, with a bound on
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.spec.number_formats import narrow, normal_frac, normal_min, widen
 
 Dumped = Callable[[Value], Array | None]
+_Dump: TypeAlias = Array | Failure | None  # a tensor, why its file does not fit it, or nothing
 _WIDE_BOUND = 0.01  # of a tensor's root mean square; a wider bound could hide a gross fault
 
 
@@ -104,13 +105,13 @@ class _Runs:
             elif value.data is None:
                 self._unseen[value] = node
 
-    def _fetch(self, value: Value) -> Array | Failure | None:
+    def _fetch(self, value: Value) -> _Dump:
         try:
             return self._dumped(value)
         except InputError as error:
             return Failure(str(error))
 
-    def _take_as_given(self, node: Node, dumps: list[Array | Failure | None]) -> None:
+    def _take_as_given(self, node: Node, dumps: list[_Dump]) -> None:
         for value, given in zip(node.outputs, dumps, strict=True):
             if not isinstance(given, np.ndarray):
                 raise InputError(str(given or f"{node} cannot be computed, so each of its results must be dumped"))
@@ -132,7 +133,7 @@ class _Runs:
         node: Node | None,
         given: Array | Failure,
         expected: Estimate,
-        dumps: Sequence[Array | Failure | None] = (),
+        dumps: Sequence[_Dump] = (),
     ) -> Verdict:
         """Judge a tensor, and take it as the other side's operand from here on."""
         if isinstance(given, Failure):
@@ -141,11 +142,12 @@ class _Runs:
         self.theirs[value] = Estimate(ours if given.tobytes() == ours.tobytes() else given)
         own = agreement(given, narrow(expected.array, value.dtype) if expected.error else expected.array)
         verdict = Verdict(value, node, None, own, agreement(given, ours))
-        if not verdict.own.relative_error and not expected.error and not value.dtype.is_float:
-            return verdict
+        if not (own.relative_error or expected.error or value.dtype.is_float):
+            return verdict  # equal integers
         operands = [self.theirs[operand] for operand in node.inputs] if node else []
         is_seen_whole = all(isinstance(x, np.ndarray) for x in dumps) and not any(x.error for x in operands)
         if node and _stands_alone(node) and is_seen_whole:
+            # The operator's own rule decides, unless a tolerance or the flushing of an operand may excuse it.
             failure = _broken_rule(node, value, operands, dumps)
             if not failure:
                 return verdict
@@ -187,15 +189,15 @@ def _stands_alone(node: Node) -> bool:
 
 
 def _is_integer_arithmetic(node: Node) -> bool:
-    has_floats = any(value.dtype.is_float for value in (*node.inputs, *node.outputs))
-    return _stands_alone(node) and not has_floats and node.attrs.get("rounding_mode") != "INEXACT_ROUND"
+    reads_floats = any(value.dtype.is_float for value in node.inputs)
+    return _stands_alone(node) and not reads_floats and not accuracy.may_round(node)
 
 
 def _has_subnormals(node: Node, operands: Sequence[Estimate]) -> bool:
     return any(operand.or_flushed(value.dtype).error for value, operand in zip(node.inputs, operands, strict=True))
 
 
-def _broken_rule(node: Node, value: Value, operands: Sequence[Estimate], dumps: Sequence[object]) -> Failure | None:
+def _broken_rule(node: Node, value: Value, operands: Sequence[Estimate], dumps: Sequence[_Dump]) -> Failure | None:
     """How one result breaks the node's accuracy rule, on operands that are known exactly."""
     prefix = f"{node.op} '{value.name}': "
     try:
@@ -222,9 +224,7 @@ def _rms(array: Array) -> float:
     return float(np.sqrt(np.mean(np.square(array, dtype=np.float64))))
 
 
-def _under_their_scales(
-    dumps: list[Array | Failure | None], expected: list[Estimate]
-) -> tuple[list[Array | Failure | None], list[Estimate]]:
+def _under_their_scales(dumps: list[_Dump], expected: list[Estimate]) -> tuple[list[_Dump], list[Estimate]]:
     """The other side may choose a neighbouring scale, so values and scales mean something only together."""
     if not all(isinstance(given, np.ndarray) for given in dumps):
         return [given if isinstance(given, Failure) else None for given in dumps], expected

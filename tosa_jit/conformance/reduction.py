@@ -13,6 +13,8 @@ from tosa_jit.conformance.shrink import fewer_operators, smaller_tensors
 from tosa_jit.conformance.suite.backends import LOG, Backend
 from tosa_jit.conformance.suite.executors import Job
 from tosa_jit.conformance.suite.problems import Kind, Problem, attempt
+from tosa_jit.conformance.suite.refusals import Trial
+from tosa_jit.conformance.target import Target
 from tosa_jit.dtypes import Array, plain_bools
 from tosa_jit.errors import InputError
 from tosa_jit.formats.npy import restore
@@ -23,6 +25,7 @@ from tosa_jit.ir import Value
 class Run(NamedTuple):
     """One run of the backend. `verdict` is that of its first output that is not right."""
 
+    number: int
     case: Case
     problem: Problem | None
     verdict: Verdict | None
@@ -46,28 +49,45 @@ class Reduction:
     def __init__(self, backend: Backend, tolerance: Tolerance, observe: Callable[[Run, bool], None]) -> None:
         self._backend, self._tolerance, self._observe = backend, tolerance, observe
         self.best: Run | None = None
-        self.has_given_results = False  # if it never does, the backend may fail on anything
+        self.runs = 0
 
     def reduce(self, case: Case) -> Run:
         """The smallest case found that fails as `case` does."""
         if custom := next((node for node in case.graph.walk() if node.op == "CUSTOM"), None):
             raise InputError(f"{custom} has no result that the specification defines; extract a part without it")
-        if not self._fails(case):
+        first = self._run(case)
+        if first.problem is None:
             raise InputError("the backend gets this network right, so there is nothing to reduce")
+        if first.problem.kind in (Kind.REFUSAL, Kind.CRASH) and not self._backend_works(case):
+            raise InputError(f"the backend runs no single operator either, so check --command: {first.problem}")
+        self._take(first)
         smaller_tensors(fewer_operators(case, self._fails), self._fails, lambda: self.best.focus if self.best else None)
         assert self.best
         return self.best
 
+    def _backend_works(self, case: Case) -> bool:
+        """Whether it runs any small graph. A mistyped command fails on every part, and would blame an innocent one."""
+
+        def counted(job: Job) -> dict[str, Array]:
+            self.runs += 1
+            return self._backend(job)
+
+        trial = Trial(counted, Target())
+        return trial.succeeds([]) or trial.succeeds(node.op for node in case.operators)  # common operators go first
+
     def _fails(self, case: Case) -> bool:
-        run = self._run(case)
-        self.has_given_results |= run.problem is None or run.problem.kind is Kind.WRONG
-        is_best = run.problem is not None and (self.best is None or run.cause == self.best.cause)
+        return self._take(self._run(case))
+
+    def _take(self, run: Run) -> bool:
+        """Keep a run as the best if it fails as the first did, and return whether it does."""
+        is_best = self.best is None or run.cause == self.best.cause
         if is_best:
             self.best = run
         self._observe(run, is_best)
         return is_best
 
     def _run(self, case: Case) -> Run:
+        self.runs += 1
         verdict: Verdict | None = None
 
         def why_wrong(outputs: dict[str, Array]) -> str | None:
@@ -79,7 +99,7 @@ class Reduction:
             folder, job = Path(scratch), Job.of(case.graph, case.inputs)
             problem = attempt(lambda job: self._backend.run_in(folder, job), job, why_wrong)
             log = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
-        return Run(case, problem, verdict, log)
+        return Run(self.runs, case, problem, verdict, log)
 
 
 def _first_wrong(case: Case, outputs: Mapping[str, Array], tolerance: Tolerance) -> Verdict | None:

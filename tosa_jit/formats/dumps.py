@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType
+from tosa_jit.dtypes import Array, DType, plain_bools
 from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import read_file
 from tosa_jit.formats.npy import file_stems, read_loosely, read_npy, scale_file
@@ -45,7 +45,7 @@ class Dumps:
             for name, path in found.items()
             if path not in scales and (path.suffix.lower() in _TENSOR_SUFFIXES or path.stem.casefold() in output_stems)
         )
-        results = (x for node in graph.nodes if node.op != "CUSTOM" for x in node.outputs if x.data is None)
+        results = (x for node in graph.nodes for x in node.outputs if x.data is None)
         if self.files.keys().isdisjoint([*results, *graph.outputs]):
             example = next(iter(self.missing_outputs.values()), "NAME.npy")
             raise InputError(f"{folder}: no file is named after a result of the graph, as {example} would be")
@@ -61,12 +61,9 @@ class Dumps:
 
 def _read_bools(path: Path, value: Value) -> Array:
     """Any byte but zero is true, whether the file calls it a bool or an integer."""
-    array = read_npy(path)
-    if array.itemsize > 1 or array.dtype.kind not in "biu":
-        return read_loosely(path, value)
-    if array.dtype.kind == "b":
-        return np.asarray(read_loosely(path, value).view(np.uint8) != 0)
-    return np.asarray(read_loosely(path, replace(value, dtype=DType.INT8)) != 0)
+    if read_npy(path, mapped=True).dtype in (np.int8, np.uint8):
+        return np.asarray(read_loosely(path, replace(value, dtype=DType.INT8)) != 0)
+    return plain_bools(read_loosely(path, value))
 
 
 def _read_raw(path: Path, value: Value) -> Array:
