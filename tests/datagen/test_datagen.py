@@ -14,11 +14,14 @@ from support.modes import needs_modes
 import tosa_jit
 from tosa_jit import Builder, DType, InputError
 from tosa_jit.datagen import (
+    Bits,
+    Choice,
     Constant,
     DotProduct,
     Fixed,
     FullRange,
     Random,
+    Runs,
     Special,
     dot_product_inputs,
     from_metadata,
@@ -39,6 +42,12 @@ SAMPLES = {
         kind(SHAPE, x, 7) for x in DType if x.is_mx and not x.is_block_scaled for kind in (Random, Special, FullRange)
     ],
     "fixed": [Fixed(SHAPE, "bf16", [1.3, -math.inf, -0.0]), Constant(SHAPE, "i48", "max"), Constant((), "bool", True)],
+    "listed": [
+        Choice(SHAPE, "fp32", [1e-40, -math.inf, 0.1], 3),
+        Choice(SHAPE, "i4", [-7, 7, 7]),
+        Runs(SHAPE, "i48", ["max", -1, 5], [40_000, 0, 3]),
+        Bits(SHAPE, "fp32", [0x7F800001, 1, 0x80000000]),
+    ],
     "dot_product": [DotProduct(SHAPE, t, "MATMUL", 1, s, 41, t) for s in range(6) for t in ("fp32", "bf16", "fp16")],
 }
 # Stored tests stand for this data. A generator that must give other bits needs another name.
@@ -50,6 +59,7 @@ PINNED = {
     "full_range": "24da96d11aeb0f32",
     "mx": "954620f3d29452e5",
     "fixed": "b3ad9da1e44ed297",
+    "listed": "9286a153e145067b",
     "dot_product": "354a90deec7323b7",
 }
 
@@ -218,6 +228,32 @@ def test_dot_product_sets_are_the_specifications(op, dtype, bound, ks, attrs, op
 def test_bad_descriptions_are_refused(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_listed_descriptions():
+    assert np.asarray(Runs((2, 4), "i8", [5, 6, -1], [2, 0, 1])).tolist() == [[5, 5, -1, 5], [5, -1, 5, 5]]
+    assert np.asarray(Bits((3,), "bf16", [0xFF81, 0x3F80])).view(np.uint16).tolist() == [0xFF81, 0x3F80, 0xFF81]
+    picks = np.asarray(Random((999,), "i32", 4, 0, 2))
+    assert np.asarray(Choice((999,), "i16", [7, -3, 9], 4)).tolist() == np.array([7, -3, 9])[picks].tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "words"),
+    [
+        (Choice, ("i8", []), "at least one value"),
+        (Choice, ("i8", [1, 128]), "value 1 is 128"),
+        (Runs, ("i8", [1, 2], [3]), "2 values, but 1 lengths"),
+        (Runs, ("i8", [1], [2**60]), "the runs have"),
+        (Runs, ("i8", [1], [0]), "the runs have 0"),
+        (Runs, ("i8", [1], [-1]), "the length of a run"),
+        (Bits, ("fp16", [65536]), "a bit pattern"),
+        (Bits, ("fp16", []), "0 patterns"),
+        (Bits, ("i48", [1]), "use Fixed"),
+    ],
+)
+def test_faulty_lists_are_refused(kind, arguments, words):
+    with pytest.raises(InputError, match=words):
+        kind((4,), *arguments)
 
 
 def test_execute_takes_lazy_inputs_and_constants():

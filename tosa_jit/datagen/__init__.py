@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 from tosa_jit.datagen.lazy import Lazy
 
 if TYPE_CHECKING:
-    from tosa_jit.datagen.descriptions import Constant, Fixed, FullRange, Random, Scaled, Special
+    from tosa_jit.datagen.descriptions import Bits, Choice, Constant, Fixed, FullRange, Random, Runs, Scaled, Special
     from tosa_jit.datagen.dot_product import DotProduct, dot_product_inputs, kernel_size
     from tosa_jit.datagen.metadata import from_metadata, to_metadata
 
 __all__ = [
+    "Bits",
+    "Choice",
     "Constant",
     "DotProduct",
     "Fixed",
     "FullRange",
     "Lazy",
     "Random",
+    "Runs",
     "Scaled",
     "Special",
     "dot_product_inputs",

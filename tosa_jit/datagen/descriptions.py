@@ -9,7 +9,7 @@ import numpy as np
 
 from tosa_jit.blocks import join, scale_shape
 from tosa_jit.datagen.lazy import Lazy, natural
-from tosa_jit.datagen.values import Number, as_elements, every_code, inner_range, number, special_values
+from tosa_jit.datagen.values import Number, as_elements, every_code, inner_range, number, numbers, special_values
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.spec.number_formats import widen
@@ -53,12 +53,28 @@ class Random(Unscaled):
 
         if self.element.is_mx:  # these have few values, and each in the range is equally likely
             codes = every_code(self.element)
-            codes = codes[(widen(codes) >= self.low) & (widen(codes) <= self.high)]
-            picks = np.empty(out.size, np.int16)
-            generate.random(picks, DType.INT16, self.seed, 0, len(codes) - 1, False, threads)
-            out[:] = codes[picks]
-            return
-        generate.random(out, self.element, self.seed, self.low, self.high, self.every_magnitude, threads)
+            generate.choice(out, codes[(widen(codes) >= self.low) & (widen(codes) <= self.high)], self.seed, threads)
+        else:
+            generate.random(out, self.element, self.seed, self.low, self.high, self.every_magnitude, threads)
+
+
+@dataclass(frozen=True)
+class Choice(Unscaled):
+    """Each element is one of `values`, chosen pseudo-randomly. A value that is listed twice is twice as likely."""
+
+    values: Sequence[Number]
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(values=numbers(self.values, self.element), seed=natural("the seed", self.seed))
+        if not self.values:
+            raise InputError("Choice needs at least one value")
+
+    def _generate(self, out: Array, threads: int | None) -> None:
+        from tosa_jit.datagen import generate
+
+        generate.choice(out, as_elements(self.values, self.element), self.seed, threads)
 
 
 @dataclass(frozen=True)
@@ -107,13 +123,50 @@ class Fixed(Periodic):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle(values=tuple(number(value, self.element) for value in self.values))
+        self._settle(values=numbers(self.values, self.element))
         if not min(self.size, 1) <= len(self.values) <= self.size:
             raise InputError(f"shape {list(self.shape)} has {self.size} elements, but got {len(self.values)} values")
-        self.table()
 
     def table(self) -> Array:
         return as_elements(self.values, self.element)
+
+
+@dataclass(frozen=True)
+class Runs(Periodic):
+    """Each of `values` as many times in a row as `lengths` says, repeated if that does not fill the tensor."""
+
+    values: Sequence[Number]
+    lengths: Sequence[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        lengths = tuple(natural("the length of a run", length) for length in self.lengths)
+        self._settle(values=numbers(self.values, self.element), lengths=lengths)
+        if len(lengths) != len(self.values):
+            raise InputError(f"got {len(self.values)} values, but {len(lengths)} lengths")
+        if not min(self.size, 1) <= sum(lengths) <= self.size:
+            raise InputError(f"shape {list(self.shape)} has {self.size} elements, but the runs have {sum(lengths)}")
+
+    def table(self) -> Array:
+        return as_elements(self.values, self.element).repeat(self.lengths)
+
+
+@dataclass(frozen=True)
+class Bits(Periodic):
+    """Like `Fixed`, but from bit patterns, which can tell one NaN from another. Not for int4 and int48."""
+
+    codes: Sequence[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.element in (DType.INT4, DType.INT48):
+            raise InputError(f"{self.element} is held in a wider type; use Fixed")
+        self._settle(codes=tuple(natural("a bit pattern", code, 2**self.element.bits - 1) for code in self.codes))
+        if not min(self.size, 1) <= len(self.codes) <= self.size:
+            raise InputError(f"shape {list(self.shape)} has {self.size} elements, but got {len(self.codes)} patterns")
+
+    def table(self) -> Array:
+        return np.array(self.codes, f"u{self.dtype.itemsize}").view(self.dtype)
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,12 @@ def random(
     _run("random", RandomArgs(_output(out, dtype), kind, seed, first, last, span), threads)
 
 
+def choice(out: Array, table: Array, seed: int, threads: int | None) -> None:
+    picks = np.empty(out.size, np.int32)
+    random(picks, DType.INT32, seed, 0, len(table) - 1, False, threads)
+    out[:] = table[picks]
+
+
 def dot_product(
     out: Array,
     dtype: DType,

@@ -4,9 +4,10 @@ The entries follow Arm's schema, but name our generators: Arm's give other data 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from tosa_jit.datagen.descriptions import Constant, Fixed, FullRange, Random, Special
+from tosa_jit.datagen.descriptions import Bits, Choice, Constant, Fixed, FullRange, Random, Runs, Special
 from tosa_jit.datagen.dot_product import DotProduct
 from tosa_jit.datagen.lazy import Lazy
 from tosa_jit.errors import InputError
@@ -28,9 +29,15 @@ def to_metadata(data: Lazy, op: str, position: int, *, constant: bool = False) -
         case FullRange():
             name, info = "FULL_RANGE", {"full_range_info": {"start_val": data.start}}
         case Fixed():
-            name, info = "FIXED", {"fixed_data_info": {"data": [_json_number(value) for value in data.values]}}
+            name, info = "FIXED", _list_info(data.values)
         case Constant():
-            name, info = "CONSTANT", {"fixed_data_info": {"data": [_json_number(data.value)]}}
+            name, info = "CONSTANT", _list_info([data.value])
+        case Choice():
+            name, info = "CHOICE", _list_info(data.values) | {"pseudo_random_info": {"rng_seed": data.seed}}
+        case Runs():
+            name, info = "RUNS", _list_info(data.values, lengths=list(data.lengths))
+        case Bits():
+            name, info = "BITS", _list_info(data.codes)
         case DotProduct():
             name, op, position = "DOT_PRODUCT", data.op, data.position
             details = {"s": data.test_set, "ks": data.ks, "out_type": data.output.name, "axis": data.axis}
@@ -51,6 +58,10 @@ def to_metadata(data: Lazy, op: str, position: int, *, constant: bool = False) -
 
 def _range_info(data: Random | Special) -> dict[str, Any]:
     return {"rng_seed": data.seed, "range": [str(data.low), str(data.high)]}
+
+
+def _list_info(values: Sequence[float], **more: Any) -> dict[str, Any]:
+    return {"fixed_data_info": {"data": [_json_number(value) for value in values], **more}}
 
 
 def _json_number(value: float) -> float | str:
@@ -82,6 +93,12 @@ def _read(entry: dict[str, Any]) -> Lazy:
         case "CONSTANT":
             (value,) = entry["fixed_data_info"]["data"]
             return Constant(*tensor, value)
+        case "CHOICE":
+            return Choice(*tensor, entry["fixed_data_info"]["data"], entry["pseudo_random_info"]["rng_seed"])
+        case "RUNS":
+            return Runs(*tensor, entry["fixed_data_info"]["data"], entry["fixed_data_info"]["lengths"])
+        case "BITS":
+            return Bits(*tensor, entry["fixed_data_info"]["data"])
         case "DOT_PRODUCT":
             info = entry["dot_product_info"]
             details = info["s"], info["ks"], info["out_type"], info.get("kernel", ()), info.get("axis", 0)

@@ -13,12 +13,14 @@ def widen(array: Array) -> Array:
     """Convert integers to int64 and floats to fp64. uint8 is mxint8, and block-scaled values take their scales."""
     if array.dtype == np.bool_:
         return array
-    if is_joined(array):
-        with np.errstate(invalid="ignore"):
-            return np.asarray(widen(array["value"]) * widen(array["scale"]))
     if array.dtype == DType.MXINT8.numpy:
         return np.asarray(array.view(np.int8) / 64)
-    return array.astype(np.int64 if array.dtype.kind in "iu" else np.float64, copy=False)
+    if array.dtype.kind in "iu":
+        return array.astype(np.int64, copy=False)
+    with np.errstate(invalid="ignore"):  # a signalling NaN is a NaN like any other
+        if is_joined(array):
+            return np.asarray(widen(array["value"]) * widen(array["scale"]))
+        return array.astype(np.float64, copy=False)
 
 
 @cache
