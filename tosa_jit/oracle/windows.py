@@ -1,8 +1,9 @@
 """Convolutions, MATMUL and pooling. Products with the padding are skipped, as in the pseudocode."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from tosa_jit.oracle.numerics import apply_scale_32, fitting, maximum, zero_poin
 from tosa_jit.oracle.registry import defines
 
 _EXACT_TERMS = 1 << 22  # fp64 sums this many products of 16-bit integers exactly
+_NOTHING = slice(0), slice(0)
+Link: TypeAlias = tuple[int, slice, slice]  # on one axis: a kernel position, its inputs and its outputs
 
 
 class Tap(NamedTuple):
@@ -57,7 +60,7 @@ def matmul(node: Node, a: Array, b: Array, a_zp: Array, b_zp: Array) -> Array:
     return fitting(_dot(*_centred(node, a, b, a_zp, b_zp)), node.outputs[0].dtype, "sum_overflows")
 
 
-def _axis_taps(node: Node, axis: int, size: int, kernel: int) -> tuple[int, list[tuple[int, slice, slice]]]:
+def _axis_taps(node: Node, axis: int, size: int, kernel: int) -> tuple[int, list[Link]]:
     """A convolution's output length on one spatial axis, and each kernel position with its inputs and outputs."""
     stride = node.attrs["stride"][axis]
     if node.op == "TRANSPOSE_CONV2D":
@@ -78,14 +81,41 @@ def convolve(node: Node, x: Array, weight: Array, bias: Array, input_zp: Array, 
     channels = weight.shape[-1] * (x.shape[-1] if depthwise else 1)
     axes = [_axis_taps(node, axis, size, weight.shape[axis]) for axis, size in enumerate(x.shape[1:-1])]
     acc = np.zeros((len(x), *(length for length, _ in axes), channels), x.dtype)
-    for tap in itertools.product(*(taps for _, taps in axes)):
+    few_outputs = math.prod(acc.shape[1:-1]) < math.prod(weight.shape[:-2]) // 8
+    add_products = _add_by_output if few_outputs and node.op != "TRANSPOSE_CONV2D" else _add_by_tap
+    add_products(acc, x, weight, [taps for _, taps in axes], depthwise)
+    dtype = node.outputs[0].dtype
+    return fitting(fitting(acc, dtype, "sum_overflows") + bias, dtype, "sum_overflows")
+
+
+def _add_by_tap(acc: Array, x: Array, weight: Array, axes: list[list[Link]], depthwise: bool) -> None:
+    for tap in itertools.product(*axes):
         position, inputs, outputs = zip(*tap, strict=True)
         values = x[:, *inputs]
         rows = values.reshape(-1, values.shape[-1])
         products = rows[..., None] * weight[position] if depthwise else _dot(rows, weight[position])
-        acc[:, *outputs] += products.reshape(*values.shape[:-1], channels)
-    dtype = node.outputs[0].dtype
-    return fitting(fitting(acc, dtype, "sum_overflows") + bias, dtype, "sum_overflows")
+        acc[:, *outputs] += products.reshape(*values.shape[:-1], acc.shape[-1])
+
+
+def _add_by_output(acc: Array, x: Array, weight: Array, axes: list[list[Link]], depthwise: bool) -> None:
+    """The same sums, one window at a time, which is far quicker if the kernel is larger than the output."""
+    windows = [_windows(links, length) for links, length in zip(axes, acc.shape[1:-1], strict=True)]
+    for output in np.ndindex(acc.shape[1:-1]):
+        positions, inputs = zip(*(axis[index] for axis, index in zip(windows, output, strict=True)), strict=True)
+        values = x[:, *inputs].reshape(len(x), -1, x.shape[-1])
+        weights = weight[positions].reshape(-1, *weight.shape[-2:])
+        sums = np.einsum("nkc,kcm->ncm" if depthwise else "nkc,kcm->nm", values, weights)
+        acc[:, *output] += sums.reshape(len(x), -1)
+
+
+def _windows(links: list[Link], length: int) -> list[tuple[slice, slice]]:
+    """For each output on one axis, the kernel positions that lie on the input, and the inputs that they lie on."""
+    found = []
+    for index in range(length):
+        met = [(k, xs.start + (index - ys.start) * xs.step) for k, xs, ys in links if ys.start <= index < ys.stop]
+        step = met[1][1] - met[0][1] if len(met) > 1 else 1
+        found.append((slice(met[0][0], met[-1][0] + 1), slice(met[0][1], met[-1][1] + 1, step)) if met else _NOTHING)
+    return found
 
 
 def pool(node: Node, x: Array, start: Any, combine: Callable[[Array, Array], Array]) -> Array:
