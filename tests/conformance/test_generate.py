@@ -54,7 +54,7 @@ def positive(tests):
     return {
         name: tosa_jit.load(test.job.graph)
         for name, test in tests.items()
-        if "ERRORIF" not in name and "LEVEL" not in name
+        if not any(kind in name for kind in ("ERRORIF", "LEVEL", "EDGE"))
     }
 
 

@@ -2,14 +2,14 @@
 
 import argparse
 import json
-import sys
 from collections import Counter
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from tosa_jit.cli import SUCCESS, printable
+from tosa_jit.cli import SUCCESS, note, printable
 from tosa_jit.cli.arguments import add_json
+from tosa_jit.cli.backend_arguments import add_target, target_of
 from tosa_jit.conformance.generate.arguments import add_generator_arguments, at_least
 from tosa_jit.errors import InputError
 
@@ -20,10 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder, or an earlier suite's")
     parser.add_argument("--config", type=Path, metavar="FILE", help="generator arguments and selection, as JSON")
     parser.add_argument("--ops", metavar="A,B", help="only these operators")
-    parser.add_argument("--per-op", type=at_least(1), metavar="N", help="N tests for each, up to a quarter negative")
+    parser.add_argument("--per-op", type=at_least(1), metavar="N", help="N tests for each operator")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument("--lazy", action="store_true", help="store descriptions of the data, and no tensors")
     parser.add_argument("--emit-cpp", action="store_true", help="also write the metadata as C++ string constants")
+    add_target(parser)
     add_json(parser)
     add_generator_arguments(parser)
 
@@ -36,19 +37,21 @@ def main(args: argparse.Namespace) -> int:
 
     notes: dict[str, None] = {}
 
-    def note(text: str) -> None:
+    def keep_note(text: str) -> None:
         if text not in notes and not args.json:
-            print(f"note: {printable(text)}", file=sys.stderr)
+            note(text)
         notes[text] = None
 
     counts: Counter[str] = Counter()
     kinds = dict.fromkeys(("positive", "negative", "level"), 0)
-    groups = choose_groups(args, note)
+    target = target_of(args)
+    args.draft = args.draft or (target is not None and target.is_draft) or None
+    groups = choose_groups(args, keep_note)
     check_folder(args.folder)
     earlier = earlier_tests(args.folder, partial(replaces, args))
     for group in groups:
         left = args.per_op and args.per_op - counts[group.subject.name]
-        tests = plan(group, args.seed, left, note)
+        tests = plan(group, args.seed, left, target, keep_note)
         while batch := list(islice(tests, _BATCH)):
             if not counts:
                 claim_folder(args.folder)
@@ -61,7 +64,7 @@ def main(args: argparse.Namespace) -> int:
     if not counts:
         raise InputError(f"no test fits these options{''.join(f'; {text}' for text in notes if args.json)}")
     if earlier:
-        note(f"these tests replace {len(earlier)} earlier ones")
+        keep_note(f"these tests replace {len(earlier)} earlier ones")
     if args.json:
         print(json.dumps({"tests": counts.total(), **kinds, "operators": counts, "notes": list(notes)}))
     else:

@@ -133,12 +133,12 @@ def cast_between_floats_rounds_away_from_zero(s):
     return np.sign(s.x) * significant(np.abs(s.x), normal_frac(s.target) + 1, np.ceil)
 
 
-@fault("CAST", FP8)
+@fault("CAST", FP8, legal="CAST fp8e5m2_fp16")  # these are subnormal in fp16 too, and so may be flushed
 def fp8_subnormals_read_as_zero(s):
     return np.where(np.abs(s.x) < normal_min(s.source), 0, s.x)
 
 
-@fault("CAST", to=FP8)
+@fault("CAST", to=FP8, legal="CAST fp16_fp8e5m2")
 def fp8_subnormal_results_flushed(s):
     return np.where(np.abs(s.x) < normal_min(s.target), 0, s.x)
 
@@ -159,7 +159,7 @@ def infinity_widened_as_a_number(s):
 
 
 class Rescale:
-    """RESCALE's stages. A fault replaces one of the fields, or overrides one of the arguments of `result`."""
+    """RESCALE's stages. A fault replaces one of the fields, or gives `result` a scaled value of its own."""
 
     def __init__(self, s):
         x, self.multiplier, self.shift, input_zp, output_zp = s.operands

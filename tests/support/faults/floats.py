@@ -28,7 +28,7 @@ def sticky_bit_lost(s):
     return significant(s.right, normal_frac(s.target) + 3, np.trunc)
 
 
-@fault(f"{ARITHMETIC} EXP POW", FLOATS)
+@fault(f"{ARITHMETIC} EXP POW", FLOATS, legal="EXP bf16, POW bf16")  # at its ends, EXP may be over 100% off
 def overflow_saturates(s):
     finite = np.isfinite(s.x) & np.isfinite(s.operands[-1 if s.op != "MUL" else 1])
     return np.where(finite, np.clip(s.right, -normal_max(s.target), normal_max(s.target)), s.right)
@@ -159,12 +159,12 @@ def last_binade_with_a_fraction_left_alone(s):
     return np.where(np.abs(s.x) >= 2.0 ** (normal_frac(s.target) - 1), half_away(s.x), s.right)
 
 
-@fault("EXP", FLOATS)
+@fault("EXP", FLOATS, legal="EXP bf16")
 def exp_overflows_a_binade_early(s):
     return np.where(s.right > normal_max(s.target) / 2, np.inf, s.right)
 
 
-@fault("EXP", FLOATS)
+@fault("EXP", FLOATS, legal="EXP bf16")
 def exp_underflows_early(s):
     return np.where(s.right < 4 * normal_min(s.target), 0, s.right)
 

@@ -32,10 +32,11 @@ CATALOGUE = {}  # from a fault's name to a function that gives the faulty result
 PLANTINGS = []
 
 
-def fault(ops, types=None, to=None, **variants):
+def fault(ops, types=None, to=None, legal="", **variants):
     """Register a fault of `ops`, in the rows whose first operand has one of `types` and whose result one of `to`.
 
-    A keyword lists the values of one parameter of the function. Each value makes a fault of its own.
+    `legal` lists, with commas between, the operators and rows whose accuracy rule allows what the fault does.
+    Any other keyword lists the values of a parameter of the function. Each makes a fault of its own.
     """
 
     def register(function):
@@ -46,6 +47,7 @@ def fault(ops, types=None, to=None, **variants):
         CATALOGUE.update(named)
         for op in ops.split():
             rows = [row for row in OPERATORS[op].stable if _is_among(OPERATORS[op], row, types, to)]
+            rows = [row for row in rows if f"{op} {row}" not in legal.split(", ")]
             PLANTINGS.extend(Planting(name, op, str(row)) for name in named for row in rows)
         return function
 
@@ -169,7 +171,7 @@ def caught_by(tests, plantings):
     for test in tests:
         if test.expected_error:
             continue
-        graph = test.job.load()
+        graph = test.graph
         # Control flow is tested with whatever operators it holds, but those have tests of their own.
         places = dict.fromkeys((node.op, row_of(node)) for node in graph.nodes)
         candidates = [planting for place in places for planting in waiting[place] if planting not in caught]

@@ -1,6 +1,7 @@
 """Faults of the poolings and RESIZE."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,8 +54,7 @@ def average_counts_the_padding(s):
 
 @fault("AVG_POOL2D")
 def count_ignores_padding_on_the_far_side_only(s):
-    near = s.node.attrs | {"pad": (s.pad[0], 0, s.pad[2], 0)}
-    node = type(s.node)(s.op, [], [], near)
+    node = replace(s.node, attrs=s.node.attrs | {"pad": (s.pad[0], 0, s.pad[2], 0)})
     count = pool(node, np.ones((1, s.x.shape[1] + s.pad[1], s.x.shape[2] + s.pad[3], 1), np.int64), 0, np.add)
     return finished(s, divided(s, sums(s), count))
 
@@ -235,8 +235,8 @@ def position_is_narrow(s, bits):
 
 @fault("RESIZE")
 def position_steps_in_fixed_point(s):
-    """The step has 10 fraction bits, so its error grows along the row."""
-    return resampled(s, lambda position, unit: np.divmod(position * (1024 * 64 // unit) * unit // (1024 * 64), unit))
+    """The step has 16 fraction bits, so its error grows along the row."""
+    return resampled(s, lambda position, unit: np.divmod(position * (2**16 // unit) * unit // 2**16, unit))
 
 
 @fault("RESIZE")

@@ -10,8 +10,11 @@ from tosa_jit.blocks import split
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.ir import Graph, Node, Value
+from tosa_jit.spec import OPERATORS
 
 MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
+# Networks have these operands as constants, and some backends take nothing else.
+WEIGHTS = ("weight", "weight_data", "weight_scale", "bias")
 CUSTOM_KEY = ("tosa_jit", "reverse_list")
 
 
@@ -56,6 +59,21 @@ class Case:
         nodes = [node for node in self.graph.nodes if node in kept]
         graph = replace(self.graph, inputs=list(inputs), outputs=list(outputs), nodes=nodes)
         return Case(graph, list(inputs.values()), self.test_set)
+
+    def with_constant_weights(self) -> "Case | None":
+        """The case with each convolution's weights and bias as constants, or None if none of them is an input."""
+        weights = {
+            value
+            for node in self.graph.nodes
+            for operand, value in zip(OPERATORS[node.op].inputs, node.inputs, strict=False)
+            if operand.name in WEIGHTS
+        }
+        data = dict(zip(self.graph.inputs, self.inputs, strict=True))
+        constants = {value: replace(value, data=data.pop(value)) for value in self.graph.inputs if value in weights}
+        nodes = [Node("CONST", [], [value]) for value in constants.values()]
+        nodes += [replace(node, inputs=[constants.get(x, x) for x in node.inputs]) for node in self.graph.nodes]
+        graph = replace(self.graph, inputs=list(data), nodes=nodes)
+        return Case(graph, list(data.values()), self.test_set) if constants else None
 
     def __repr__(self) -> str:
         return "\n".join(["Case:", *_lines(self.graph, self.inputs, "  ")])

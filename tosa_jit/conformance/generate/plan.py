@@ -1,68 +1,90 @@
 """Turn groups into tests, one at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
+from typing import TypeVar
 
 from tosa_jit.conformance.construct import Seeded
 from tosa_jit.conformance.generate.config import Group
 from tosa_jit.conformance.generate.recipes import (
+    DirectedRecipe,
     Note,
     Recipe,
     Test,
     built,
+    directed_recipes,
+    fitting,
     level_tests,
     negative_tests,
     positive_recipes,
 )
 from tosa_jit.conformance.generate.selection import Selection
+from tosa_jit.conformance.target import Target
+
+R = TypeVar("R", Recipe, DirectedRecipe)
 
 
-def plan(group: Group, seed: int, per_op: int | None, note: Note) -> Iterator[Test]:
-    """The group's tests. With `per_op`, that many, of which up to a quarter are negative or level tests."""
+def plan(group: Group, seed: int, per_op: int | None, target: Target | None, note: Note) -> Iterator[Test]:
+    """The group's tests. Of `per_op` tests, up to a quarter are directed, and as many negative or level tests."""
     subject, selection = group.subject, group.selection or Selection(everything=True)
     arguments = [args for args in group.arguments if not args.filter or args.filter.match(subject.name)]
-    rows = list(dict.fromkeys(row for args in arguments for row in subject.rows(args)))
-    if arguments and not rows:
-        is_draft = not subject.operator.stable and not any(args.draft for args in arguments)
-        reason = "it belongs to the TOSA 1.1 draft; add --draft" if is_draft else "it takes none of the target dtypes"
-        note(f"{subject.name}: no tests: {reason}")
+    rows = list(dict.fromkeys(row for args in arguments for row in subject.rows(args, target)))
     if not rows:
+        if arguments and not any(subject.rows(args, None) for args in arguments):
+            is_draft = not subject.operator.stable and not any(args.draft for args in arguments)
+            reason = (
+                "it belongs to the TOSA 1.1 draft; add --draft" if is_draft else "it takes none of the target dtypes"
+            )
+            note(f"{subject.name}: no tests: {reason}")
+        elif arguments:
+            note(f"{subject.name}: no tests: the target lacks it")
         return
 
     def recipes(turn: int) -> list[Recipe]:
-        return [recipe for args in arguments for recipe in positive_recipes(subject, args, seed, note, turn)]
+        return [
+            recipe
+            for args in arguments
+            for recipe in positive_recipes(subject, subject.rows(args, target), args, seed, note, turn)
+        ]
+
+    def tests(recipes: Sequence[Recipe]) -> Iterator[Test]:
+        return fitting(built(recipes, seed, note), target)
 
     choices = Seeded(seed, subject)
     others: Iterable[Test] = ()
     if group.negative and (per_op is None or per_op >= 4):
         others = chain(negative_tests(subject, rows, group.negative_sizes, seed), level_tests(subject, rows, seed))
-        others = selection.allowed(others)
+        others = selection.allowed(fitting(others, target))
+    aimed = [] if group.selection else directed_recipes(subject, rows, arguments[0])
+    aimed = aimed if per_op is None else _spread(Seeded(seed, subject, "directed"), aimed)
+    directed: Iterable[Test] = fitting((recipe.build(seed) for recipe in aimed), target)
     positives: Iterable[Test]
     if group.selection:
-        positives = selection.select(recipes(0), seed, note)
+        positives = selection.select(recipes(0), seed, target, note)
         positives = positives if per_op is None else choices.shuffled(positives)
     elif per_op is None:
-        positives = built(recipes(0), seed, note)
+        positives = tests(recipes(0))
     else:
-        positives = _endless((_spread(choices, recipes(turn)) for turn in count()), seed, note)
+        positives = _endless(tests(_spread(choices, recipes(turn))) for turn in count())
     if per_op is not None:
-        others = choices.shuffled(list(others))[: per_op // 4]
-        positives = islice(positives, per_op - len(others))
-    yield from chain(positives, others)
+        others, directed = choices.shuffled(list(others))[: per_op // 4], list(islice(directed, per_op // 4))
+        positives = islice(positives, per_op - len(others) - len(directed))
+    yield from chain(positives, directed, others)
     for pattern in selection.idle_patterns():
         note(f"{subject.name}: the exclude pattern '{pattern}' matches no test")
 
 
-def _spread(choices: Seeded, recipes: list[Recipe]) -> list[Recipe]:
+def _spread(choices: Seeded, recipes: list[R]) -> list[R]:
     """The recipes in an order in which the type rows take turns, so that few tests still meet many types."""
     turns: dict[object, Iterator[int]] = {}
     return sorted(choices.shuffled(recipes), key=lambda recipe: next(turns.setdefault(recipe.row, count())))
 
 
-def _endless(rounds: Iterable[list[Recipe]], seed: int, note: Note) -> Iterator[Test]:
-    for recipes in rounds:
+def _endless(rounds: Iterable[Iterable[Test]]) -> Iterator[Test]:
+    """The tests of each round, until one has none."""
+    for tests in rounds:
         test = None
-        for test in built(recipes, seed, note):
+        for test in tests:
             yield test
         if test is None:
             return

@@ -3,18 +3,20 @@
 import argparse
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tosa_jit.conformance.construct import Case, Seeded, Style, operator_case
+from tosa_jit.conformance.construct.directed import Aim, aims_of
 from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.conformance.construct.levels import level_styles
 from tosa_jit.conformance.construct.negative import error_if_rules, negative_case
 from tosa_jit.conformance.construct.operators import fully_connected_case, leading_shape
 from tosa_jit.conformance.construct.steps import FAMILIES, leading, rows_taking
 from tosa_jit.conformance.generate.labels import case_labels, fixed_arguments, row_labels
-from tosa_jit.dtypes import Shape
+from tosa_jit.conformance.target import Target
+from tosa_jit.dtypes import DType, Shape
 from tosa_jit.errors import InputError, RuleError, UnpredictableError
 from tosa_jit.graph.validate import validate
 from tosa_jit.spec import LEVELS, OPERATORS, Operand, Operator, Row
@@ -56,8 +58,9 @@ class Subject:
             leading(self.operator) if self.operator.family in FAMILIES or self.name == "dim" else Operand("input", None)
         )
 
-    def rows(self, args: argparse.Namespace) -> list[Row]:
-        return rows_taking(self.operator, args.target_dtype, bool(args.draft))
+    def rows(self, args: argparse.Namespace, target: Target | None) -> list[Row]:
+        rows = rows_taking(self.operator, args.target_dtype, bool(args.draft))
+        return [row for row in rows if target is None or target.allows(self.operator, row)]
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,23 @@ class Recipe:
             case = fully_connected_case(choices, self.row, self.style)
         else:
             case = operator_case(choices, operator, self.row, self.style)
-        labels = case_labels(case, operator, self.row, self.variant)
-        shown = [text[:24] for key, text in labels.items() if key not in ("perm", "out_shape")]
-        name = "_".join([self.subject.name, *([self.kind] if self.kind else []), *shown, digest])
-        return Test(name, self.subject.name, case, labels)
+        return _named(self.subject, self.kind, case, case_labels(case, operator, self.row, self.variant), digest)
+
+
+class DirectedRecipe(NamedTuple):
+    subject: Subject
+    row: Row
+    aim: Aim
+
+    def build(self, seed: int) -> Test:
+        digest, operator = _digest(self.subject, str(self.row), self.aim.name), self.subject.operator
+        case = self.aim.build(Seeded(seed, digest), operator, self.row)
+        return _named(self.subject, f"EDGE_{self.aim.name}", case, case_labels(case, operator, self.row, 0), digest)
+
+
+def _named(subject: Subject, kind: str, case: Case, labels: dict[str, str], digest: str) -> Test:
+    shown = [text[:24] for key, text in labels.items() if key not in ("perm", "out_shape")]
+    return Test("_".join([subject.name, *([kind] if kind else []), *shown, digest]), subject.name, case, labels)
 
 
 def _digest(*parts: object) -> str:
@@ -121,7 +137,9 @@ def _shapes(subject: Subject, args: argparse.Namespace, seed: int, turn: int, no
             yield shape
 
 
-def positive_recipes(subject: Subject, args: argparse.Namespace, seed: int, note: Note, turn: int = 0) -> list[Recipe]:
+def positive_recipes(
+    subject: Subject, rows: Sequence[Row], args: argparse.Namespace, seed: int, note: Note, turn: int = 0
+) -> list[Recipe]:
     """Every shape with every type and several sets of arguments. Each `turn` gives other tests."""
     operator, style = subject.operator, style_of(args)
     has_window = any(attr.name == "stride" for attr in operator.attrs) and subject.name != FULLY_CONNECTED
@@ -130,9 +148,41 @@ def positive_recipes(subject: Subject, args: argparse.Namespace, seed: int, note
         Recipe(subject, row, shaped, turn * count + variant)
         for shape in dict.fromkeys(_shapes(subject, args, seed, turn, note))
         for shaped in [replace(style, shape=shape)]
-        for row in subject.rows(args)
+        for row in rows
         for variant in range(count)
     ]
+
+
+def directed_recipes(subject: Subject, rows: Sequence[Row], args: argparse.Namespace) -> list[DirectedRecipe]:
+    """Directed tests choose their own shapes, windows and data, so any argument that limits those leaves them out."""
+    is_limited = (
+        args.target_shape
+        or args.target_rank
+        or replace(style_of(args), dtypes=None, draft=False, oversize=False) != Style()
+    )
+    if is_limited or subject.name == FULLY_CONNECTED:
+        return []
+    takes_int32 = not args.target_dtype or DType.INT32 in args.target_dtype  # as those of operators without rows do
+    return [
+        DirectedRecipe(subject, row, aim)
+        for row in rows
+        if row.types or takes_int32
+        for aim in aims_of(subject.operator, row)
+    ]
+
+
+def fitting(tests: Iterable[Test], target: Target | None) -> Iterator[Test]:
+    """The tests that the target can be asked to run or to refuse, with constant weights if it needs them."""
+    if target is None:
+        yield from tests
+        return
+    for test in tests:
+        if target.constant_weights and (case := test.case.with_constant_weights()):
+            stem, _, digest = test.name.rpartition("_")
+            test = test._replace(name=f"{stem}_{_digest(digest, 'constant weights')}", case=case)
+        is_legal_at_its_level = target.level != "8k" and test.rule and "_LEVEL_" in test.name
+        if not is_legal_at_its_level and not target.lacks(test.case.graph):
+            yield test
 
 
 def built(recipes: Sequence[Recipe], seed: int, note: Note) -> Iterator[Test]:

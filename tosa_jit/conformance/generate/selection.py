@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tosa_jit.conformance.generate.recipes import Note, Recipe, Test, built, wanted_recipe
+from tosa_jit.conformance.generate.recipes import Note, Recipe, Test, built, fitting, wanted_recipe
+from tosa_jit.conformance.target import Target
 from tosa_jit.errors import TosaError
 
 _TRIES = 12  # recipes on which to try parameters that no candidate has
@@ -38,8 +39,8 @@ class Selection:
     def idle_patterns(self) -> list[str]:
         return [pattern.pattern for pattern in self.exclude if pattern not in self._matched]
 
-    def select(self, recipes: Sequence[Recipe], seed: int, note: Note) -> list[Test]:
-        pool = list(self.allowed(built(recipes, seed, note)))
+    def select(self, recipes: Sequence[Recipe], seed: int, target: Target | None, note: Note) -> list[Test]:
+        pool = list(self.allowed(fitting(built(recipes, seed, note), target)))
         if not pool:
             return []
         group = pool[0].group
@@ -54,7 +55,9 @@ class Selection:
         ]
         for labels in (*self.preselected, *values):
             candidates = (*chosen.values(), *pool)
-            test = next((test for test in candidates if _has(test, labels)), None) or _made(recipes, labels, seed)
+            test = next((test for test in candidates if _has(test, labels)), None) or _made(
+                recipes, labels, seed, target
+            )
             if test is None:
                 note(
                     f"{group}: no valid TOSA 1.0 test has {', '.join(f'{key} {text}' for key, text in labels.items())}"
@@ -85,12 +88,12 @@ def _has(test: Test, labels: dict[str, str]) -> bool:
     return labels.items() <= test.labels.items()
 
 
-def _made(recipes: Sequence[Recipe], labels: dict[str, str], seed: int) -> Test | None:
+def _made(recipes: Sequence[Recipe], labels: dict[str, str], seed: int, target: Target | None) -> Test | None:
     for like in recipes[:: max(1, len(recipes) // _TRIES)]:
         try:
             recipe = wanted_recipe(like.subject, like, labels)
             if recipe and _has(test := recipe.build(seed), labels):
-                return test
+                return next(fitting([test], target), None)
         except (TosaError, ValueError, IndexError, ZeroDivisionError):  # lists of the wrong length, strides of 0
             continue
     return None

@@ -14,16 +14,18 @@ from typing import Any
 import numpy as np
 
 from tosa_jit import api
-from tosa_jit.blocks import join_ports, parts, scale_name, split
+from tosa_jit.blocks import parts, scale_name, split
 from tosa_jit.conformance.accuracy import compliance, graph_references
 from tosa_jit.conformance.construct.case import MAX_STORED, Case
 from tosa_jit.conformance.generate.ownership import CHECKSUMS, checksum_list, checksums, extending, new_test_folder
 from tosa_jit.conformance.generate.recipes import Test
+from tosa_jit.conformance.suite.constants import STAND_IN, demote
 from tosa_jit.conformance.suite.folder import DESC, LEVEL_8K_TAG, UNPREDICTABLE_TAG, Folder
-from tosa_jit.conformance.verifier import Reference
+from tosa_jit.conformance.target import arm_requirements
+from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Reference
 from tosa_jit.datagen import Fixed, Lazy, to_metadata
 from tosa_jit.datagen.metadata import PREFIX
-from tosa_jit.errors import FormatError, InputError
+from tosa_jit.errors import InputError
 from tosa_jit.formats.files import create_files, write_files
 from tosa_jit.formats.graph_files import encode_graph
 from tosa_jit.formats.npy import scale_file, write_npy
@@ -34,7 +36,6 @@ from tosa_jit.spec.number_formats import widen
 MARKER = "tosa-jit-suite.json"
 _GRAPH = "test.tosa"
 _SCHEMA = "1.2"  # of Arm's test descriptions
-_STAND_IN = ".data"  # ends the name of the input that stands for a constant that is itself an output
 
 
 def check_folder(root: Path) -> None:
@@ -80,12 +81,15 @@ def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str,
     data = dict(zip(graph.inputs, case.inputs, strict=True))
     constants = _large_constants(graph)
     meta: dict[str, Any] = {}
+    rules: dict[str, Any] = {}
     references = {} if lazy or test.rule else graph_references(graph, case.inputs, case.test_set)
     if described:
         meta["data_gen"] = {"version": _SCHEMA, "tensors": dict(_descriptions(graph, data, constants))}
     if not test.rule:
         rules = _rules(case) if described else {name: reference.rule for name, reference in references.items()}
         meta["compliance"] = {"version": _SCHEMA, "tensors": rules}
+    has_bounds = any(rule["mode"] in MODES_WITH_BOUNDS for rule in rules.values())
+    requirements = arm_requirements(graph) | {"bounds_file_required": has_bounds}
     if lazy and constants:
         graph = _promoted(graph, constants)
     outputs = list(dict.fromkeys(value.name for value in graph.outputs))
@@ -99,6 +103,7 @@ def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str,
         "tag": [LEVEL_8K_TAG] + [UNPREDICTABLE_TAG] * test.unpredictable,
         "version": _SCHEMA,
         "meta": meta,
+        "test_requirements": requirements,
     }
     return graph, desc, references
 
@@ -128,8 +133,10 @@ def _input_lists(graph: Graph) -> dict[str, list[str]]:
 
 
 def _write_result(file: Path, reference: Reference) -> None:
-    if reference.bound is not None:  # first, since a result without its bounds would be judged by other ones
-        write_npy(file.with_name(f"bounds_{file.name}"), reference.bound)
+    """Bounds come first, since a result without them would be judged by other ones. Any that are there stay."""
+    bounds = file.with_name(f"bounds_{file.name}")
+    if reference.bound is not None and not bounds.exists():
+        write_npy(bounds, reference.bound)
     write_npy(file, reference.value)
 
 
@@ -146,7 +153,7 @@ def _large_constants(graph: Graph) -> dict[Value, str]:
         for operand, value in zip(OPERATORS[node.op].inputs, node.inputs, strict=False)
         if operand.constant
     }
-    return {value: value.name + _STAND_IN * (value in graph.outputs) for value in values if value not in fixed}
+    return {value: value.name + STAND_IN * (value in graph.outputs) for value in values if value not in fixed}
 
 
 def _descriptions(graph: Graph, data: Mapping[Value, Any], constants: Mapping[Value, str]) -> Iterator[tuple[str, Any]]:
@@ -197,19 +204,6 @@ def _promoted(graph: Graph, constants: Mapping[Value, str]) -> Graph:
     return replace(graph, inputs=[*graph.inputs, *inputs.values()], outputs=outputs, nodes=nodes)
 
 
-def _demote(graph: Graph, arrays: Mapping[str, Any]) -> None:
-    for value in [value for value in graph.inputs if value.name in arrays]:
-        graph.inputs.remove(value)
-        found = {part: np.asarray(arrays.get(part.name)) for part in parts(value)}
-        if any((array.shape, array.dtype) != (part.shape, part.dtype.numpy) for part, array in found.items()):
-            raise FormatError(f"{graph.source}: the description of '{value.name}' does not fit its type, {value.type}")
-        (array,) = join_ports(list(found.values()), [value])
-        if value.name.endswith(_STAND_IN) and len(graph.nodes) == 1:
-            (value,) = graph.nodes.pop().outputs
-        value.data = array
-        graph.nodes.insert(0, Node("CONST", [], [value]))
-
-
 def materialize(test: Folder) -> bool:
     """Write the inputs and results that a test lacks, and return whether it lacked any."""
     job, desc = test.job, test.desc
@@ -241,7 +235,7 @@ def _store_constants(test: Folder, constants: Mapping[str, Any]) -> None:
     desc = test.desc
     path = desc.at("tosa_file").path()
     graph = api.load(path)
-    _demote(graph, constants)
+    demote(graph, constants)
     kept = {
         name: file
         for name, file in zip(desc.at("ifm_name").value, desc.at("ifm_file").value, strict=True)
