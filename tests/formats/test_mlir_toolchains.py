@@ -68,7 +68,6 @@ llvm.func @puts(!llvm.ptr) -> i32
 func.func private @printMemrefF32(tensor<*xf32>) attributes {llvm.emit_c_interface}
 func.func @main() {
   %yes = arith.constant true
-  %lanes = arith.constant dense<0.0> : vector<2xf32>
   %c0 = arith.constant 0 : index
   %x = arith.constant dense<[1.5, -2.5]> : tensor<2xf32>
   %y = call @net(%x) : (tensor<2xf32>) -> tensor<2xf32>
@@ -83,6 +82,7 @@ func.func @main() {
     scf.yield %b, %a : tensor<2xf32>, tensor<2xf32>
   }
   %u = tensor.cast %r#1 : tensor<2xf32> to tensor<*xf32>
+  %lanes = arith.constant dense<0.0> : vector<2xf32>
   call @printMemrefF32(%u) : (tensor<*xf32>) -> ()
   vector.print %lanes : vector<2xf32> return
 }
@@ -118,9 +118,10 @@ def test_the_chosen_function_must_be_tosa_to_run_or_be_saved(tmp_path):
 def test_every_foreign_operation_of_the_driver_is_found():
     problems = tosa_jit.validate(from_text(DRIVER + NET), level="none")
     assert [problem.subject.op for problem in problems] == [
-        *["arith.constant"] * 3,
-        *("tensor.empty", "linalg.generic", "scf.for", "func.call", "vector.print"),
+        *("arith.constant", "arith.constant", "tensor.empty", "linalg.generic", "scf.for"),
+        *("arith.constant", "func.call", "vector.print"),
     ]
+    assert "(from driver)" in str(problems[3])
     assert "no body for the function 'printMemrefF32'" in str(problems[-2])
 
 

@@ -14,7 +14,9 @@ _LONGEST = 300  # characters of a name or path that are kept, since aliases can 
 _PART = re.compile(
     rf"""  fused\s*+<(?:{STRING}|[^>"])*+  # its metadata is passed over
          | (?P<string>{STRING}) (?:\s*+:\s*+(?P<line>\d{{1,9}}) (?:\s*+:\s*+(?P<column>\d{{1,9}}))? )?
-         | (?P<alias>\#[\w$.-]++)""",
+         | (?P<alias>\#[\w$.-]++)
+         | ".*+  # a string that is never closed
+    """,
     re.VERBOSE,
 )
 _FRAME = re.compile(r'\s*+File "([^"]*+)", line (\d{1,9})')

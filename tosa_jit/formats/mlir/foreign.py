@@ -8,18 +8,23 @@ from tosa_jit.formats.quoting import STRING
 _RESULTS = r"%[\w$.-]++(?::\d++)?(?:\s*+,\s*+%[\w$.-]++(?::\d++)?){0,255}+\s*+=\s*+"
 _QUALIFIED = r'[A-Za-z_]\w*+\.[A-Za-z_]|"[\w$]++\.[\w$.]++"\s*+\('
 _SHORT = r"(?:module|func|call|call_indirect|constant)\b"
-# What follows an operation: another one, a label, an alias or the resources. Short names count only at a line's start.
+# What follows an operation: its location, another one, a label, an alias or the resources. Short names count only at
+# the start of a line, and StableHLO names one operation inside another, after `applies`.
 _FOLLOWER = (
-    rf"(?<=\s)(?:{_RESULTS}(?:{_QUALIFIED}|{_SHORT})|{_QUALIFIED}|return\b|\{{-\#)"
+    rf"(?<=\s)(?<!applies\s)(?:loc\(|{_RESULTS}(?:{_QUALIFIED}|{_SHORT})|{_QUALIFIED}|return\b|\{{-\#)"
     rf"|\n[ \t]*+(?:{_SHORT}|\^|[\#!][\w$.-]++\s*+=)"
 )
 _PIECE = re.compile(
-    rf"(?P<follower>(?={_FOLLOWER}))|{STRING}|//[^\n]*+|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<value>%[\w$.-]++(?:\#\d++)?)"
+    rf"""  (?P<follower>(?={_FOLLOWER}))
+         | {STRING} | (?:"|//)[^\n]*+  # strings, closed or not, and comments
+         | (?P<open>[(\[{{]) | (?P<close>[)\]}}])
+         | (?P<value>%[\w$.-]++(?:\#\d++)?)""",
+    re.VERBOSE,
 )
 
 
 def skip_operation(scanner: Scanner, start: int) -> list[str]:
-    """Move past the operation whose name ends at `start`. Return the values that its text names."""
+    """Move past the rest of an operation, from `start` on. Return the values that its text names."""
     return _skip(scanner, start, to_follower=True)
 
 

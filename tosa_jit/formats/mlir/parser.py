@@ -291,11 +291,12 @@ class _Parser(AttributeParser):
 
     def _constant(self, op: Operation) -> Sequence[Type]:
         op.attrs = self._optional_dictionary()
+        start = self.pos
         value = op.attrs["value"] = self.attribute()
         if isinstance(value, bool):
             return [Element.of("i1")]
         if getattr(value, "type", None) is None:  # a vector or a function, say
-            return self._opaque(op, self.pos - 1, 1)
+            return self._opaque(op, start, 1)
         return [value.type]
 
     def _variable(self, op: Operation) -> Sequence[Type]:
