@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.formats.graph_files import naming
 from tosa_jit.formats.npy import read_npy, read_npz, restore
-from tosa_jit.graph.domains import DEMANDING, Domain, input_domains
-from tosa_jit.graph.validate import check
 from tosa_jit.ir import Graph, Value
+
+if TYPE_CHECKING:
+    from tosa_jit.graph.domains import Domain
 
 
 @contextmanager
@@ -77,14 +78,17 @@ def _read(argument: str, declared: dict[str, Value]) -> list[tuple[str | None, P
     ]
 
 
-def _domains(graph: Graph) -> dict[Value, Domain]:
+def _domains(graph: Graph) -> dict[Value, "Domain"]:
+    from tosa_jit.graph.domains import DEMANDING, input_domains
+    from tosa_jit.graph.validate import check
+
     if not any(node.op in DEMANDING for node in graph.walk()):
         return {}
     check(graph)
     return input_domains(graph)
 
 
-def _generated(value: Value, seed: int, domain: Domain | None) -> Any:
+def _generated(value: Value, seed: int, domain: "Domain | None") -> Any:
     from tosa_jit.datagen import Random
 
     if not value.is_static or value.dtype is DType.SHAPE:

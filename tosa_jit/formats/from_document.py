@@ -9,15 +9,14 @@ from typing import Any
 from tosa_jit.blocks import join, scale_shape
 from tosa_jit.dtypes import BLOCK, BLOCK_SCALED, Array, DType
 from tosa_jit.errors import FormatError, InvalidGraphError, LimitError
-from tosa_jit.formats.floats import to_doubles
 from tosa_jit.formats.limits import MAX_EXPANSION, MAX_NESTING
 from tosa_jit.formats.ordering import runnable_order
-from tosa_jit.formats.origins import read_record
 from tosa_jit.formats.packing import Buffer, unpack
 from tosa_jit.formats.schema import ATTRIBUTE_TABLES, ATTRIBUTES, Document
 from tosa_jit.formats.versions import READABLE, check_compatibility, check_version
 from tosa_jit.formats.writable import clamp_type
 from tosa_jit.ir import Graph, Node, Origin, Value
+from tosa_jit.kernels.runtime.floatmode import default_float_mode
 
 _DTYPES = dict(DType.__members__)
 
@@ -51,6 +50,11 @@ def _block_scaled(tensor: Document, dtype: DType) -> DType:
         found = f"{dtype} values with {tensor['scale_type']} scales and the block shape {tensor['block_shape']}"
         raise FormatError(f"tensor '{tensor['name']}' has {found}, which is no type; {READABLE}")
     return BLOCK_SCALED[dtype]
+
+
+@default_float_mode()
+def _as_float(number: Array) -> float:
+    return float(number)
 
 
 def _weight(block: Document) -> int:
@@ -153,8 +157,10 @@ class _BlockReader:
     def node(self, operator: Document) -> Node:
         op, names = operator["op"], operator["outputs"]
         node = Node(op, self.find(operator["inputs"]), self.find(names), {})
-        if operator["location"]:
-            node.origin = read_record(operator["location"]["text"])
+        if operator["location"] and (text := operator["location"]["text"]) not in ("", "loc(unknown)"):
+            from tosa_jit.formats.origins import read_record  # most files have none, and need not wait for it
+
+            node.origin = read_record(text)
         if op not in ATTRIBUTES:
             raise FormatError(f"{node} is no TOSA operator that we know; {READABLE}")
         if names and names[0] not in self.values:
@@ -180,7 +186,7 @@ class _BlockReader:
             dtype = clamp_type(node)
             for bound in ("min_val", "max_val"):
                 number = unpack(attrs[bound], dtype, (), f"{bound} of {node}")
-                attrs[bound] = float(to_doubles(number)) if dtype.is_float else int(number)
+                attrs[bound] = _as_float(number) if dtype.is_float else int(number)
         elif op == "CUSTOM":
             attrs["implementation_attrs"] = bytes(attrs["implementation_attrs"])
         elif op == "COND_IF" or op == "WHILE_LOOP":

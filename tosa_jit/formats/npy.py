@@ -20,7 +20,6 @@ from tosa_jit.blocks import join, parts, scale_name, scale_shape
 from tosa_jit.dtypes import BLOCK, Array, DType, Shape, plain_bools
 from tosa_jit.errors import FormatError, InputError
 from tosa_jit.formats.files import Chunks, open_file, refuse_to_replace, write_files
-from tosa_jit.formats.floats import from_doubles, to_doubles
 from tosa_jit.formats.names import UniqueNames
 from tosa_jit.formats.packing import pack, unpack
 from tosa_jit.ir import Value
@@ -142,6 +141,8 @@ def read_loosely(path: Path, value: Value, precise: bool = False) -> Array:
     if fits and array.dtype.kind == "u" and array.itemsize == dtype.itemsize and value.dtype is not DType.BOOL:
         return array.view(dtype)
     if fits and value.dtype.is_float and value.dtype is not DType.MXINT8 and array.dtype.kind == "f":
+        from tosa_jit.formats.floats import from_doubles, to_doubles
+
         doubles = to_doubles(array)
         if np.array_equal(to_doubles(cast := from_doubles(doubles, value.dtype)), doubles, equal_nan=True):
             return cast
