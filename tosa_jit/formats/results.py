@@ -38,9 +38,12 @@ class Results:
         make_folder(folder)
 
     def _refuse_foreign_files(self) -> None:
-        for path in filter(Path.exists, map(self._path, self._dataset.names)):
-            refuse_to_replace([self._dataset.path], [path])
-            if not _comment(path) and not (path.is_file() and path.stat().st_size == 0):
+        own_name = self._dataset.path.resolve().stem  # the data set may itself be a result
+        for name in self._dataset.names:
+            path = self._path(name)
+            if name == own_name:
+                refuse_to_replace([self._dataset.path], [path])
+            if path.exists() and not _comment(path) and not (path.is_file() and path.stat().st_size == 0):
                 raise InputError(f"{path} is not a result, but one would replace it; move it, or choose another folder")
 
     def stamp(self, inputs: Sequence[Array]) -> bytes:
