@@ -1,7 +1,10 @@
 """`tosa-jit test` day by day: targets, known failures, filters, kept failures and reports."""
 
 import json
+import os
 import shlex
+import subprocess
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -178,6 +181,16 @@ def test_the_report_is_one_page_in_which_a_backends_words_stay_text(run, tmp_pat
 def test_a_report_replaces_no_other_file(run, tmp_path, option):
     assert "not overwritten" in run(option, write(tmp_path / "notes", "mine"), status=2)
     assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_cancelled_run_leaves_no_backend_running(tmp_path):
+    command = shlex.join(
+        ["sh", "-c", 'echo $$ > "$0"; sleep 1; kill $PPID; exec sleep 60', str(tmp_path / "pid"), "{desc}"]
+    )
+    words = [sys.executable, "-m", "tosa_jit", "fuzz", "--command", command, "-o", tmp_path / "out"]
+    assert subprocess.run(words).returncode == 130
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
 def test_a_model_is_no_test(suite, capsys):

@@ -34,7 +34,7 @@ def job(x, dtype=DType.INT32):
 
 def test_a_function_is_called_again_however_its_last_run_ended(tmp_path):
     (tmp_path / "moody.py").write_text(MOODY)
-    with open_backend(f"{tmp_path / 'moody.py'}:run") as backend:
+    with open_backend(f"{tmp_path / 'moody.py'}:run", timeout=0.001) as backend:  # which does not limit the import
 
         def run(x):
             backend.timeout = 0.3 if x == 4 else 60

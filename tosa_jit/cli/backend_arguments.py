@@ -1,6 +1,9 @@
 """The options that name a backend and say what it supports."""
 
 import argparse
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,10 +43,15 @@ def add_backend(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for one run (default: 120)")
 
 
-def backend_of(args: argparse.Namespace) -> "Backend":
-    """The backend that `--command` names. Use it in a `with` block, which ends its process."""
+@contextmanager
+def backend_of(args: argparse.Namespace) -> Iterator["Backend"]:
+    """The backend that `--command` names. Its processes end with the block, which SIGTERM ends as Ctrl-C does."""
     from tosa_jit.conformance.suite.backends import open_backend
 
     if not args.timeout > 0:
         raise InputError(f"--timeout must be positive, but is {args.timeout:g}")
-    return open_backend(args.command, args.timeout)
+    with ExitStack() as stack:
+        with suppress(ValueError):  # only the main thread can have a handler
+            earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, earlier)
+        yield stack.enter_context(open_backend(args.command, args.timeout))

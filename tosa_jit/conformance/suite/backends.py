@@ -27,6 +27,7 @@ from tosa_jit.formats.npy import read_npy
 
 LOG = "log.txt"
 CLOSING_SECONDS = 5  # that a function's process has to end by itself
+_LOADING_SECONDS = 120  # for a function's imports, however short the limit on a run is
 _SHELL_STATUSES = 126  # shells report what they cannot run, and signals, from here on
 _FUNCTION = re.compile(r"([\w.]+|[^{]+\.py):[\w.]+")
 
@@ -60,7 +61,7 @@ class Backend(ABC):
         """Run the staged test, with all that it prints going to the folder's log, and return the status."""
 
     @contextlib.contextmanager
-    def _timed(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+    def _timed(self, process: subprocess.Popen[bytes], seconds: float) -> Iterator[None]:
         """End the process if the block takes too long or is interrupted."""
         expired = threading.Event()
 
@@ -68,13 +69,13 @@ class Backend(ABC):
             expired.set()
             _kill(process)
 
-        timer = threading.Timer(min(self.timeout, threading.TIMEOUT_MAX), expire)
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
         timer.daemon = True
         try:
             timer.start()
             yield
             if expired.is_set():
-                raise NoAnswerError(f"the command gave no answer in {self.timeout:g} s")
+                raise NoAnswerError(f"the command gave no answer in {seconds:g} s")
         except BaseException:
             _kill(process)
             process.wait()
@@ -108,7 +109,7 @@ class Command(Backend):
         words = [re.sub(r"\{desc\}|\{out\}", lambda found: places[found[0]], word) for word in self.words]
         with (folder / LOG).open("wb") as log:
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
-        with self._timed(process):
+        with self._timed(process, self.timeout):
             status = process.wait()
         _kill(process)  # and with it whatever it has left running
         return status
@@ -139,11 +140,12 @@ class Function(Backend):
         return self._ask(self._host or self._start(), {"folder": str(folder), "log": str(folder / LOG)})
 
     def _ask(self, host: subprocess.Popen[bytes], request: dict[str, str] | None) -> int:
-        """The status that the host answers with, or else the one that it ends with."""
+        """The status that the host answers with, or else the one that it ends with. Its first needs no request."""
         assert host.stdin and host.stdout
         answer = b""
         try:
-            with self._timed(host), contextlib.suppress(BrokenPipeError):
+            seconds = self.timeout if request else max(self.timeout, _LOADING_SECONDS)
+            with self._timed(host, seconds), contextlib.suppress(BrokenPipeError):
                 if request:
                     host.stdin.write(f"{json.dumps(request)}\n".encode())
                     host.stdin.flush()

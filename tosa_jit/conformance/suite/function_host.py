@@ -78,7 +78,7 @@ def _run(function: BackendFunction, folder: Path) -> int:
         outputs = function(folder / GRAPH, inputs)
     except SystemExit as stop:
         if isinstance(stop.code, int | None):
-            return stop.code or 0
+            return int(stop.code or 0)
         print(stop.code, file=sys.stderr)
         return _REFUSED
     except Exception as error:
@@ -123,4 +123,8 @@ def _write_outputs(folder: Path, desc: Mapping[str, Any], outputs: Any) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    try:
+        serve(sys.argv[1])
+    except Exception:  # Python's own status would be taken for the function's refusal
+        traceback.print_exc()
+        sys.exit(_BROKEN)
