@@ -32,5 +32,6 @@ def test_iree_passes_with_its_known_failures_and_not_without(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("vela"), reason="needs ethos-u-vela")
 def test_vela_compiles_lazy_convolutions(tmp_path):
-    assert main(["generate", str(tmp_path), "--ops", "conv2d", "--target-dtype", "int8", "--lazy"]) == 0
-    assert main([*words("vela", tmp_path), "-k", r"conv2d_\d"]) == 0
+    target = ["--target", str(EXAMPLES / "vela/target.toml")]
+    assert main(["generate", str(tmp_path), "--ops", "conv2d", "--per-op", "24", "--lazy", *target]) == 0
+    assert main(words("vela", tmp_path)) == 0

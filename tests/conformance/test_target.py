@@ -14,9 +14,9 @@ def target(tmp_path, text):
     return read_target(tmp_path / "npu.toml")
 
 
-def unary(op, dtype, rank=1):
+def unary(op, dtype, rank=1, size=2):
     b = Builder()
-    return b.build(b.op(op, b.input("x", dtype, (2,) * rank)))
+    return b.build(b.op(op, b.input("x", dtype, (size,) * rank)))
 
 
 def convolution(constant):
@@ -36,6 +36,7 @@ def convolution(constant):
         ('types = ["f32", "int8"]', unary("ABS", DType.FP32), convolution(True), "type_missing"),
         ('excluded_types = ["fp16"]', unary("ABS", DType.FP32), unary("ABS", DType.FP16), "type_missing"),
         ("constant_weights = true", convolution(True), convolution(False), "weights_not_constant"),
+        ("max_dimension = 2", unary("ABS", DType.FP32), unary("ABS", DType.FP32, size=3), "dimension_too_large"),
         ("version = 1.0", unary("ABS", DType.INT32), unary("ABS", DType.INT64), "version_too_old"),
     ],
 )
@@ -81,6 +82,7 @@ def test_arms_requirements():
         ('profiles = "pro_int"', "profiles: expected a list"),
         ("version = 2027-01-01", "version: there is no version"),
         ("level = 2027-01-01", "level: expected a string"),
+        ("max_dimension = 0", "max_dimension: expected a size of at least 1"),
         ("\nlevel = 8k", "line 2"),
     ],
 )

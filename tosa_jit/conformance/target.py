@@ -16,18 +16,19 @@ from tosa_jit.graph.validate.node import row_of
 from tosa_jit.graph.validate.structure import Walk
 from tosa_jit.ir import Graph, Node, Version
 from tosa_jit.spec import EXTENSIONS, LEVELS, OPERATORS, PROFILES, Operator, Row
+from tosa_jit.spec.draft_rows import needs_in
 from tosa_jit.spec.features import V1_0, V1_1, feature_name
 
 T = TypeVar("T")
 _CONSTANTS = ("CONST", "CONST_SHAPE")  # every backend has them
-_WEIGHTS = ("weight", "weight_data", "weight_scale", "bias")
+WEIGHTS = ("weight", "weight_data", "weight_scale", "bias")
 _VERSIONS = {"1.0": V1_0, "1.0.0": V1_0, "1.0.1": V1_0, "1.0.2": V1_0, "1.1": V1_1, "1.1.0": V1_1, "1.1-draft": V1_1}
 _TYPES = {name.lower(): dtype for dtype in DType if dtype is not DType.FP64 for name in (dtype.name, dtype.label)}
 # The rules that a valid graph breaks by asking too much of a target.
 _LACKING = ("version_too_old", "profile_missing", "extension_missing")
 _KEYS = (
     *("version", "profiles", "extensions", "level"),
-    *("operators", "excluded_operators", "types", "excluded_types", "constant_weights"),
+    *("operators", "excluded_operators", "types", "excluded_types", "constant_weights", "max_dimension"),
 )
 
 
@@ -71,6 +72,7 @@ class Target:
     operators: frozenset[str] = frozenset(OPERATORS)
     types: frozenset[DType] = frozenset(DType)
     constant_weights: bool = False
+    max_dimension: int | None = None
 
     @property
     def is_draft(self) -> bool:
@@ -82,7 +84,7 @@ class Target:
             (operator.name in self.operators or operator.name in _CONSTANTS)
             and self.types.issuperset(row.types.values())
             and (self.version is None or row.since <= self.version)
-            and met(row.needs, self.profiles + self.extensions)
+            and met(needs_in(self.version or row.since, operator.name, row), self.profiles + self.extensions)
         )
 
     def problems(self, graph: Graph, checks: Collection[str] = CHECKS) -> list[Diagnostic]:
@@ -106,7 +108,7 @@ class Target:
         )
 
     def _restrictions(self, graph: Graph) -> Iterator[Diagnostic]:
-        """Where the graph exceeds what the target leaves out of its profiles and extensions."""
+        """Where the graph exceeds the limits that the target sets within its profiles and extensions."""
         for node in working_nodes(graph.walk()):
             if node.op not in OPERATORS:
                 continue
@@ -114,8 +116,12 @@ class Target:
                 yield broken(node, "operator_missing", f"the target has no {node.op}", "types")
             if missing := [x for x in Use.of(node).types if x not in self.types and x is not DType.SHAPE]:
                 yield broken(node, "type_missing", f"the target has no {missing[0]}", "types")
+            longest = max((size for value in node.inputs + node.outputs for size in value.shape), default=0)
+            if self.max_dimension and longest > self.max_dimension:
+                text = f"a size is {longest}, but the target's limit is {self.max_dimension}"
+                yield broken(node, "dimension_too_large", text, "types")
             for operand, value in zip(OPERATORS[node.op].inputs, node.inputs, strict=False):
-                if self.constant_weights and operand.name in _WEIGHTS and value.data is None:
+                if self.constant_weights and operand.name in WEIGHTS and value.data is None:
                     yield broken(node, "weights_not_constant", f"the target needs a constant {operand.name}", "types")
 
 
@@ -141,6 +147,10 @@ def read_target(path: Path) -> Target:
     if file.has("level"):
         with file.at("level").blamed():
             given["level"] = _choice(file.at("level").a(str).lower(), LEVELS, "level")
+    if file.has("max_dimension"):
+        given["max_dimension"] = file.at("max_dimension").a(int)
+        if given["max_dimension"] < 1:
+            file.at("max_dimension").fail("expected a size of at least 1")
     if file.has("profiles"):
         given |= {"profiles": read_names(file.at("profiles"), profile_named), "extensions": ()}
     if file.has("extensions"):
