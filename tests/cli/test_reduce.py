@@ -54,9 +54,10 @@ def test_wrong_values_are_reduced_to_their_operator_and_small_tensors(cli, net):
     assert report["failure"] in Path("bug/report.txt").read_text()
 
 
-def test_a_fault_of_fusion_keeps_both_operators(cli, net, monkeypatch):
+@pytest.mark.parametrize("fault", ["rounds_down_when_fused", "takes_only_bytes"])
+def test_a_fault_of_fusion_keeps_both_operators(cli, net, monkeypatch, fault):
     monkeypatch.setenv("GUILTY", "rescale_90")
-    assert reduced(cli, "rounds_down_when_fused")["operators"] == ["CONV2D", "RESCALE"]
+    assert reduced(cli, fault)["operators"] == ["CONV2D", "RESCALE"]
 
 
 def test_cropping_keeps_the_one_element_that_goes_wrong(cli):

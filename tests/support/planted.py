@@ -90,6 +90,13 @@ def refuses_pooling(node, operands, fused):
     return oracle.evaluate(node, operands)
 
 
+def takes_only_bytes(path, inputs):
+    """`rounds_down_when_fused`, on a device that cannot take an accumulator as an input."""
+    if any(array.itemsize > 1 for array in inputs.values()):
+        sys.exit("error: inputs must be int8")
+    return rounds_down_when_fused(path, inputs)
+
+
 def refuses_everything(path, inputs):
     sys.exit("error: no licence")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case, operator_case
 from tosa_jit.conformance.crop import Focus, croppable_sizes, cropped
@@ -15,6 +15,8 @@ from tosa_jit.spec import OPERATORS
 Fails = Callable[[Case], bool]
 _LOOKALIKES = [size for size in (2, 8, 32, 128) for _ in range(4)]  # the most elements of each
 _PIECES = (4, 8, 16)  # into how many runs of operators a graph is divided, to try it without each
+_SEAM_GROWTH = (0, 1, 4)  # steps along the tensors by which the operators around a cut are widened, try by try
+_LEEWAY = 0.25  # the share of a piece by which a cut may move
 _CROPPING_RUNS = 12
 _STRIDES = 4  # how many sizes in a row are tried for one that suits a window's stride
 
@@ -72,18 +74,38 @@ def _if_defined(case: Case, is_in_doubt: bool = False) -> Iterator[Case]:
 
 def _subsets(nodes: list[Node]) -> Iterator[list[Node]]:
     """The likeliest first: a fault is in one half, or else in operators that the cut between the halves has parted."""
-    first, second = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+    _, cut, _ = _cuts(nodes, 2)
+    first, second = nodes[:cut], nodes[cut:]
     yield first
     yield second
     seam = _neighbours(first, second) | _neighbours(second, first)
-    for reach in (0, 1, 2, 4, 8):
-        for _ in range(reach):
+    for steps in _SEAM_GROWTH:
+        for _ in range(steps):
             seam |= _neighbours(nodes, list(seam))
         if len(seam) <= 0.75 * len(nodes):
             yield [node for node in nodes if node in seam]
     for pieces in _PIECES:
-        for start, stop in pairwise(len(nodes) * index // pieces for index in range(pieces + 1)):
+        for start, stop in pairwise(_cuts(nodes, pieces)):
             yield nodes[:start] + nodes[stop:]
+
+
+def _cuts(nodes: list[Node], pieces: int) -> list[int]:
+    """The ends of nearly equal pieces. Each cut moves a little, to where the fewest bits cross it.
+
+    That is between layers, where backends do not fuse and the types are ones that they take as inputs.
+    """
+    last_use = {value: index for index, node in enumerate(nodes) for value in node.inputs}
+    change = [0] * (len(nodes) + 1)
+    for index, node in enumerate(nodes):
+        for value in node.outputs:
+            change[index + 1] += value.size * value.dtype.bits
+            change[last_use.get(value, index) + 1] -= value.size * value.dtype.bits
+    crossing, leeway = list(accumulate(change)), int(len(nodes) / pieces * _LEEWAY)
+
+    def narrowest(even: int) -> int:
+        return min(range(even - leeway, even + leeway + 1), key=lambda cut: (crossing[cut], abs(cut - even)))
+
+    return [0, *(narrowest(len(nodes) * index // pieces) for index in range(1, pieces)), len(nodes)]
 
 
 def _neighbours(nodes: list[Node], others: list[Node]) -> set[Node]:
