@@ -8,8 +8,20 @@ import pytest
 import tosa_jit
 
 ROOT = Path(tosa_jit.__file__).parent
-LAYERS = ["cli", "reference_model", "strategies", "conformance", "api", "formats", "graph", "datagen", "kernels"]
-LAYERS += ["oracle", "spec", "cluster", "progress", "blocks", "ir", "dtypes", "errors"]
+LAYERS = [
+    "cli",
+    "torch",
+    "ops",
+    "reference_model",
+    "strategies",
+    "conformance",
+    "api",
+    "formats",
+    "graph",
+    "datagen",
+    "kernels",
+]
+LAYERS += ["oracle", "spec", "cluster", "progress", "blocks", "ir", "dtypes", "errors", "extras"]
 FILES = [file for file in sorted(ROOT.rglob("*.py")) if file.parent != ROOT or not file.name.startswith("__")]
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tosa_jit.errors import FormatError, InputError, InvalidGraphError, LimitError, TosaError, UnpredictableError
 
 if TYPE_CHECKING:
-    from tosa_jit import reference_model
+    from tosa_jit import ops, reference_model
+    from tosa_jit import torch as torch
     from tosa_jit.api import compile, execute, load, save, validate
     from tosa_jit.dtypes import DType
     from tosa_jit.formats.dataset import Dataset
@@ -31,11 +32,13 @@ __all__ = [
     "compile",
     "execute",
     "load",
+    "ops",
     "reference_model",
     "save",
     "validate",
 ]
 
+_MODULES = ("ops", "reference_model", "torch")  # `import *` leaves out the last, which needs an extra
 _HOMES = {
     "Builder": "graph.builder",
     "DType": "dtypes",
@@ -48,10 +51,10 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that `tosa-jit --help` loads no numpy."""
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name == "reference_model":
-        return import_module(f"{__name__}.{name}")
     found = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
     return found
 

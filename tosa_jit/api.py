@@ -17,9 +17,10 @@ GraphLike: TypeAlias = Graph | str | os.PathLike[str] | bytes | bytearray | memo
 
 
 def load(source: GraphLike, *, entry: str | None = None) -> Graph:
-    """Read a graph from a `.tosa`, `.json` or `.mlir` file, or from flatbuffer bytes. A Graph is returned as it is.
+    """Read a graph from a `.tosa`, `.json`, `.mlir`, `.pte` or `.tflite` file, or from the bytes of a binary one.
 
-    `entry` names the function or region to read: by default `main`, or the only one. The graph is not validated.
+    `entry` names the function, region or method to read: by default `main` or `forward`, or the only one. The graph is
+    not validated. A Graph is returned as it is.
     """
     if isinstance(source, Graph):
         return source

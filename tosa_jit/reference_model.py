@@ -1,6 +1,8 @@
 """Stands in for `tosa_tools.tosa_reference_model`, the Python binding of Arm's reference model."""
 
 import functools
+import os
+import shutil
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -50,10 +52,21 @@ class ThreadingPolicy(_Numbered):
 
 def install() -> None:
     """Make later imports of Arm's binding, under its new or its old name, give this module."""
+    _find_infer_shapes()
     for name in ("tosa_reference_model", "tosa_tools.tosa_reference_model"):
         sys.modules[name] = sys.modules[__name__]
     if package := sys.modules.get("tosa_tools"):
         vars(package)["tosa_reference_model"] = sys.modules[__name__]
+
+
+def _find_infer_shapes() -> None:
+    """For dynamic shapes ExecuTorch first runs `infer_shapes`, which tosa-tools holds but does not put on the PATH."""
+    if shutil.which("infer_shapes") is None:
+        for site in sys.path:
+            for folder in (Path(site, "tosa_tools", "bin"), Path(site, "bin")):
+                if folder.is_absolute() and shutil.which("infer_shapes", path=folder):
+                    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(folder)])
+                    return
 
 
 def pytest_configure() -> None:

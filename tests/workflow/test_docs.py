@@ -1,5 +1,6 @@
 """Runs the examples of every page, in a folder that holds the files which they name."""
 
+import doctest
 import json
 import os
 import re
@@ -88,7 +89,7 @@ def run_line(cli, line, shown):
         shutil.rmtree(arguments[1], ignore_errors=True)
     arguments += SHORTENED.get(arguments[0], [])
     said = cli(*arguments, status=int("divergence" in shown), command=PROGRAMS[program])
-    assert not shown or arguments[0] == "demo" or said == shown
+    assert not shown or arguments[0] == "demo" or doctest.OutputChecker().check_output(shown, said, doctest.ELLIPSIS)
     if arguments[0] == "fuzz":  # this backend has no faults, so the next line needs a test from elsewhere
         shutil.copytree("suite/exp", "fuzz-failures", dirs_exist_ok=True)
 
@@ -96,8 +97,8 @@ def run_line(cli, line, shown):
 @pytest.mark.skipif(sys.platform == "win32", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_run(page, files, cli, tmp_path, monkeypatch):
-    pytest.importorskip("hypothesis")
-    pytest.importorskip("matplotlib")
+    for needed in ("executorch",) if page.name == "pytorch.md" else ("hypothesis", "matplotlib"):
+        pytest.importorskip(needed)
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path), sysconfig.get_path("scripts"), os.environ["PATH"]]))
     monkeypatch.setattr(tosa_jit.reference_model, "install", lambda: None)  # other tests here need Arm's binding

@@ -13,8 +13,19 @@ from tosa_jit.formats.schema import IDENTIFIER
 from tosa_jit.formats.writable import check_writable
 from tosa_jit.ir import Graph
 
-_MLIR_BYTECODE = b"ML\xefR"
-_TEXT_FORMATS = {".json": "json", ".mlir": "mlir"}
+_MLIR_BYTECODE, _VGF = b"ML\xefR", b"VGF1"
+_BY_IDENTIFIER = {IDENTIFIER: "tosa", b"TFL3": "tflite", b"ET12": "pte"}  # flatbuffers have it at byte 4
+_BY_SUFFIX = {".json": "json", ".mlir": "mlir", ".tflite": "tflite", ".pte": "pte"}
+_PYTORCH = "this is a PyTorch file; load it with PyTorch, and give the module or program to tosa_jit.torch.compile"
+_NOT_TOSA = {
+    ".vgf": "this is a VGF file, which is TOSA compiled for Vulkan; use the .tosa or .mlir file that it was made from, "
+    "or lower the module with ExecuTorch's TOSAPartitioner",
+    ".onnx": "this is an ONNX model; convert it to TOSA with onnx-mlir (`onnx-mlir-opt --convert-onnx-to-tosa`) or "
+    "torch-mlir, or give the PyTorch module that it came from to tosa_jit.torch.compile",
+    ".pt": _PYTORCH,
+    ".pt2": _PYTORCH,
+    ".pth": _PYTORCH,
+}
 
 
 @contextmanager
@@ -29,13 +40,15 @@ def naming(file: str | Path | None) -> Iterator[None]:
 
 
 def format_of(path: Path | None, data: bytes) -> str:
-    """`tosa`, `json` or `mlir`. Binary files are known by their content and text by its suffix."""
+    """`tosa`, `json`, `mlir`, `bytecode`, `tflite` or `pte`. The content decides if it can, and else the suffix."""
     if data.startswith(_MLIR_BYTECODE):
-        raise FormatError(
-            "this is MLIR bytecode, and only MLIR text is read; make text of it with "
-            "`tosa-opt BYTECODE -o model.mlir`, or export it again with `tosa-converter-for-tflite --text`"
-        )
-    return "tosa" if path is None or data[4:8] == IDENTIFIER else _TEXT_FORMATS.get(path.suffix.lower(), "tosa")
+        return "bytecode"
+    if data[4:8] in _BY_IDENTIFIER:
+        return _BY_IDENTIFIER[data[4:8]]
+    suffix = ".vgf" if data.startswith(_VGF) else path.suffix.lower() if path else ""
+    if suffix in _NOT_TOSA:
+        raise FormatError(_NOT_TOSA[suffix])
+    return _BY_SUFFIX.get(suffix, "tosa")
 
 
 def read_graph(path: Path, entry: str | None = None) -> Graph:
@@ -53,9 +66,20 @@ def parse_graph(data: bytes, path: Path | None, entry: str | None) -> Graph:
         from tosa_jit.formats import flatbuffer_json
 
         return to_graph(flatbuffer_json.decode(to_text(data)), entry)
+    if form == "pte":
+        from tosa_jit.formats import pte
+
+        return pte.parse(data, entry)
     from tosa_jit.formats import mlir
 
-    return mlir.Source(to_text(data), str(path)).program().graph(entry)
+    if form == "mlir":
+        return mlir.Source(to_text(data), str(path)).program().graph(entry)
+    from tosa_jit.formats.converters import CONVERTERS, name_tflite_tensors
+
+    graph = mlir.Source(to_text(CONVERTERS[form].convert(data)), str(path or form)).program().graph(entry)
+    if form == "tflite":
+        name_tflite_tensors(graph)
+    return graph
 
 
 def write_graph(graph: Graph, path: Path) -> None:

@@ -54,7 +54,7 @@ class Builder:
 
     def const(self, array: Any, dtype: DType | None = None, *, name: str | None = None) -> Value:
         """Add a constant. Without `dtype` it has the array's; Python's ints and floats become int32 and fp32."""
-        data, dtype = _typed(array, dtype)
+        data, dtype = as_constant(array, dtype)
         op = "CONST_SHAPE" if dtype is DType.SHAPE else "CONST"
         value = Value(self._claim(name, op), dtype, data.shape, data)
         self.nodes.append(Node(op, [], [value]))
@@ -63,7 +63,7 @@ class Builder:
     def variable(self, name: str, dtype: DType, shape: Sequence[int], initial: Any = None) -> None:
         """Declare a variable, for `variable_read(name=...)` and `variable_write(value, name=...)`."""
         sizes = tuple(map(python_operator.index, shape))
-        data = None if initial is None else _typed(initial, dtype)[0]
+        data = None if initial is None else as_constant(initial, dtype)[0]
         if data is not None and not data.shape:
             data = np.broadcast_to(data, sizes)
         self._variables[name] = Value(self._claim(name), dtype, sizes, data)
@@ -176,7 +176,7 @@ class Builder:
 
 
 @default_float_mode()
-def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
+def as_constant(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     """A private copy of `array` as `dtype`. Floats are rounded, but no integer may change."""
     if isinstance(array, Lazy) and dtype in (None, array.element):
         return cast(Array, array), array.element
@@ -202,7 +202,7 @@ def _typed(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     ):
         raise InputError(f"a constant cannot be made of {source.dtype}; give numbers and their dtype")
     if source.size and 0 in source.strides and not any(source.strides) and source.ndim:  # a splat stays one element
-        return np.broadcast_to(_typed(source.flat[0], dtype)[0], source.shape), dtype
+        return np.broadcast_to(as_constant(source.flat[0], dtype)[0], source.shape), dtype
     is_rounded = dtype.is_float and source.dtype.kind in "iu" and dtype.bits < DType.FP32.bits
     data = narrow(source.astype(np.float64) if is_rounded else source, dtype)
     if not dtype.is_float and source.dtype != data.dtype and not np.array_equal(data, source):
@@ -253,7 +253,7 @@ def _round_bounds(node: Node, operator: Operator) -> None:
     """Make numbers of a float type, which CLAMP's bounds are, exact in that type."""
     for attr in operator.attrs:
         if attr.type is float and node.inputs[0].dtype.is_float and isinstance(node.attrs[attr.name], int | float):
-            node.attrs[attr.name] = float(_typed(float(node.attrs[attr.name]), node.inputs[0].dtype)[0])
+            node.attrs[attr.name] = float(as_constant(float(node.attrs[attr.name]), node.inputs[0].dtype)[0])
 
 
 def _choose_row(
