@@ -51,14 +51,12 @@ def _check(expected: Sequence[Array], engine: str, outputs: Sequence[Array]) -> 
 
 def _cached_seconds(build: Callable[..., tuple[tosa_jit.Graph, list[Array]]]) -> float:
     """What one thread would take for a large case if memory cost nothing: a part of it, timed in the cache."""
-    from tosa_jit.graph.profile import profile
-
     graph, inputs = build(part=_CACHED_PART)
-    return _CACHED_PART * sum(step.seconds for step in profile(tosa_jit.compile(graph, threads=1), inputs, 0.005))
+    return _CACHED_PART * sum(step.seconds for step in tosa_jit.compile(graph, threads=1).profile(inputs, 0.005))
 
 
 def main(args: argparse.Namespace) -> int:
-    from tosa_jit.graph.profile import peak
+    from tosa_jit.graph.runtime.profile import peak
 
     versions, measured_peak = installed(args.engines), cache(partial(peak, threads=args.threads))
     rows: list[Row] = []

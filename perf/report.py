@@ -11,7 +11,7 @@ from typing import Any
 from tosa_jit.cli import info
 from tosa_jit.formats.files import write_files
 from tosa_jit.ir import Graph
-from tosa_jit.kernels import isa
+from tosa_jit.kernels import targets
 
 Row = dict[str, Any]
 
@@ -57,7 +57,7 @@ def finish(args: argparse.Namespace, rows: Sequence[Row], **more: Any) -> int:
     if args.json:
         from llvmlite.binding import get_host_cpu_name
 
-        machine = {"cpu": get_host_cpu_name(), "cores": os.cpu_count(), "isa": isa.current().name}
+        machine = {"cpu": get_host_cpu_name(), "cores": os.cpu_count(), "isa": targets.current().name}
         machine["python"] = platform.python_version()
         settings = {key: getattr(args, key) for key in ("threads", "rounds", "seconds")}
         document = {"machine": machine, "settings": settings, **more, "rows": rows}

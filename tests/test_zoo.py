@@ -7,7 +7,8 @@ from support.shared import ZOO, needs_shared
 
 import tosa_jit
 from tosa_jit import oracle
-from tosa_jit.kernels import isa
+from tosa_jit.graph.schedule.assemble import arena_layout, list_steps
+from tosa_jit.kernels import targets
 
 pytestmark = needs_shared
 zoo = pytest.mark.parametrize("folder", ZOO, ids=lambda folder: folder.name)
@@ -32,7 +33,7 @@ def test_right_outputs_with_the_same_bits_on_any_threads_and_instruction_set(fol
         else:
             np.testing.assert_array_equal(found, np.load(folder / f"expected_{index}.npy"))
     assert_same_bits(tosa_jit.execute(graph, inputs, threads=2), outputs, "on two threads")
-    for name in isa.runnable()[1:]:
+    for name in targets.runnable()[1:]:
         monkeypatch.setenv("TOSA_JIT_ISA", name)
         assert_same_bits(tosa_jit.execute(graph, inputs, threads=64), outputs, f"on {name}, split for 64 threads")
 
@@ -51,5 +52,6 @@ def test_fresh_inputs_give_the_oracles_intermediate_tensors(folder):
 
 @zoo
 def test_the_arena_is_close_to_the_tensors_that_are_live_at_once(folder):
-    arena = tosa_jit.compile(folder / "model.tosa").executor(inputs_of(folder)).arena
+    schedule = tosa_jit.compile(folder / "model.tosa").schedule()
+    arena = arena_layout(schedule, list_steps(schedule.main, schedule.machine, {}))
     assert arena.peak_live <= arena.size <= 1.5 * arena.peak_live

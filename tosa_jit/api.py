@@ -1,12 +1,14 @@
 """The functions that `tosa_jit` exports."""
 
+import functools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError
-from tosa_jit.formats.graph_files import naming, parse_graph, read_graph, write_graph
+from tosa_jit.formats.files import read_file
+from tosa_jit.formats.graph_files import naming, parse_graph, reading_of, write_graph
 from tosa_jit.ir import Graph
 
 if TYPE_CHECKING:
@@ -24,11 +26,15 @@ def load(source: GraphLike, *, entry: str | None = None) -> Graph:
     """
     if isinstance(source, Graph):
         return source
+    return parse_graph(*_read(source), entry)
+
+
+def _read(source: GraphLike) -> tuple[bytes, Path | None]:
     if isinstance(source, bytes | bytearray | memoryview):
-        return parse_graph(bytes(source), None, entry)  # constants are views, so a mutable buffer is copied
-    if isinstance(source, str | os.PathLike):
-        return read_graph(Path(source), entry)
-    raise InputError(f"a graph must be a Graph, a path or flatbuffer bytes, but is {type(source).__name__}")
+        return bytes(source), None  # constants are views, so a mutable buffer is copied
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a graph must be a Graph, a path or flatbuffer bytes, but is {type(source).__name__}")
+    return read_file(Path(source)), Path(source)
 
 
 def save(graph: GraphLike, path: str | os.PathLike[str]) -> None:
@@ -47,16 +53,36 @@ def validate(graph: GraphLike, *, entry: str | None = None, **options: Any) -> l
 
 
 def compile(graph: GraphLike, *, entry: str | None = None, **options: Any) -> "Model":
-    """Check a graph and prepare it to run many times. The options are `threads`, `level`, `precise` and `custom`."""
-    loaded = load(graph, entry=entry)
-    from tosa_jit.graph.model import Model
+    """Check a graph and prepare it to run many times.
 
-    with naming(loaded.source):
-        return Model(loaded, **options)
+    The options are `threads`, `level`, `precise`, `custom` and `on_unpredictable`.
+    """
+    model = _model(graph, entry, options)
+    model.set_file_aside()
+    return model
 
 
 def execute(graph: GraphLike, inputs: Any = (), *, entry: str | None = None, **options: Any) -> dict[str, Array]:
     """Run a graph once, on inputs in the graph's order or by name. The outputs come by name, in the graph's order."""
-    loaded = load(graph, entry=entry)
-    with naming(loaded.source):
-        return compile(loaded, **options).run(inputs)
+    model = _model(graph, entry, options)
+    with naming(_name(graph)):
+        return model.run(inputs)
+
+
+def _name(source: GraphLike) -> str | Path | None:
+    return (
+        source.source if isinstance(source, Graph) else Path(source) if isinstance(source, str | os.PathLike) else None
+    )
+
+
+def _model(source: GraphLike, entry: str | None, options: dict[str, Any]) -> "Model":
+    """A file is parsed only if the cache lacks its program."""
+    from tosa_jit.graph.model import Model
+    from tosa_jit.graph.runtime.graph_file import GraphFile
+
+    with naming(_name(source)):
+        if isinstance(source, Graph):
+            return Model(source, **options)
+        data, path = _read(source)
+        file = GraphFile(data, functools.partial(parse_graph, path=path, entry=entry), reading_of(data, path, entry))
+        return Model(file, **options)

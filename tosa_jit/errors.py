@@ -31,3 +31,7 @@ class InvalidGraphError(RuleError):
 
 class UnpredictableError(RuleError):
     """A REQUIRE or LEVEL_CHECK condition fails, so the specification defines no result."""
+
+
+class UnpredictableWarning(UnpredictableError, UserWarning):
+    """A REQUIRE condition failed, and the run went on. A filter that raises it raises an `UnpredictableError`."""

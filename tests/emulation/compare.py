@@ -16,8 +16,7 @@ sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 from support import samples  # noqa: E402
 
 import tosa_jit  # noqa: E402
-from tosa_jit.graph.profile import profile  # noqa: E402
-from tosa_jit.kernels import isa  # noqa: E402
+from tosa_jit.kernels import targets  # noqa: E402
 
 
 def compare(command):
@@ -36,11 +35,11 @@ def replay(phase, file):
     cases = pickle.loads(Path(file).read_bytes())
     faults = [f"{name} differs" for name, case, expected in cases if samples.outcome(case, threads=2) != expected]
     first = cases[0][1]
-    if not any(step.seconds for step in profile(tosa_jit.compile(first.graph), first.inputs, 0)):
+    if not any(step.seconds for step in tosa_jit.compile(first.graph).profile(first.inputs, 0)):
         faults.append("the clock stands still")
     if phase == "--cached" and "numba" in sys.modules:
         faults.append("Numba was imported")
-    print(f"{isa.current().name}, {phase[2:]}: {len(cases)} cases, {len(faults)} faults", *faults, sep="\n  ")
+    print(f"{targets.current().name}, {phase[2:]}: {len(cases)} cases, {len(faults)} faults", *faults, sep="\n  ")
     return bool(faults)
 
 

@@ -8,7 +8,7 @@ from support.workflow import finish, start_python
 
 import tosa_jit
 from tosa_jit import Builder, DType
-from tosa_jit.kernels import isa
+from tosa_jit.kernels import targets
 
 BYTES = np.arange(256, dtype=np.uint8)
 
@@ -35,7 +35,7 @@ def test_any_byte_but_zero_is_true(way):
     assert [y.view(np.uint8).tolist() for y in model.run(inputs).values()] == [true, false, true, false, [1]]
 
 
-@pytest.mark.parametrize("name", isa.runnable())
+@pytest.mark.parametrize("name", targets.runnable())
 @pytest.mark.parametrize("dtype", [DType.FP4E2M1, DType.FP6E2M3, DType.FP6E3M2], ids=str)
 def test_a_float_of_less_than_a_byte_has_the_value_that_numpy_shows(dtype, name, monkeypatch):
     monkeypatch.setenv("TOSA_JIT_ISA", name)

@@ -1,12 +1,12 @@
 """RESCALE takes a different form for each range of values and constants. All must give the specification's bits."""
 
 import numpy as np
-import pytest
-from support.properties import FACTOR, assert_right
+from hypothesis import given
+from support.properties import SEEDS, assert_right, examples
 
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case, Seeded
-from tosa_jit.kernels import isa
+from tosa_jit.kernels import targets
 
 
 def near_steps(multiplier, shift, limit, random):
@@ -18,7 +18,8 @@ def near_steps(multiplier, shift, limit, random):
     return np.clip(values, -limit, limit - 1)
 
 
-@pytest.mark.parametrize("seed", range(150 * (FACTOR or 1)))
+@examples(150)
+@given(seed=SEEDS)
 def test_rescale_of_a_value_in_a_known_range(seed):
     choices, random = Seeded("scaling", seed), np.random.default_rng(seed)
     channels, bits, left = (
@@ -44,4 +45,4 @@ def test_rescale_of_a_value_in_a_known_range(seed):
         np.int32([0]), np.array([output_zp], dtype.numpy), dtype=dtype, scale32=True, per_channel=channels > 1,
         rounding_mode=choices.pick(["SINGLE_ROUND", "DOUBLE_ROUND"]),
     )  # fmt: skip
-    assert assert_right(Case(b.build(y), [x]), isa.runnable()[:1]) is not None
+    assert assert_right(Case(b.build(y), [x]), targets.runnable()[:1]) is not None

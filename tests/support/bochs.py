@@ -1,6 +1,6 @@
 """Runs the kernels of an AVX-512 CPU on any x86-64 Linux host, in Bochs.
 
-The guest sees this process's memory at the same addresses, so a plan runs in it unchanged, on one thread.
+The guest sees this process's memory at the same addresses, so a routine runs in it unchanged, on one thread.
 """
 
 import atexit
@@ -15,9 +15,10 @@ from unittest import mock
 import llvmlite.binding as llvm
 import numpy as np
 
-from tosa_jit.kernels import isa
-from tosa_jit.kernels.bodies import Driver
-from tosa_jit.kernels.runtime import compiler, loader, plan, pool
+from tosa_jit.kernels import targets
+from tosa_jit.kernels.runtime import loader, pool, routine
+from tosa_jit.kernels.runtime.steps import RUN
+from tosa_jit.kernels.targets import machine
 
 _PAGE, _GIB = 1 << 12, 1 << 30
 _WRITABLE, _HUGE = 0x63, 0x80  # bits of a page table entry: present, writable, accessed and dirty; a whole GiB
@@ -118,8 +119,8 @@ def guest():
 @contextlib.contextmanager
 def compiling_for(cpu):
     """Have the package take the host for LLVM's `cpu`: "cascadelake", or one that also has VBMI."""
-    features = llvm.FeatureMap(dict.fromkeys(isa.AVX512.needs, True), avx512vbmi=cpu != "cascadelake")
-    caches = isa.host_features, compiler._machine, loader._toolchain_digest
+    features = llvm.FeatureMap(dict.fromkeys(targets.AVX512.needs, True), avx512vbmi=cpu != "cascadelake")
+    caches = targets.host_features, machine.target_machine, loader._toolchain_digest
 
     def forget():
         for cached in caches:
@@ -145,12 +146,12 @@ def _loaded(_cpu):
 
 @contextlib.contextmanager
 def emulating(cpu):
-    """Compile for `cpu`, and run every plan in the guest."""
-    run = loader.address(Driver("tosa_jit.kernels.runtime.scheduler", "run"), isa.PORTABLE)
+    """Compile for `cpu`, and run every routine in the guest."""
+    run = loader.address(RUN, targets.PORTABLE)
 
     def advance(self, index=0):
         return guest().call(run, self._address.value, index, 1)
 
-    pool.scheduler("run")
-    with compiling_for(cpu), mock.patch.object(plan.Plan, "advance", advance):
+    pool.entry_point(RUN)
+    with compiling_for(cpu), mock.patch.object(routine.Routine, "advance", advance):
         yield

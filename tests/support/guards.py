@@ -2,18 +2,18 @@
 
 import ctypes
 import mmap
-from unittest import mock
 
 import numpy as np
 
-from tosa_jit.graph.lower import Context
-from tosa_jit.graph.tensor import maps
-from tosa_jit.graph.tensor.expr import load
-from tosa_jit.graph.tensor.program import Program
-from tosa_jit.graph.tensor.views import allocate
-from tosa_jit.kernels import abi, isa
-from tosa_jit.kernels.runtime import pool
-from tosa_jit.kernels.runtime.plan import Plan, Ref
+from tosa_jit.blocks import split
+from tosa_jit.graph.plan.checks import ANY_CHECK
+from tosa_jit.graph.runtime.compiler import Compiler
+from tosa_jit.graph.schedule.assemble import list_steps
+from tosa_jit.kernels import targets
+from tosa_jit.kernels.blocks import FRAME_BYTES
+from tosa_jit.kernels.kernel import Kernel
+from tosa_jit.kernels.runtime import loader
+from tosa_jit.kernels.runtime.routine import Routine
 
 CANARY = 0xA5
 
@@ -46,40 +46,36 @@ def guarded_copy(array, at_end):
 
 def run_guarded(graph, inputs, at_end, threads):
     """Return the outputs, or None if a check failed. The work is split for `threads`, and done by one."""
-    program = Program(isa.current(), threads)
-    context = Context(program, False, {}, {})
-    views = [allocate(context.lane(value), value.shape) for value in graph.inputs]
-    results = [maps.copy(program, load(v), v.shape) for v in context.lower(graph, [*map(load, views)], outermost=True)]
-    program.status.size = 16 * (len(program.sites) + 1)
-    buffers = {program.status, *program.setup.lives, *program.main.lives, *(view.buffer for view in views)}
-    homes = {buffer: Guarded(buffer.size, at_end) for buffer in buffers}
-    homes[program.status].bytes[:] = 0
-    for buffer, home in homes.items():
-        if buffer.data is not None:
-            home.bytes[:] = buffer.data
-    for view, array in zip(views, inputs, strict=True):
-        homes[view.buffer].bytes[:] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    target, checks, homes = targets.current(), {ANY_CHECK: 0}, {}
+    schedule = Compiler(target, threads, precise=False).schedule(graph)
+    listings = [list_steps(steps, schedule.machine, checks) for steps in (schedule.setup, schedule.main)]
+    status = Guarded(16 * len(checks), at_end)
+    status.bytes[:] = 0
 
-    def guard_tables(word):
-        if type(word) is np.ndarray:
-            return guarded_copy(word, at_end)
-        return [*map(guard_tables, word)] if type(word) is list or type(word).__module__ == abi.__name__ else word
+    def home(symbol):
+        if id(symbol) not in homes:
+            data = symbol.reshape(-1).view(np.uint8) if isinstance(symbol, np.ndarray) else symbol.data
+            homes[id(symbol)] = Guarded(symbol.size if data is None else data.size, at_end)
+            if data is not None:
+                homes[id(symbol)].bytes[:] = data
+        return homes[id(symbol)].bytes
 
+    def address(symbol):
+        if isinstance(symbol, Kernel):
+            return loader.address(symbol, target)
+        return (status.bytes if symbol is ANY_CHECK else home(symbol)).ctypes.data
+
+    for port, array in zip(schedule.inputs, [part for given in inputs for part in split(given)], strict=True):
+        home(port.view.buffer)[:] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     failed = False
-    for part in (program.setup, program.main):
-        steps = [s._replace(args=guard_tables(s.args), threads=1) if s.driver else s for s in part.steps]
-        scratch = Guarded(abi.FRAME_BYTES + part.scratch_bytes, at_end)
-        scratch.bytes[: abi.FRAME_BYTES] = 0
-        with mock.patch.object(pool, "aligned", return_value=scratch.bytes):
-            plan = Plan(
-                steps, program.isa, part.scratch_bytes, lambda b: homes[b].bytes.ctypes.data, Ref(program.status)
-            )
-        index = 0
-        while index < plan.count:
-            index = plan.advance(index)
-        failed |= index > plan.count
+    for listing in listings:
+        scratch = Guarded(FRAME_BYTES + listing.scratch_bytes, at_end)
+        words = listing.table.linked([0, *map(address, listing.symbols[1:])])
+        routine, index = Routine(words, len(listing.uses), 1, scratch.bytes, status.bytes), 0
+        while index < routine.length:
+            index = routine.advance(index)
+        failed |= index > routine.length
         assert scratch.is_intact()
-    assert all(home.is_intact() for home in homes.values())
-    arrays = (homes[view.buffer].bytes for view in results)
-    outputs = {v.name: a.view(v.dtype.numpy).reshape(v.shape) for v, a in zip(graph.outputs, arrays, strict=True)}
+    assert all(guarded.is_intact() for guarded in (status, *homes.values()))
+    outputs = {x.name: home(view.buffer).view(x.dtype.numpy).reshape(x.shape) for x, view in schedule.outputs}
     return None if failed else outputs

@@ -10,15 +10,18 @@ from unittest import mock
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
 
 import tosa_jit
 from support.modes import flushing, wide_true, wide_true_constants
 from tosa_jit import oracle
 from tosa_jit.errors import RuleError
-from tosa_jit.kernels import isa
+from tosa_jit.graph.runtime.status import always_raise
+from tosa_jit.kernels import targets
 from tosa_jit.strategies import differences
 
 FACTOR = int(os.environ.get("TOSA_JIT_EXAMPLES", "0"))
+SEEDS = st.integers(0, 2**32 - 1)  # for cases that are drawn evenly: Hypothesis's own draws favour the simplest
 
 
 def examples(count):
@@ -30,12 +33,18 @@ def examples(count):
 
 
 def run(case, isa_name=None, **options):
-    with mock.patch.dict(os.environ, {"TOSA_JIT_ISA": isa_name or isa.runnable()[0]}):
-        return tosa_jit.execute(case.graph, case.inputs, custom=case.custom, **options)
+    """As the oracle does, this raises for every failed REQUIRE."""
+    with mock.patch.dict(os.environ, {"TOSA_JIT_ISA": isa_name or targets.runnable()[0]}):
+        return tosa_jit.execute(case.graph, case.inputs, custom=case.custom, on_unpredictable=always_raise, **options)
 
 
-def kernels_of(case):
-    return [note.kind for note in tosa_jit.compile(case.graph).executor(case.inputs).program.main.notes]
+def steps_of(case, isa_name=None, **options):
+    with mock.patch.dict(os.environ, {"TOSA_JIT_ISA": isa_name} if isa_name else {}):
+        return tosa_jit.compile(case.graph, **options).schedule(case.inputs).main
+
+
+def kernels_of(case, isa_name=None):
+    return [step.kernel for step in steps_of(case, isa_name)]
 
 
 def assert_same_bits(actual, expected, what):
@@ -54,7 +63,7 @@ def assert_right(case, isas=None):
 
     Returns the results, or None if the case has none.
     """
-    best, *others = isas or isa.runnable()
+    best, *others = isas or targets.runnable()
     try:
         oracle.run(case.graph, case.inputs, custom=case.custom)
     except RuleError as error:
@@ -65,7 +74,7 @@ def assert_right(case, isas=None):
         return None
     before = [np.array(array) for array in case.inputs]
     outputs = run(case, best, threads=1)
-    found = differences(case, outputs)
+    found = differences(case, outputs, flushing=False)
     assert not found, f"on {best}: {found[0]}\n{case!r}"
     unusual = dataclasses.replace(case, inputs=[*map(wide_true, case.inputs)])
     with wide_true_constants(case.graph), flushing(round_up=True):

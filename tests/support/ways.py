@@ -7,6 +7,7 @@ import pytest
 
 import tosa_jit
 from tosa_jit import Builder, DType, oracle
+from tosa_jit.graph.runtime.status import always_raise
 from tosa_jit.spec import OPERATORS
 
 WAYS = ("oracle", "alone", "fused", "folded", "dynamic")
@@ -45,7 +46,9 @@ def run(way, op, *operands, **attrs):
         else:
             values.append(given(dtype, array) if declared.constant else wrapped(given(dtype, array)))
     graph = b.build({"y": wrapped(b.op(op, *values, **attrs))})
-    return (oracle.run if way == "oracle" else tosa_jit.execute)(graph, inputs)["y"]
+    if way == "oracle":
+        return oracle.run(graph, inputs)["y"]
+    return tosa_jit.execute(graph, inputs, on_unpredictable=always_raise)["y"]
 
 
 def assert_values(actual, expected):

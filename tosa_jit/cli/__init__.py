@@ -26,6 +26,7 @@ COMMANDS = {
     "test": "run and judge test suites and case files, on tosa_jit or another executor",
     "verify": "judge result files by the specification's accuracy rules",
     "profile": "time each fused step of a model",
+    "explain": "show the steps that a model is compiled to",
     "demo": "build, run, check and time a small quantized network",
     "generate": "write a conformance suite",
     "materialize": "write the inputs and results of lazy tests",

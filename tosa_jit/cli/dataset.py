@@ -25,12 +25,12 @@ def run_dataset(args: argparse.Namespace) -> int:
         raise InputError(f"-o {folder} is the data set's own folder; results would mix with its samples")
     with naming(args.model):
         data = read_file(args.model)  # only once: it may be a pipe, or change meanwhile
-        graph = parse_graph(data, args.model, args.entry)
-        graph.source = str(args.model)
-    model = api.compile(graph, threads=args.threads, precise=args.precise)
+    graph = parse_graph(data, args.model, args.entry)
+    model = api.compile(graph, threads=args.threads, precise=args.precise, on_unpredictable=args.on_unpredictable)
     results = None
     if folder:
-        recipe = repr((args.entry, args.precise)).encode() + data
+        settings = args.entry, args.precise, *["warn"] * (args.on_unpredictable == "warn")
+        recipe = repr(settings).encode() + data
         results = Results(folder, dataset, (value.name for value in model.outputs), recipe)
     counts = Counter(computed=0, kept=0, failed=0)
     failures: list[dict[str, Any]] = []

@@ -1,6 +1,6 @@
 """Reads the inputs that a command line names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def citing(graph: Graph, origins: Mapping[str, Path]) -> Iterator[None]:
+def citing(file: str | Path | None, origins: Mapping[str, Path]) -> Iterator[None]:
     """Name the model's file in any error, and an input's file in an error about that input."""
     try:
-        with naming(graph.source):
+        with naming(file):
             yield
     except InputError as error:
         files = [f"'{name}' is from {origin}" for name, origin in origins.items() if f"'{name}'" in str(error)]
@@ -31,14 +31,21 @@ def citing(graph: Graph, origins: Mapping[str, Path]) -> Iterator[None]:
 
 def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple[dict[str, Any], dict[str, Path]]:
     """Every input of the graph by name, and the file of each that has one."""
-    declared = {value.name: value for value in ports(graph.inputs)}
+    return gather_for(ports(graph.inputs), arguments, seed, lambda: graph, graph.source)
+
+
+def gather_for(
+    values: Sequence[Value], arguments: list[str], seed: int | None, graph: Callable[[], Graph], file: str | Path | None
+) -> tuple[dict[str, Any], dict[str, Path]]:
+    """The same for the inputs of a model. Its graph is needed only to make up integers."""
+    declared = {value.name: value for value in values}
     listing = ", ".join(f"'{value.name}' {value.type}" for value in declared.values()) or "none"
     found = [item for argument in arguments for item in _read(argument, declared)]
     names = [name for name, _, _ in found]
     free = [name for name in declared if name not in names]
     inputs: dict[str, Any] = {}
     origins: dict[str, Path] = {}
-    with naming(graph.source):
+    with naming(file):
         for name, path, array in found:
             if name is None and not free:
                 raise InputError(f"{len(found)} inputs were given, but the graph has {len(declared)}: {listing}")
@@ -56,10 +63,10 @@ def gather_inputs(graph: Graph, arguments: list[str], seed: int | None) -> tuple
         if seed is not None:
             if not 0 <= seed < 1 << 32:
                 raise InputError(f"--seed is {seed}, but must be from 0 to {(1 << 32) - 1}")
-            domains = _domains(graph) if any(declared[name].dtype.is_int for name in free) else {}
+            domains = _domains(graph()) if any(declared[name].dtype.is_int for name in free) else {}
             for index, value in enumerate(declared.values()):
                 if value.name not in inputs:
-                    inputs[value.name] = _generated(value, seed << 32 | index, domains.get(value))
+                    inputs[value.name] = _generated(value, seed << 32 | index, domains.get(value.name))
     return inputs, origins
 
 
@@ -78,14 +85,14 @@ def _read(argument: str, declared: dict[str, Value]) -> list[tuple[str | None, P
     ]
 
 
-def _domains(graph: Graph) -> dict[Value, "Domain"]:
+def _domains(graph: Graph) -> dict[str, "Domain"]:
     from tosa_jit.graph.domains import DEMANDING, input_domains
     from tosa_jit.graph.validate import check
 
     if not any(node.op in DEMANDING for node in graph.walk()):
         return {}
     check(graph)
-    return input_domains(graph)
+    return {value.name: domain for value, domain in input_domains(graph).items() if value in graph.inputs}
 
 
 def _generated(value: Value, seed: int, domain: "Domain | None") -> Any:

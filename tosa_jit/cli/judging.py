@@ -46,7 +46,7 @@ def load_case(args: argparse.Namespace) -> tuple[Graph, list[Array]]:
 
     graph = api.load(args.model, entry=args.entry)
     named, origins = gather_inputs(graph, args.inputs, args.seed)
-    with citing(graph, origins):
+    with citing(graph.source, origins):
         check(graph)
         given = in_order(named, ports(graph.inputs))
         graph = graph if is_static(graph) else specialise(graph, given)

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,10 @@ from tosa_jit.cli import SUCCESS, printable
 from tosa_jit.cli.arguments import add_json, add_model, add_threads
 
 if TYPE_CHECKING:
-    from tosa_jit.graph.profile import Timing
+    from tosa_jit.graph.runtime.profile import Timing
 
 _NAMED = 3  # operators on each line
+_SLOWEST = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,51 +30,71 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from tosa_jit import api
     from tosa_jit.cli.inputs import gather_inputs
-    from tosa_jit.formats.files import write_files
+    from tosa_jit.formats.files import refuse_to_replace, write_files
     from tosa_jit.formats.graph_files import naming
-    from tosa_jit.graph.profile import peak, profile
+    from tosa_jit.graph.runtime.profile import peak
 
     graph = api.load(args.model, entry=args.entry)
-    inputs, _ = gather_inputs(graph, args.inputs, args.seed)
+    inputs, origins = gather_inputs(graph, args.inputs, args.seed)
+    refuse_to_replace([args.model, *origins.values()], [args.trace] if args.trace else [])
     with naming(graph.source):
         model = api.compile(graph, threads=args.threads)
-        timings = profile(model, inputs, args.seconds)
-    peaks = {kind: peak(kind, model.threads) for kind in {timing.note.operand for timing in timings} if kind}
+        timings = model.profile(inputs, args.seconds)
+    operands = sorted({timing.step.work.operand for timing in timings} - {""})
+    peaks = {operand: peak(operand, model.threads) for operand in operands}
     steps = [_describe(timing, peaks) for timing in timings]
+    kernels = _by_kernel(steps)
     if args.trace:
         write_files({args.trace: [json.dumps(_trace(steps)).encode()]})
     if args.json:
-        print(
-            json.dumps({"threads": model.threads, "peak_gmacs": {k: v / 1e9 for k, v in peaks.items()}, "steps": steps})
-        )
+        limits = {operand: rate / 1e9 for operand, rate in peaks.items()}
+        print(json.dumps({"threads": model.threads, "peak_gmacs": limits, "kernels": kernels, "steps": steps}))
         return SUCCESS
     total = sum(step["us"] for step in steps)
-    print("step  kernel           us   time  GMAC/s  peak   GB/s threads  operators")
-    for index, step in enumerate(steps):
-        names = step["operators"]
-        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-        rate = (
-            f"{step['gmacs']:7.1f} {step['of_peak']:5.0%} {'':6}" if step["gmacs"] else f"{'':13} {step['gbytes']:6.1f}"
-        )
-        line = f"{index:4}  {step['kernel']:<9} {step['us']:9.1f} {step['us'] / total:6.1%} {rate} {step['threads']:7}"
-        print(printable(f"{line}  {listed}"))
-    limits = "".join(f"; the peak for {kind} is {rate / 1e9:.0f} GMAC/s" for kind, rate in sorted(peaks.items()))
-    print(f"{total:.1f} us in {len(steps)} steps on {model.threads} thread{'s' * (model.threads > 1)}{limits}")
+    _print_steps(steps, total)
+    if len(steps) > _SLOWEST:
+        print("\nThe slowest steps:")
+        _print_steps(sorted(steps, key=lambda step: -step["us"])[:_SLOWEST], total)
+    print("\nkernel          steps        us   time")
+    for kernel in kernels:
+        print(f"{kernel['kernel']:<14} {kernel['steps']:6} {kernel['us']:9.1f} {kernel['us'] / total:6.1%}")
+    rates = "".join(f"; the peak for {operand} is {rate / 1e9:.0f} GMAC/s" for operand, rate in peaks.items())
+    print(f"\n{total:.1f} us in {len(steps)} steps on {model.threads} thread{'s' * (model.threads > 1)}{rates}")
     return SUCCESS
 
 
+def _print_steps(steps: list[dict[str, Any]], total: float) -> None:
+    print("step  kernel                us   time  GMAC/s  peak   GB/s threads  operators")
+    for step in steps:
+        names = step["operators"]
+        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+        time = f"{step['us']:9.1f} {step['us'] / total:6.1%}"
+        rate = f"{step['gmacs']:7.1f} {step['of_peak']:5.0%} {'':6}" if step["gmacs"] else f"{step['gbytes']:20.1f}"
+        print(printable(f"{step['step']:4}  {step['kernel']:<14} {time} {rate} {step['threads']:7}  {listed}"))
+
+
 def _describe(timing: "Timing", peaks: dict[str, float]) -> dict[str, Any]:
-    note, seconds = timing.note, timing.seconds
+    step, work, seconds = timing.step, timing.step.work, timing.seconds
     return {
-        "kernel": note.kind,
-        "operators": list(note.sources),
+        "step": timing.number,
+        "kernel": step.kernel,
+        "operators": list(step.record.sources),
         "us": seconds * 1e6,
-        "gmacs": note.macs / seconds / 1e9,
-        "of_peak": note.macs / seconds / peaks[note.operand] if note.macs else 0.0,
-        "gbytes": note.traffic / seconds / 1e9,
+        "gmacs": work.macs / seconds / 1e9,
+        "of_peak": work.macs / seconds / peaks[work.operand] if work.macs else 0.0,
+        "gbytes": work.traffic / seconds / 1e9,
         "threads": timing.threads,
-        "chunks": timing.chunks,
+        "chunks": step.chunks,
     }
+
+
+def _by_kernel(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The slowest first."""
+    times: dict[str, list[float]] = {}
+    for step in steps:
+        times.setdefault(step["kernel"], []).append(step["us"])
+    kernels = [{"kernel": kernel, "steps": len(each), "us": sum(each)} for kernel, each in times.items()]
+    return sorted(kernels, key=itemgetter("us"), reverse=True)
 
 
 def _trace(steps: list[dict[str, Any]]) -> dict[str, Any]:

@@ -165,7 +165,7 @@ def _bounds(model: Model, inputs: list[Array]) -> tuple[dict[str, Array], dict[s
     if any(value.name not in bounds for value in model.outputs):  # the other bounds are formulas of the verifier
         from tosa_jit.conformance.accuracy import graph_references
 
-        for name, (rule, value, bound, _) in graph_references(model.executor(inputs).graph, inputs).items():
+        for name, (rule, value, bound, _) in graph_references(model.static_graph(inputs), inputs).items():
             bounds.setdefault(name, np.zeros(value.shape) if bound is None else bound)
             if rule["mode"] == "RESCALE_INEXACT" or "block_size" in rule or DType[rule["data_type"]].is_mx:
                 least[name] = value

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dataset", metavar="PATH", type=Path, help=samples)
     add_scheduler(parser)
     parser.add_argument("--precise", action="store_true", help="compute floats in fp64")
+    failures = "whether a failed REQUIRE ends the run (default), or is reported once for each rule"
+    parser.add_argument("--on-unpredictable", choices=["raise", "warn"], default="raise", help=failures)
     add_threads(parser)
     add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        return _run(args)
+
+
+def _show_warning(message: Warning | str, *_place: Any, **_more: Any) -> None:
+    print(f"tosa-jit: warning: {printable(str(message))}", file=sys.stderr)
+
+
+def _run(args: argparse.Namespace) -> int:
     if args.dataset:
         if args.inputs or args.seed is not None or args.tensor or args.all_tensors:
             raise InputError("--dataset cannot be combined with INPUT, --seed, --tensor or --all-tensors")
@@ -40,21 +54,21 @@ def main(args: argparse.Namespace) -> int:
     if args.scheduler is not None:
         raise InputError("--scheduler shares out the samples of a data set, so it needs --dataset")
     from tosa_jit import api
-    from tosa_jit.cli.inputs import citing, gather_inputs
+    from tosa_jit.cli.inputs import citing, gather_for
     from tosa_jit.formats.npy import write_arrays
     from tosa_jit.graph.tensors import named_tensors
 
-    graph = api.load(args.model, entry=args.entry)
-    inputs, origins = gather_inputs(graph, args.inputs, args.seed)
-    with citing(graph, origins):
-        model = api.compile(graph, threads=args.threads, precise=args.precise)
+    options = {"threads": args.threads, "precise": args.precise, "on_unpredictable": args.on_unpredictable}
+    model = api.compile(args.model, entry=args.entry, **options)
+    inputs, origins = gather_for(model.inputs, args.inputs, args.seed, lambda: model.graph, args.model)
+    with citing(args.model, origins):
         if traced := args.all_tensors or args.tensor:
             outputs = model.trace(inputs, [*(model.tensors if args.all_tensors else ()), *args.tensor])
         else:
             outputs = model.run(inputs)
     paths = {}
     if args.output_dir:
-        among = named_tensors(graph) if traced else ()
+        among = named_tensors(model.graph) if traced else ()
         paths = write_arrays(args.output_dir, outputs, among, sources=[args.model, *origins.values()])
     if args.json:
         print(json.dumps({"outputs": [_as_json(name, array, paths.get(name)) for name, array in outputs.items()]}))

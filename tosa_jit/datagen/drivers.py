@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tosa_jit.datagen.generate import CHUNK, MAGNITUDES, UNIFORM, DotProductArgs, Output, RandomArgs, RepeatArgs
-from tosa_jit.kernels.runtime.native import inline, record, words
+from tosa_jit.kernels.codegen.intrinsics import inline, record, words
 
 _GOLDEN, _MIX_1, _MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 _LOW_32 = np.uint64(0xFFFFFFFF)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
-from tosa_jit.kernels.bodies import Driver
-from tosa_jit.kernels.runtime.plan import parallel
+from tosa_jit.kernels.kernel import LoopNest
+from tosa_jit.kernels.runtime.routine import parallel
 from tosa_jit.spec.number_formats import normal_frac, normal_min
 
 CHUNK = 1 << 15
@@ -72,7 +72,7 @@ def _output(out: Array, dtype: DType) -> Output:
 
 
 def _run(function: str, args: RandomArgs | DotProductArgs | RepeatArgs, threads: int | None) -> None:
-    parallel(Driver("tosa_jit.datagen.drivers", function), args, -(-args.output.size // CHUNK), threads)
+    parallel(LoopNest("tosa_jit.datagen.drivers", function), args, -(-args.output.size // CHUNK), threads)
 
 
 def repeat(out: Array, table: Array, threads: int | None) -> None:

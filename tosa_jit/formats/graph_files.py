@@ -1,20 +1,19 @@
 """Choose a graph file's format, and name the file in every error."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tosa_jit.errors import FormatError, LimitError, TosaError
 from tosa_jit.formats.files import Chunks, read_file, to_text, write_files
-from tosa_jit.formats.flatbuffer_reader import decode
-from tosa_jit.formats.from_document import to_graph
-from tosa_jit.formats.schema import IDENTIFIER
-from tosa_jit.formats.writable import check_writable
 from tosa_jit.ir import Graph
 
 _MLIR_BYTECODE, _VGF = b"ML\xefR", b"VGF1"
-_BY_IDENTIFIER = {IDENTIFIER: "tosa", b"TFL3": "tflite", b"ET12": "pte"}  # flatbuffers have it at byte 4
+_HEAD_BYTES = 8  # that tell a format
+_BY_IDENTIFIER = {b"TOSA": "tosa", b"TFL3": "tflite", b"ET12": "pte"}  # flatbuffers have it at byte 4
 _BY_SUFFIX = {".json": "json", ".mlir": "mlir", ".tflite": "tflite", ".pte": "pte"}
 _PYTORCH = "this is a PyTorch file; load it with PyTorch, and give the module or program to tosa_jit.torch.compile"
 _NOT_TOSA = {
@@ -51,17 +50,34 @@ def format_of(path: Path | None, data: bytes) -> str:
     return _BY_SUFFIX.get(suffix, "tosa")
 
 
+def reading_of(data: bytes, path: Path | None, entry: str | None) -> str | None:
+    """What decides a file's graph besides its bytes; None if another program has a say."""
+    form = format_of(path, data)
+    if form in ("bytecode", "tflite"):
+        return None
+    return repr((form, entry, str(path) if form == "mlir" else None))  # operators of MLIR text name their file
+
+
 def read_graph(path: Path, entry: str | None = None) -> Graph:
+    return parse_graph(read_file(path), path, entry)
+
+
+def parse_graph(data: bytes | mmap.mmap, path: Path | None, entry: str | None) -> Graph:
+    """The graph that the bytes of a file hold. Its constants may be views of them."""
     with naming(path):
-        graph = parse_graph(read_file(path), path, entry)
-    graph.source = str(path)
+        graph = _parse(data, path, entry)
+    graph.source = str(path) if path else None
     return graph
 
 
-def parse_graph(data: bytes, path: Path | None, entry: str | None) -> Graph:
-    form = format_of(path, data)
+def _parse(given: Any, path: Path | None, entry: str | None) -> Graph:
+    from tosa_jit.formats.flatbuffer_reader import decode
+    from tosa_jit.formats.from_document import to_graph
+
+    form = format_of(path, given[:_HEAD_BYTES])
     if form == "tosa":
-        return to_graph(decode(data), entry)
+        return to_graph(decode(given), entry)
+    data = bytes(given)
     if form == "json":
         from tosa_jit.formats import flatbuffer_json
 
@@ -92,6 +108,7 @@ def write_graph(graph: Graph, path: Path) -> None:
 
 def encode_graph(graph: Graph, suffix: str) -> Chunks:
     """The pieces of a `.tosa`, `.json` or `.mlir` file, stamped with the lowest version that holds the graph."""
+    from tosa_jit.formats.writable import check_writable
     from tosa_jit.graph.validate.version import lowest_version
 
     check_writable(graph)

@@ -6,10 +6,11 @@ import llvmlite.binding as llvm
 import pytest
 from support.workflow import finish, start_python
 
-from tosa_jit.kernels import isa
-from tosa_jit.kernels.bodies import Peak
+from tosa_jit.kernels import targets
+from tosa_jit.kernels.matmul import Peak
 from tosa_jit.kernels.runtime import compiler
 from tosa_jit.kernels.runtime.symbols import undefined_symbols
+from tosa_jit.kernels.targets import machine
 
 RUN = """
 import tosa_jit
@@ -64,12 +65,10 @@ def test_calls_that_only_the_object_shows_are_found(triple):
 
 
 def test_code_that_needs_an_unknown_symbol_is_refused(monkeypatch):
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    machine = compiler._machine(isa.PORTABLE)
-    monkeypatch.setattr(compiler, "build", lambda *_: (llvm.parse_assembly(HIDDEN_CALLS), machine))
+    host = machine.target_machine(targets.PORTABLE)
+    monkeypatch.setattr(compiler, "build", lambda *_: (llvm.parse_assembly(HIDDEN_CALLS), host))
     with pytest.raises(RuntimeError, match="fmodf"):
-        compiler.object_code(Peak("f32", 2), isa.PORTABLE, "kernel")
+        compiler.object_code(Peak("f32", 2), targets.PORTABLE, "kernel")
 
 
 def test_a_cpu_name_brings_no_feature_that_the_system_does_not_report(monkeypatch):
@@ -79,7 +78,7 @@ def test_a_cpu_name_brings_no_feature_that_the_system_does_not_report(monkeypatc
     monkeypatch.setattr(llvm, "get_process_triple", lambda: "aarch64-unknown-linux-gnu")
     monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "neoverse-v1")
     monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: llvm.FeatureMap(neon=True))
-    monkeypatch.setattr(compiler, "host_features", lambda: frozenset(isa.NEON.needs))
+    monkeypatch.setattr(machine, "host_features", lambda: frozenset(targets.NEON.needs))
     product = "define <2 x i64> @f(<2 x i64> %a) { %b = mul <2 x i64> %a, %a\n ret <2 x i64> %b }"
-    assembly = compiler._machine.__wrapped__(isa.NEON).emit_assembly(llvm.parse_assembly(product))
+    assembly = machine.target_machine.__wrapped__(targets.NEON).emit_assembly(llvm.parse_assembly(product))
     assert "mul" in assembly and "z0" not in assembly

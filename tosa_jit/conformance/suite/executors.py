@@ -77,7 +77,9 @@ class Own:
     threads: int | None = None
 
     def __call__(self, job: Job) -> dict[str, Array]:
+        from tosa_jit.graph.runtime.status import always_raise
+
         graph = job.load()
-        model = api.compile(graph, threads=self.threads, level=job.level)
+        model = api.compile(graph, threads=self.threads, level=job.level, on_unpredictable=always_raise)
         outputs: dict[str, Array] = model.run(job.data(graph))
         return outputs

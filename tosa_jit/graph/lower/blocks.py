@@ -1,17 +1,14 @@
 """Tensors in blocks that share a scale. A block-scaled element is an i16: the value's byte, then the scale's."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tosa_jit.blocks import block_shape, scale_shape
 from tosa_jit.dtypes import BLOCK, DType
 from tosa_jit.graph.lower.context import Context
-from tosa_jit.graph.tensor import maps
-from tosa_jit.graph.tensor.expr import Expr, apply, load, param
-from tosa_jit.graph.tensor.program import Program
-from tosa_jit.graph.tensor.views import View
-from tosa_jit.ir import Graph, Value
+from tosa_jit.graph.plan.expr import Expr, apply, load, param
+from tosa_jit.graph.plan.views import View
+from tosa_jit.graph.plan.writer import Writer
+from tosa_jit.ir import Value
 
 NAN_SCALE = 255
 # For each type of value, its greatest and half a unit in the last place: where rounding starts to overflow.
@@ -24,34 +21,22 @@ def by_block(values: View, scales: View) -> tuple[Expr, Expr]:
     return load(values.reshape(*block_shape(values.shape))), load(scales.reshape(*scales.shape, 1))
 
 
-def store_blocks(program: Program, expr: Expr, shape: tuple[int, ...]) -> View:
+def store_blocks(writer: Writer, expr: Expr, shape: tuple[int, ...]) -> View:
     """Compute an expression over `block_shape(shape)`, and see it in `shape`."""
-    return maps.copy(program, expr, block_shape(shape)).reshape(*shape)
+    return writer.copy(expr, block_shape(shape)).reshape(*shape)
 
 
 def joined(values: Expr, scales: Expr) -> Expr:
     return values.unsigned("i16") | (scales.to("i16") << 8)
 
 
-def _split(program: Program, view: View) -> list[View]:
+def split_blocks(writer: Writer, view: View) -> list[View]:
+    """The values and the scales of a block-scaled tensor."""
     firsts = view.cut(len(view.shape) - 1, 0, view.shape[-1] // BLOCK, BLOCK)
     return [
-        maps.copy(program, load(view).to("i8"), view.shape),
-        maps.copy(program, (load(firsts) >> 8).to("i8"), scale_shape(view.shape)),
+        writer.copy(load(view).to("i8"), view.shape),
+        writer.copy((load(firsts) >> 8).to("i8"), scale_shape(view.shape)),
     ]
-
-
-def lower_ports(c: Context, graph: Graph, given: Sequence[View]) -> list[View]:
-    """Lower the outermost graph, from a view for each port of its inputs to one for each port of its outputs."""
-    rest, program = iter(given), c.program
-    inputs = [
-        store_blocks(program, joined(*by_block(next(rest), next(rest))), value.shape)
-        if value.dtype.is_block_scaled
-        else next(rest)
-        for value in graph.inputs
-    ]
-    results = zip(graph.outputs, c.lower(graph, [*map(load, inputs)], outermost=True), strict=True)
-    return [part for x, view in results for part in (_split(program, view) if x.dtype.is_block_scaled else [view])]
 
 
 def quantise(c: Context, source: Value, dtype: DType) -> tuple[Expr, View]:
@@ -62,9 +47,9 @@ def quantise(c: Context, source: Value, dtype: DType) -> tuple[Expr, View]:
     """
     shape = block_shape(source.shape)
     x = c.decode(load(c.view(source).reshape(*shape)), source.dtype)
-    greatest = load(maps.reduce(c.program, apply("abs", x), shape, len(shape) - 1, "max_propagate")).to("f64")
+    greatest = load(c.writer.reduce(apply("abs", x), shape, len(shape) - 1, "max_propagate")).to("f64")
     too_large = int(np.float64(OVERFLOW[dtype]).view(np.int64)) + (dtype is DType.FP8E4M3)  # its tie rounds down
     code = (((greatest.bits("i64") - param(too_large, "i64")) >> 52) + 128).max(0).min(NAN_SCALE - 1)
-    scales = maps.copy(c.program, (greatest < np.inf).select(code, NAN_SCALE).to("i8"), (*shape[:-1], 1))
+    scales = c.writer.copy((greatest < np.inf).select(code, NAN_SCALE).to("i8"), (*shape[:-1], 1))
     inverse = (load(scales) ^ -1) - 1  # 254 less the code; NaN stays NaN
     return x * c.decode(inverse, DType.FP8UE8M0).to(x.lane), scales

@@ -1,29 +1,29 @@
 """The state of one lowering, and the walk over a graph."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape, plain_bools
-from tosa_jit.errors import InvalidGraphError, RuleError, UnpredictableError
 from tosa_jit.graph.infer import fold_shapes
-from tosa_jit.graph.passes.fusion import Role, stored_values
+from tosa_jit.graph.lower.evaluation import Evaluate, Evaluator
+from tosa_jit.graph.lower.tables import tabulated
 from tosa_jit.graph.passes.simplify import EFFECTFUL, simplify
-from tosa_jit.graph.tensor import maps, tables
-from tosa_jit.graph.tensor.expr import Expr, Site, load, param
-from tosa_jit.graph.tensor.program import Program
-from tosa_jit.graph.tensor.views import Buffer, View, allocate, constant, dense, unrepeated
+from tosa_jit.graph.passes.storage import Role, stored_values
+from tosa_jit.graph.plan.checks import Check
+from tosa_jit.graph.plan.expr import Expr, load, param
+from tosa_jit.graph.plan.records import Sources
+from tosa_jit.graph.plan.views import Buffer, View, constant, unrepeated
+from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.ir import Graph, Node, Value
-from tosa_jit.kernels.runtime.pool import aligned
-from tosa_jit.spec.requires import REQUIRES
+from tosa_jit.kernels.lanes import Lane, is_float
 
 Lowering: TypeAlias = Callable[["Context", Node], Expr | Sequence[Expr]]
-Custom: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequence[Array]]]
 _Lowering = TypeVar("_Lowering", bound=Lowering)
 
 LOWERINGS: dict[str, tuple[Lowering, Role]] = {}
-_MOST_NAMES = 64  # of operators, for one step of a profile
+_MOST_NAMES = 64  # of operators, for one record
 _LONGEST_CHAIN = 200  # operations; longer ones gain nothing and compile slowly
 
 
@@ -37,43 +37,26 @@ def lowers(*ops: str, role: Role = Role.OTHER) -> Callable[[_Lowering], _Lowerin
     return register
 
 
-class Shared(NamedTuple):
-    """Memory that both steps and Python use."""
-
-    view: View
-    array: Array
-
-
-class Variable(NamedTuple):
-    value: Shared
-    written: Shared
-
-
 class Context:
-    """Holds the expression of every value so far. Expressions broadcast: their views may have axes of size 1."""
+    """Holds the expression of every value so far."""
 
-    def __init__(self, program: Program, precise: bool, custom: Custom, variables: Mapping[str, Variable]) -> None:
-        self.program, self.precise, self.custom, self.variables = program, precise, custom, variables
-        self.callbacks: dict[int, Callable[[], None]] = {}  # by the step that follows their RETURN
+    def __init__(self, precise: bool, evaluate: Evaluate) -> None:
+        self.precise, self.writer = precise, Writer()
+        self.evaluator = Evaluator(evaluate, self.writer)
+        self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
+        self.variables: dict[str, Buffer] = {}
         self._exprs: dict[Value, Expr] = {}
         self._constants: dict[Value, View] = {}
-        self._names: dict[Value, tuple[str, ...]] = {}  # the operators in each expression that has not been stored
-        self._node = Node("", [], [])
-        self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
+        self._unstored: dict[Value, Sources] = {}  # the operators in each expression that is not in memory
+        self._node, self._operator = Node("", [], []), ""
 
     def numpy(self, value: Value) -> np.dtype[Any]:
         return (value.dtype.precise if self.precise else value.dtype).numpy
 
-    def lane(self, value: Value) -> str:
+    def lane(self, value: Value) -> Lane:
         """The lane type of a value in memory. Narrow floats are bits, and bools are bytes of 0 or 1."""
         size = self.numpy(value).itemsize
         return f"{'f' if value.dtype.is_float and size > 2 else 'i'}{8 * size}"
-
-    def shared(self, value: Value) -> Shared:
-        memory = aligned(value.size * self.numpy(value).itemsize, zeroed=True)
-        buffer = Buffer(memory.size, memory)
-        buffer.setup = False
-        return Shared(dense(buffer, self.lane(value), value.shape), memory.view(self.numpy(value)).reshape(value.shape))
 
     def expr(self, value: Value) -> Expr:
         if value not in self._exprs:
@@ -81,37 +64,33 @@ class Context:
         return self._exprs[value]
 
     def view(self, value: Value) -> View:
-        """The value in memory."""
+        """The value in memory. It is stored now, if it has not been."""
         if value.data is not None:
             if value not in self._constants:
                 with np.errstate(invalid="ignore"):
-                    self._constants[value] = constant(
-                        plain_bools(np.asarray(value.data, self.numpy(value))), self.lane(value)
-                    )
+                    elements = plain_bools(np.asarray(value.data, self.numpy(value)))
+                self._constants[value] = constant(elements, self.lane(value))
             return self._constants[value]
-        if value not in self._names:  # then it is in memory already
-            return maps.realise(self.program, self._exprs[value], value.shape)
-        self.program.sources = self._names.pop(value)
-        view = maps.realise(self.program, tables.tabulated(self.program, self._exprs[value], value.shape), value.shape)
+        if value not in self._unstored:
+            return self.writer.realise(self._exprs[value], value.shape)
+        self.writer.sources = self._unstored.pop(value)
+        view = self.writer.realise(tabulated(self.evaluator, self._exprs[value], value.shape), value.shape)
         self._exprs[value] = load(view)
-        self._name_steps()
+        self._name_sources()
         return view
 
-    def _name_steps(self) -> None:
-        """Credit the next steps to the current operator, and to those whose work is still folded into its operands."""
-        names = [name for value in self._node.inputs for name in self._names.get(value, ())]
-        self.program.sources = tuple(dict.fromkeys([*names[-_MOST_NAMES:], str(self._node)]))
+    def _name_sources(self) -> None:
+        """Credit the next records to the current operator, and to those whose work is still part of its operands."""
+        names = [name for value in self._node.inputs for name in self._unstored.get(value, ())]
+        self.writer.sources = tuple(dict.fromkeys([*names[-_MOST_NAMES:], self._operator]))
 
     def dense(self, value: Value) -> View:
         view = self.view(value)
-        if view.is_dense:
-            return view
-        with self.program.once(view.buffer.setup):
-            return maps.copy(self.program, load(view), view.shape)
+        return view if view.is_dense else self.writer.copy(load(view), view.shape)
 
     def reshaped(self, value: Value, shape: Shape) -> Expr:
         expr = self.expr(value).try_reshape(value.shape, shape)
-        return expr or load(maps.reshaped(self.program, self.view(value), shape))
+        return expr or load(self.writer.reshaped(self.view(value), shape))
 
     def scalar(self, value: Value) -> Expr:
         """The one element of a value, for use at any rank."""
@@ -129,14 +108,14 @@ class Context:
         """From the lanes of memory to those of arithmetic."""
         if dtype.is_block_scaled and expr.lane == "i16":
             return self.scaled(expr.to("i8"), (expr >> 8).to("i8"), dtype.unscaled)
-        return Expr("decode", "f32", (expr,), dtype.label) if dtype.is_float and expr.lane[0] == "i" else expr
+        return Expr("decode", "f32", (expr,), dtype.label) if dtype.is_float and not is_float(expr.lane) else expr
 
     def scaled(self, values: Expr, scales: Expr, dtype: DType, wide: bool = False) -> Expr:
         """Values of `dtype` times their scales. That is exact, but f32 may overflow."""
         lane = "f64" if wide or self.precise else "f32"
         return self.decode(values, dtype).to(lane) * self.decode(scales, DType.FP8UE8M0).to(lane)
 
-    def define(self, expr: Expr, dtype: DType, shape: Shape) -> Value:
+    def new_value(self, expr: Expr, dtype: DType, shape: Shape) -> Value:
         """A value that no graph has, for `lower_as`."""
         value = Value("", dtype, shape)
         self._exprs[value] = expr
@@ -154,27 +133,18 @@ class Context:
     def encode(self, expr: Expr, value: Value) -> Expr:
         """Round or narrow a result to the lanes that memory holds `value` in."""
         lane = self.lane(value)
-        if value.dtype.is_float and lane[0] == "i":
+        if value.dtype.is_float and not is_float(lane):
             return Expr("encode", lane, (expr.to("f32"),), value.dtype.label)
         return expr.to(lane)
 
-    def site(self, rule: str, what: str) -> Site:
+    def check(self, rule: str, what: str) -> Check:
         """A check of the current operator. `what` names the value that its failure shows."""
-        node = self._node
+        return Check(self._operator, rule, what)
 
-        def error(shown: float) -> RuleError:
-            if rule in REQUIRES:
-                return UnpredictableError(
-                    f"{node} breaks REQUIRE rule {rule}: {what} is {shown}. {REQUIRES[rule]}", rule
-                )
-            return InvalidGraphError(f"{node} breaks ERROR_IF rule {rule}: {what} is {shown}", rule)
-
-        return Site(error)
-
-    def demand(self, good: Expr, site: Site, shown: Expr, shape: Shape = ()) -> None:
-        """Add a step that only checks."""
+    def demand(self, good: Expr, check: Check, shown: Expr, shape: Shape = ()) -> None:
+        """Add a record that only checks."""
         if not good.low:
-            maps.write(self.program, allocate("i8", shape), param(0, "i8").require(good, site, shown))
+            self.writer.write(self.writer.allocate("i8", shape), param(0, "i8").require(good, check, shown))
 
     def zero_point(self, value: Value, rule: str) -> Expr:
         """A signed zero point as i32. Only int8 may have one, which is checked here if the validator could not."""
@@ -182,20 +152,19 @@ class Context:
             return self.scalar(value).to("i32")
         if value.data is None:
             given = self.decode(self.scalar(value), value.dtype)
-            self.demand(given.equals(0), self.site(rule, f"the {value.dtype} zero point, which must be 0,"), given)
+            self.demand(given.equals(0), self.check(rule, f"the {value.dtype} zero point, which must be 0,"), given)
         return param(0, "i32")
 
     def lower(self, graph: Graph, inputs: Sequence[Expr], outermost: bool = False) -> list[View]:
-        """Add the steps of a graph and return its outputs. Only the outermost graph is sure to run, so only its
-        constant operators move to the setup."""
+        """Add the records of a graph and return its outputs.
+
+        Only the outermost graph is sure to run, so only its operators on constants are folded even if they can fail.
+        """
         nodes, outputs = simplify(fold_shapes(graph))
         nodes = [node for node in nodes if not node.outputs or node.outputs[0].data is None]
-        self._exprs.update(
-            (value, expr) for value, expr in zip(graph.inputs, inputs, strict=True) if value.data is None
-        )
-        for value in graph.inputs if outermost else ():
-            if value.dtype is DType.BOOL and value.data is None:  # any byte but 0 is true
-                self._exprs[value], self._names[value] = (~self._exprs[value].equals(0)).to("i8"), ()
+        for value, expr in zip(graph.inputs, inputs, strict=True):
+            if value.data is None:
+                self._define(value, expr, ())
         fixed: set[Value] = set()
         setup, main = [], []
         for node in nodes:
@@ -204,25 +173,27 @@ class Context:
                 setup.append(node)
             else:
                 main.append(node)
-        with self.program.once():
-            self._walk(setup, [v for node in main for v in node.inputs if v in fixed] + outputs)
+        self.writer.is_folding = outermost
+        self._walk(setup, [v for node in main for v in node.inputs if v in fixed] + outputs)
+        self.writer.is_folding = False
         self._walk(main, outputs)
         return [self.view(value) for value in outputs]
 
     def _walk(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> None:
         stored = stored_values(nodes, outputs, [LOWERINGS[node.op][1] for node in nodes])
         for node in nodes:
-            self._node = node
-            self._name_steps()
+            self._node, self._operator = node, str(node)
+            self._name_sources()
             function, role = LOWERINGS[node.op]
             if node.op == "TRANSPOSE" or (role in (Role.MOVE, Role.LANEWISE) and node.inputs[0] in self.transposed):
                 self.transposed.add(node.outputs[0])
             results = function(self, node)
             for value, expr in zip(node.outputs, [results] if isinstance(results, Expr) else results, strict=True):
-                self._exprs[value] = expr
-                if expr.op != "load" or expr.deferred:
-                    self._names[value] = self.program.sources
-                if expr.weight > _LONGEST_CHAIN:
-                    expr.weight = len(expr.nodes())
-                if value in stored or expr.weight > _LONGEST_CHAIN:
+                self._define(value, expr, self.writer.sources)
+                if value in stored or (expr.weight > _LONGEST_CHAIN and len(expr.nodes()) > _LONGEST_CHAIN):
                     self.view(value)
+
+    def _define(self, value: Value, expr: Expr, sources: Sources) -> None:
+        self._exprs[value] = expr
+        if expr.op != "load":
+            self._unstored[value] = sources

@@ -1,96 +1,92 @@
 """Control flow, variables and CUSTOM."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from tosa_jit.dtypes import plain_bools
-from tosa_jit.errors import InputError
-from tosa_jit.graph.inputs import conform
 from tosa_jit.graph.lower.context import Context, lowers
-from tosa_jit.graph.tensor import maps
-from tosa_jit.graph.tensor.expr import Expr, load, param
-from tosa_jit.graph.tensor.views import View, allocate
+from tosa_jit.graph.plan.expr import Expr, load, param
+from tosa_jit.graph.plan.records import Branch, Custom, Loop, Port
+from tosa_jit.graph.plan.views import Buffer, Storage, View, allocate, dense
+from tosa_jit.graph.variables import VALUE_OFFSET
 from tosa_jit.ir import Node, Value
-from tosa_jit.kernels import abi
-from tosa_jit.kernels.runtime.floatmode import default_float_mode
 
 
 def _assign(c: Context, targets: Sequence[View], sources: Sequence[View]) -> None:
     """Copy as if all at once: a source may be one of the targets."""
     changed = [(target, source) for target, source in zip(targets, sources, strict=True) if target != source]
     overwritten = {target.buffer for target, _ in changed}
-    safe = [maps.copy(c.program, load(s), s.shape) if s.buffer in overwritten else s for _, s in changed]
+    safe = [c.writer.copy(load(s), s.shape) if s.buffer in overwritten else s for _, s in changed]
     for (target, _), source in zip(changed, safe, strict=True):
-        maps.write(c.program, target, load(source))
+        c.writer.write(target, load(source))
 
 
-def _fresh(c: Context, values: Sequence[Value]) -> list[View]:
-    return [allocate(c.lane(value), value.shape) for value in values]
+def _fresh(c: Context, value: Value) -> View:
+    return allocate(c.lane(value), value.shape)
 
 
 @lowers("COND_IF")
 def _branch(c: Context, node: Node) -> list[Expr]:
-    program, (condition, *inputs), results = c.program, map(c.view, node.inputs), _fresh(c, node.outputs)
-    skip = program.control(abi.JUMP_UNLESS, condition)
-    _assign(c, results, c.lower(node.attrs["then_graph"], [*map(load, inputs)]))
-    leave = program.control(abi.JUMP)
-    program.land(skip)
-    _assign(c, results, c.lower(node.attrs["else_graph"], [*map(load, inputs)]))
-    program.land(leave)
+    (condition, *inputs), results = map(c.view, node.inputs), [_fresh(c, value) for value in node.outputs]
+    sides, sources = [], c.writer.sources
+    for name in ("then_graph", "else_graph"):
+        with c.writer.nested() as records:
+            _assign(c, results, c.lower(node.attrs[name], [*map(load, inputs)]))
+        sides.append(tuple(records))
+    c.writer.main.append(Branch(condition, sides[0], sides[1], sources))
     return [*map(load, results)]
 
 
 @lowers("WHILE_LOOP")
 def _loop(c: Context, node: Node) -> list[Expr]:
-    program, carried = c.program, _fresh(c, node.outputs)
-    _assign(c, carried, [*map(c.view, node.inputs)])
-    top, values = len(program.main.steps), [*map(load, carried)]
-    leave = program.control(abi.JUMP_UNLESS, c.lower(node.attrs["cond_graph"], values)[0])
-    _assign(c, carried, c.lower(node.attrs["body_graph"], values))
-    for view in carried:
-        program.address(view)  # the next turn reads it, so it lives until the jump
-    program.control(abi.JUMP, target=top)
-    program.land(leave)
+    """A value that the body passes on unchanged stays where it is, so that constant weights are still constants."""
+    body, given = node.attrs["body_graph"], [*map(c.view, node.inputs)]
+    carried = [
+        view if after is before else _fresh(c, before)
+        for view, before, after in zip(given, body.inputs, body.outputs, strict=True)
+    ]
+    _assign(c, carried, given)
+    values, sources = [*map(load, carried)], c.writer.sources
+    with c.writer.nested() as test:
+        (condition,) = c.lower(node.attrs["cond_graph"], values)
+    with c.writer.nested() as turn:
+        results = zip(carried, c.lower(body, values), body.inputs, body.outputs, strict=True)
+        _assign(c, carried, [kept if after is before else new for kept, new, before, after in results])
+    c.writer.main.append(Loop(tuple(test), condition, tuple(turn), sources))
     return values
+
+
+def _variable(c: Context, name: str, like: Value) -> tuple[View, View]:
+    """A variable's value, and the byte that says whether it has been written."""
+    if name not in c.variables:
+        c.variables[name] = Buffer(VALUE_OFFSET + like.size * c.numpy(like).itemsize, Storage.STATE, key=name)
+    buffer = c.variables[name]
+    return dense(buffer, c.lane(like), like.shape)._replace(offset=VALUE_OFFSET), dense(buffer, "i8", ())
 
 
 @lowers("VARIABLE_READ")
 def _read(c: Context, node: Node) -> Expr:
-    variable = c.variables[node.attrs["name"]]
-    written = load(variable.written.view)
-    c.demand(written > 0, c.site("variable_unwritten", f"the number of writes to '{node.attrs['name']}'"), written)
-    return load(maps.copy(c.program, load(variable.value.view), node.outputs[0].shape))
+    name = node.attrs["name"]
+    value, written = _variable(c, name, node.outputs[0])
+    c.demand(load(written) > 0, c.check("variable_unwritten", f"the number of writes to '{name}'"), load(written))
+    return load(c.writer.copy(load(value), value.shape))
 
 
 @lowers("VARIABLE_WRITE")
 def _write(c: Context, node: Node) -> list[Expr]:
-    variable = c.variables[node.attrs["name"]]
-    maps.write(c.program, variable.value.view, load(c.view(node.inputs[0])))  # a failed check must leave it whole
-    maps.write(c.program, variable.written.view, param(1, "i8"))
+    value, written = _variable(c, node.attrs["name"], node.inputs[0])
+    c.writer.write(value, load(c.view(node.inputs[0])))  # stored first, since a failed check must leave it whole
+    c.writer.write(written, param(1, "i8"))
     return []
 
 
 @lowers("CUSTOM")
 def _custom(c: Context, node: Node) -> list[Expr]:
-    key, precise = (node.attrs["domain_name"], node.attrs["operator_name"]), c.precise
-    if key not in c.custom:
-        raise InputError(f"{node} needs a function: pass it as custom={{{key!r}: function}}")
-    function = c.custom[key]
-    inputs, outputs = ([c.shared(value) for value in values] for values in (node.inputs, node.outputs))
-    for value, shared in zip(node.inputs, inputs, strict=True):
-        maps.write(c.program, shared.view, c.expr(value))
-
-    def call() -> None:
-        results = function([shared.array.copy() for shared in inputs], node.attrs["implementation_attrs"])
-        if not isinstance(results, list | tuple) or len(results) != len(outputs):
-            found = f"{len(results)} arrays" if isinstance(results, list | tuple) else type(results).__name__
-            raise InputError(f"the function for {node} must return a list of {len(outputs)} arrays, not {found}")
-        for value, shared, result in zip(node.outputs, outputs, results, strict=True):
-            with default_float_mode():
-                np.copyto(
-                    shared.array, plain_bools(conform(result, value, f"result '{value.name}' of {node}", precise))
-                )
-
-    c.callbacks[c.program.control(abi.RETURN) + 1] = call
-    return [load(shared.view) for shared in outputs]
+    inputs, outputs = (
+        tuple([Port(replace(x, data=None), allocate(c.lane(x), x.shape, storage=Storage.EXCHANGE)) for x in values])
+        for values in (node.inputs, node.outputs)
+    )
+    for value, port in zip(node.inputs, inputs, strict=True):
+        c.writer.write(port.view, c.expr(value))
+    key = node.attrs["domain_name"], node.attrs["operator_name"]
+    c.writer.main.append(Custom(key, node.attrs["implementation_attrs"], inputs, outputs, (str(node),)))
+    return [load(port.view) for port in outputs]

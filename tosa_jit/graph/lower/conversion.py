@@ -7,10 +7,10 @@ from tosa_jit.graph.lower.blocks import joined, quantise, store_blocks
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import checked
 from tosa_jit.graph.lower.scaling import largest, least, scale, scale_wide
-from tosa_jit.graph.passes.fusion import Role
-from tosa_jit.graph.tensor.expr import Expr, apply, load, param
-from tosa_jit.graph.tensor.views import LIMITS
+from tosa_jit.graph.passes.storage import Role
+from tosa_jit.graph.plan.expr import Expr, apply, load, param
 from tosa_jit.ir import Node, Value
+from tosa_jit.kernels.lanes import LIMITS, is_float
 
 
 @lowers("CAST", role=Role.LANEWISE)
@@ -19,14 +19,14 @@ def _cast(c: Context, node: Node) -> Expr:
     if output.dtype.is_block_scaled:
         values, scales = quantise(c, source, output.dtype.unscaled)
         codes = Expr("encode", "i8", (values.to("f32"),), output.dtype.unscaled.label)
-        return load(store_blocks(c.program, joined(codes, load(scales)), output.shape))
+        return load(store_blocks(c.writer, joined(codes, load(scales)), output.shape))
     x = c.number(source)
     if node.attrs.get("input_unsigned") and x.lane != "i64":
         x = x.unsigned("i64" if x.lane == "i32" else "i32")
     if output.dtype is DType.BOOL:
         return (~x.equals(0)).to("i8")
-    if x.lane[0] == "f" and output.dtype.is_int:
-        return _to_integer(x.require(x.equals(x), c.site("cast_of_nan", "the input")), c.lane(output))
+    if is_float(x.lane) and output.dtype.is_int:
+        return _to_integer(x.require(x.equals(x), c.check("cast_of_nan", "the input")), c.lane(output))
     if x.lane in ("i32", "i64") and output.dtype is DType.BF16 and not c.precise:
         # Rounding to fp32 and then to bf16 could round twice, unless the bits that fp32 drops leave a trace.
         x = x.between(-(1 << 24), 1 << 24).select(x, (x | ((x & 255) + 255)) & -256)
@@ -46,7 +46,7 @@ def _zero_point(c: Context, value: Value, unsigned: bool, rule: str) -> Expr:
         return c.zero_point(value, rule)
     zero = c.scalar(value).unsigned("i32")
     if value.dtype is DType.INT16:
-        c.demand(zero.equals(0) | zero.equals(32768), c.site(rule, "the zero point, which must be 0 or 32768,"), zero)
+        c.demand(zero.equals(0) | zero.equals(32768), c.check(rule, "the zero point, which must be 0 or 32768,"), zero)
     return zero
 
 
@@ -73,18 +73,18 @@ def _rescale(c: Context, node: Node) -> Expr:
         result = scale(x, m, s, double_round, offset, floors=output_zp.is_constant and offset <= low)
     else:
         multiplier, shift = (load(c.view(value).reshape(*channels)) for value in node.inputs[1:3])
-        c.demand(multiplier >= 0, c.site("multiplier_negative", "the multiplier"), multiplier, channels)
-        c.demand(shift.between(2, 62), c.site("shift_out_of_range", "the shift"), shift, channels)
+        c.demand(multiplier >= 0, c.check("multiplier_negative", "the multiplier"), multiplier, channels)
+        c.demand(shift.between(2, 62), c.check("shift_out_of_range", "the shift"), shift, channels)
         if attrs["scale32"]:
             sign = x >> (shift.to("i32") - 1).min(31).max(0)
-            x = x.require(sign.between(-1, 0), c.site("value_exceeds_shift", "the value"))
+            x = x.require(sign.between(-1, 0), c.check("value_exceeds_shift", "the value"))
         result = scale_wide(x, multiplier, shift.max(2).min(62), double_round) + param(offset, "i64")
 
-    site = c.site("result_overflows", "the scaled value")
+    check = c.check("result_overflows", "the scaled value")
     bottom, top = LIMITS["i32"]
-    result = result.require_between(bottom + max(offset, 0), top + min(offset, 0), site).to("i32")
+    result = result.require_between(bottom + max(offset, 0), top + min(offset, 0), check).to("i32")
     if not output_zp.is_constant:
-        result = checked("add", result, output_zp, site)
+        result = checked("add", result, output_zp, check)
     return result.max(low).min(high).to(lane) if attrs["output_unsigned"] else result.saturate(lane)
 
 
@@ -95,4 +95,4 @@ def _fitting(c: Context, x: Expr, shift: Array) -> Expr:
         return x
     half = 1 << (np.minimum(shift, 32).astype(np.int64) - 1)
     good = x.between(param(-half, "i32"), param(half - 1, "i32"))
-    return x.require(good, c.site("value_exceeds_shift", "the value")).assume(-widest, widest - 1)
+    return x.require(good, c.check("value_exceeds_shift", "the value")).assume(-widest, widest - 1)

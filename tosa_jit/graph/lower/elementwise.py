@@ -6,12 +6,12 @@ import numpy as np
 
 from tosa_jit.dtypes import DType
 from tosa_jit.graph.lower.context import Context, lowers
-from tosa_jit.graph.passes.fusion import Role
-from tosa_jit.graph.tensor import tables
-from tosa_jit.graph.tensor.expr import Expr, Site, apply, confined, load, param, take
-from tosa_jit.graph.tensor.ranges import EXACT_RANGE
-from tosa_jit.graph.tensor.views import LIMITS
+from tosa_jit.graph.passes.storage import Role
+from tosa_jit.graph.plan.checks import Check
+from tosa_jit.graph.plan.expr import Expr, apply, confined, look_up, param, take
+from tosa_jit.graph.plan.ranges import EXACT_RANGE
 from tosa_jit.ir import Node
+from tosa_jit.kernels.lanes import LIMITS, is_float
 
 _PRIMITIVE = {op: op.lower() for op in ("CEIL", "COS", "ERF", "EXP", "FLOOR", "LOG", "SIGMOID", "SIN", "TANH")}
 _PRIMITIVE |= {f"{kind}_{op.upper()}": op for kind in ("BITWISE", "LOGICAL") for op in ("and", "or", "xor")}
@@ -30,22 +30,22 @@ def _lanewise(*ops: str) -> Callable[[Callable[..., Expr]], None]:
     return register
 
 
-def checked(op: str, a: Expr, b: Expr, site: Site) -> Expr:
+def checked(op: str, a: Expr, b: Expr, check: Check) -> Expr:
     """Add or subtract; an integer result must fit its lanes."""
     result = apply(op, a, b)
-    if a.lane[0] == "f":
+    if is_float(a.lane):
         return result
     (low, high), (least, most) = EXACT_RANGE[op](a, b), LIMITS[a.lane]
     if least <= low and high <= most:
         return result
     signs = (a ^ result) & ((b ^ result) if op == "add" else (a ^ b))
     wide = "f64" if a.lane == "i64" else "i64"
-    return result.require(signs >= 0, site, apply(op, a.to(wide), b.to(wide))).assume(low, high)
+    return result.require(signs >= 0, check, apply(op, a.to(wide), b.to(wide))).assume(low, high)
 
 
 def extreme(which: str, node: Node, lane: str) -> str:
     """The primitive for "max" or "min" in the node's NaN mode."""
-    return f"{which}_{node.attrs['nan_mode'].lower()}" if lane[0] == "f" else which
+    return f"{which}_{node.attrs['nan_mode'].lower()}" if is_float(lane) else which
 
 
 @_lanewise(*_PRIMITIVE)
@@ -55,7 +55,7 @@ def _primitive(_: Context, node: Node, *operands: Expr) -> Expr:
 
 @_lanewise("ADD", "SUB")
 def _add(c: Context, node: Node, a: Expr, b: Expr) -> Expr:
-    return checked(node.op.lower(), a, b, c.site("result_overflows", "the result"))
+    return checked(node.op.lower(), a, b, c.check("result_overflows", "the result"))
 
 
 @_lanewise("MAXIMUM", "MINIMUM")
@@ -66,7 +66,7 @@ def _extreme(_: Context, node: Node, a: Expr, b: Expr) -> Expr:
 @_lanewise("CLAMP")
 def _clamp(_: Context, node: Node, x: Expr) -> Expr:
     low, high = param(node.attrs["min_val"], x.lane), param(node.attrs["max_val"], x.lane)
-    if x.lane[0] == "f" and node.attrs["nan_mode"] == "PROPAGATE":
+    if is_float(x.lane) and node.attrs["nan_mode"] == "PROPAGATE":
         return high.min(low.max(x))  # both primitives return their second operand for NaN
     return x.max(low).min(high)
 
@@ -74,8 +74,8 @@ def _clamp(_: Context, node: Node, x: Expr) -> Expr:
 @_lanewise("MUL")
 def _multiply(c: Context, node: Node, a: Expr, b: Expr) -> Expr:
     shift, scales = c.scalar(node.inputs[2]), node.inputs[0].dtype is DType.INT32
-    c.demand(shift.between(0, 63 * scales), c.site("shift_out_of_range", "shift"), shift)
-    if a.lane[0] == "f":
+    c.demand(shift.between(0, 63 * scales), c.check("shift_out_of_range", "shift"), shift)
+    if is_float(a.lane):
         return a * b
     lane = c.lane(node.outputs[0])
     if not scales or shift.within(0, 0):
@@ -85,22 +85,22 @@ def _multiply(c: Context, node: Node, a: Expr, b: Expr) -> Expr:
     product, shift = a.to(lane) * b.to(lane), shift.to(lane)
     rounded = ((product >> (shift - 1).max(0).min(62)) + 1) >> 1
     result = rounded if shift.low > 0 else (shift > 0).select(rounded, product.to("i32").to(lane))
-    return result.require_between(*LIMITS["i32"], c.site("result_overflows", "the result"))
+    return result.require_between(*LIMITS["i32"], c.check("result_overflows", "the result"))
 
 
 @_lanewise("INTDIV")
 def _divide(c: Context, _: Node, a: Expr, b: Expr) -> Expr:
     least = LIMITS[a.lane][0]
-    a = a.require(~b.equals(0), c.site("division_by_zero", "the divisor"), b)
+    a = a.require(~b.equals(0), c.check("division_by_zero", "the divisor"), b)
     fits = ~(a.equals(least) & b.equals(-1))
-    return a.require(fits, c.site("result_overflows", "the dividend of a division by -1")) / b
+    return a.require(fits, c.check("result_overflows", "the dividend of a division by -1")) / b
 
 
 @_lanewise("ARITHMETIC_RIGHT_SHIFT", "LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT")
 def _shift(c: Context, node: Node, x: Expr, shift: Expr) -> Expr:
     top, lane = node.inputs[0].dtype.bits - 1, "i64" if x.lane == "i64" else "i32"
     if not shift.within(0, top):
-        shift = shift.require(shift.between(0, top), c.site("shift_out_of_range", "the shift")) & top
+        shift = shift.require(shift.between(0, top), c.check("shift_out_of_range", "the shift")) & top
     shift = shift.to(lane)
     if node.op == "LOGICAL_LEFT_SHIFT":
         return x.to(lane) << shift
@@ -110,29 +110,22 @@ def _shift(c: Context, node: Node, x: Expr, shift: Expr) -> Expr:
     return (x >> shift) + ((x >> (shift - 1).max(0)) & shift.min(1)) if node.attrs["round"] else x >> shift
 
 
-@_lanewise("POW")
-def _power(c: Context, _: Node, x: Expr, y: Expr) -> Expr:
-    y = y.require(apply("abs", y) < np.inf, c.site("pow_domain", "the exponent"))
-    good = ((x > 0) | (x.equals(0) & (y > 0))) & (x < np.inf)
-    return apply("pow", x.require(good, c.site("pow_domain", "the base")), y)
-
-
 @_lanewise("ABS")
 def _absolute(c: Context, _: Node, x: Expr) -> Expr:
-    if x.lane[0] == "f":
+    if is_float(x.lane):
         return apply("abs", x)
-    x = x.require_between(-LIMITS[x.lane][1], LIMITS[x.lane][1], c.site("result_overflows", "the operand"))
+    x = x.require_between(-LIMITS[x.lane][1], LIMITS[x.lane][1], c.check("result_overflows", "the operand"))
     return apply("abs", x).assume(0, x.magnitude)
 
 
 @_lanewise("NEGATE")
 def _negate(c: Context, node: Node, x: Expr) -> Expr:
     offset = c.zero_point(node.inputs[1], "input_zero_point") + c.zero_point(node.inputs[2], "output_zero_point")
-    if x.lane[0] == "f":
+    if is_float(x.lane):
         return apply("neg", x)
     if x.lane in ("i8", "i16"):
         return (offset - x.to("i32")).saturate(x.lane)
-    return checked("sub", x.like(0), x, c.site("result_overflows", "the result"))
+    return checked("sub", x.like(0), x, c.check("result_overflows", "the result"))
 
 
 @_lanewise("CLZ")
@@ -161,13 +154,11 @@ def _table(c: Context, node: Node, x: Expr) -> Expr:
     table, size = c.dense(node.inputs[1]), 256 if x.lane == "i8" else 513
     if table.size != size:
         length = param(table.size, "i64")
-        c.demand(length.equals(size), c.site("table_size", "the table's length"), length)
+        c.demand(length.equals(size), c.check("table_size", "the table's length"), length)
         return x
     first = table.cut(0, 0, 1).reshape(*[1] * node.inputs[0].rank)
     if x.lane == "i8":
-        if tables.reads_apart(c.program, node.inputs[0].shape):
-            x = load(c.view(node.inputs[0]))
-        return tables.look_up(table, x ^ -128)
+        return look_up(table, x ^ -128)
     x = x.to("i32")
     index = confined((x >> 7) + 256, 512)
     base, following = (take(first.moved(first.shape, first.strides, 2 * k), index).to("i32") for k in (0, 1))
@@ -175,5 +166,5 @@ def _table(c: Context, node: Node, x: Expr) -> Expr:
     if known is not None:
         slopes = np.diff(known.astype(np.int32))
         slope = slope.assume(int(slopes.min()), int(slopes.max()))
-    slope = slope.require_between(*LIMITS["i16"], c.site("table_slope", "the difference of two entries"))
+    slope = slope.require_between(*LIMITS["i16"], c.check("table_slope", "the difference of two entries"))
     return ((base << 7) + slope * (x & 127)).assume(-(1 << 22), 1 << 22)

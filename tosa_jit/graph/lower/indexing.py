@@ -2,22 +2,26 @@
 
 import numpy as np
 
+from tosa_jit.dtypes import Array, Shape
 from tosa_jit.graph.lower.context import Context, lowers
-from tosa_jit.graph.lower.reduction import along
-from tosa_jit.graph.tensor import maps
-from tosa_jit.graph.tensor.expr import Expr, apply, confined, load, param, take
-from tosa_jit.graph.tensor.views import View, allocate
+from tosa_jit.graph.plan.expr import Expr, apply, confined, load, param, position, take
+from tosa_jit.graph.plan.views import View
 from tosa_jit.ir import Node, Value
+
+
+def _along(values: Array, shape: Shape, axis: int, lane: str) -> Expr:
+    """One constant for each position of an axis."""
+    return param(values.reshape([-1 if other == axis else 1 for other in range(len(shape))]), lane)
 
 
 def _rows(c: Context, indices: Value, count: int) -> Expr:
     """Checked indices, with a third axis of size 1."""
     index = load(c.view(indices).reshape(*indices.shape, 1))
-    site = c.site("index_out_of_range", f"an index into {count} rows")
-    return confined(index.require(index.between(0, param(count - 1, index.lane)), site), count).to("i64")
+    check = c.check("index_out_of_range", f"an index into {count} rows")
+    return confined(index.require(index.between(0, param(count - 1, index.lane)), check), count).to("i64")
 
 
-def pick(view: View, axis: int, index: Expr) -> Expr:
+def _pick(view: View, axis: int, index: Expr) -> Expr:
     """The elements at the given positions of one axis."""
     return take(view.cut(axis, 0, 1), index.to("i64") * param(view.strides[axis] // view.itemsize, "i64"))
 
@@ -25,27 +29,27 @@ def pick(view: View, axis: int, index: Expr) -> Expr:
 @lowers("GATHER")
 def _gather(c: Context, node: Node) -> Expr:
     values = c.view(node.inputs[0])
-    return pick(values, 1, _rows(c, node.inputs[1], values.shape[1]))
+    return _pick(values, 1, _rows(c, node.inputs[1], values.shape[1]))
 
 
 @lowers("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED")
 def _gather_rows(c: Context, node: Node) -> list[Expr]:
     *parts, indices, row_count = node.inputs
     count, given = node.outputs[0].shape[1] // indices.shape[1], c.scalar(row_count)
-    site = c.site("output_shape_mismatch", f"row_count, which must give {node.outputs[0].type},")
+    check = c.check("output_shape_mismatch", f"row_count, which must give {node.outputs[0].type},")
     c.demand(
-        (given.to("i64") * param(indices.shape[1], "i64")).equals(param(node.outputs[0].shape[1], "i64")), site, given
+        (given.to("i64") * param(indices.shape[1], "i64")).equals(param(node.outputs[0].shape[1], "i64")), check, given
     )
     starts = parts[0].shape[1] - count + 1
     if starts < 1 or count * indices.shape[1] != node.outputs[0].shape[1]:  # no run is right, and none may be read
-        c.demand(param(0, "i1"), c.site("index_out_of_range", f"row_count, with {parts[0].shape[1]} rows,"), given)
+        c.demand(param(0, "i1"), c.check("index_out_of_range", f"row_count, with {parts[0].shape[1]} rows,"), given)
         return [param(0, c.lane(output)) for output in node.outputs]
     index = _rows(c, indices, starts).map_views(lambda view: view.reshape(*view.shape, 1))
     results = []
     for view, output in zip(map(c.view, parts), node.outputs, strict=True):
         (batch, _, channels), step = view.shape, view.strides[1] // view.itemsize
         runs = take(view.cut(1, 0, count).reshape(batch, 1, count, channels), index * param(step, "i64"))
-        results.append(load(maps.copy(c.program, runs, (*indices.shape, count, channels)).reshape(*output.shape)))
+        results.append(load(c.writer.copy(runs, (*indices.shape, count, channels)).reshape(*output.shape)))
     return results
 
 
@@ -53,14 +57,14 @@ def _gather_rows(c: Context, node: Node) -> list[Expr]:
 def _scatter(c: Context, node: Node) -> Expr:
     values, indices, updates = node.inputs
     (batch, count, channels), shape = values.shape, (*indices.shape, 1)
-    index, turn = _rows(c, indices, count), along(np.arange(shape[1]), shape, 1, "i32")
-    writers = allocate("i32", (batch, count, 1))  # of two turns with one index, one finds the other's mark
-    maps.write(c.program, writers.cut(1, 0, 1).expand(shape), turn, index)
-    c.demand(pick(writers, 1, index).equals(turn), c.site("index_repeated", "a repeated index"), index, shape)
-    result = maps.copy(c.program, c.expr(values), values.shape)
-    result.buffer.limits = None
+    index, turn = _rows(c, indices, count), position(shape, 1, "i32")
+    writers = c.writer.allocate("i32", (batch, count, 1))  # of two turns with one index, one finds the other's mark
+    c.writer.write(writers.cut(1, 0, 1).expand(shape), turn, index)
+    c.demand(_pick(writers, 1, index).equals(turn), c.check("index_repeated", "a repeated index"), index, shape)
+    result = c.writer.allocate(c.lane(values), values.shape)
+    c.writer.write(result, c.expr(values))
     rows = result.cut(1, 0, 1).expand(updates.shape)
-    maps.write(c.program, rows, load(c.view(updates)), index * param(channels, "i64"))
+    c.writer.write(rows, load(c.view(updates)), index * param(channels, "i64"))
     return load(result)
 
 
@@ -74,19 +78,19 @@ def _resize(c: Context, node: Node) -> Expr:
     shape = view.shape
     rows_first = output.shape[1] * shape[2] < shape[1] * output.shape[2] and output.shape[1] < shape[1]
     for turn, axis in enumerate((1, 2) if rows_first else (2, 1)):
-        view, (unit, step) = maps.realise(c.program, result, shape), scales[2 * axis - 2 : 2 * axis]
+        view, (unit, step) = c.writer.realise(result, shape), scales[2 * axis - 2 : 2 * axis]
         shape = (*shape[:axis], output.shape[axis], *shape[axis + 1 :])
         whole, part = np.divmod(np.arange(shape[axis]) * step + offsets[axis - 1], unit)
         ends = np.clip([whole, whole + 1], 0, view.shape[axis] - 1)
         if not bilinear:
-            result = pick(view, axis, along(np.where(2 * part >= unit, ends[1], ends[0]), shape, axis, "i64"))
+            result = _pick(view, axis, _along(np.where(2 * part >= unit, ends[1], ends[0]), shape, axis, "i64"))
             continue
-        near, far = (c.decode(pick(view, axis, along(end, shape, axis, "i64")), source.dtype) for end in ends)
+        near, far = (c.decode(_pick(view, axis, _along(end, shape, axis, "i64")), source.dtype) for end in ends)
         if source.dtype.is_float:
-            weights = [along(share / unit, shape, axis, near.lane) for share in (unit - part, part)]
+            weights = [_along(share / unit, shape, axis, near.lane) for share in (unit - part, part)]
             result = apply("fma", far, weights[1], near * weights[0])
         else:
             lane, low, high = c.lane(output) if turn else "i32", near.low * unit, near.high * unit
-            weights = [along(share, shape, axis, lane) for share in (unit - part, part)]
+            weights = [_along(share, shape, axis, lane) for share in (unit - part, part)]
             result = (near.to(lane) * weights[0] + far.to(lane) * weights[1]).assume(low, high)
     return c.encode(result, output) if bilinear else result

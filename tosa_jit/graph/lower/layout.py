@@ -1,10 +1,9 @@
 """Operators that move elements. Most become views, or make their producers write in the right place."""
 
 from tosa_jit.graph.lower.context import Context, lowers
-from tosa_jit.graph.passes.fusion import Role
-from tosa_jit.graph.tensor import maps
-from tosa_jit.graph.tensor.expr import Expr, load
-from tosa_jit.graph.tensor.views import allocate
+from tosa_jit.graph.passes.storage import Role
+from tosa_jit.graph.plan.expr import Expr, load
+from tosa_jit.graph.plan.writer import natural_order
 from tosa_jit.ir import Node
 
 
@@ -16,7 +15,7 @@ def _reshape(c: Context, node: Node) -> Expr:
 @lowers("RESHAPE_BLOCK_SCALED")
 def _reshape_blocks(c: Context, node: Node) -> list[Expr]:
     pairs = zip(node.inputs, node.outputs, strict=False)
-    return [load(maps.reshaped(c.program, c.view(part), output.shape)) for part, output in pairs]
+    return [load(c.writer.reshaped(c.view(part), output.shape)) for part, output in pairs]
 
 
 @lowers("TRANSPOSE", role=Role.MOVE)
@@ -43,30 +42,32 @@ def _tile(c: Context, node: Node) -> Expr:
     view, shape = c.view(node.inputs[0]), node.outputs[0].shape
     sizes = tuple([size for old, new in zip(view.shape, shape, strict=True) for size in (new // old, old)])
     repeated = view.moved(sizes, tuple([stride for step in view.strides for stride in (0, step)]))
-    return load(maps.reshaped(c.program, repeated, shape))
+    return load(c.writer.reshaped(repeated, shape))
 
 
 @lowers("CONCAT")
 def _concat(c: Context, node: Node) -> Expr:
     output, axis, start = node.outputs[0], node.attrs["axis"], 0
     parts, largest = [c.expr(value) for value in node.inputs], max(node.inputs, key=lambda value: value.size)
-    target = allocate(c.lane(output), output.shape, maps.natural_order(c.expr(largest), largest.shape))
+    limits = min(part.low for part in parts), max(part.high for part in parts)
+    target = c.writer.allocate(
+        c.lane(output), output.shape, natural_order(c.expr(largest), largest.shape), limits=limits
+    )
     for value, part in zip(node.inputs, parts, strict=True):
-        maps.write(c.program, target.cut(axis, start, value.shape[axis]), part)
+        c.writer.write(target.cut(axis, start, value.shape[axis]), part)
         start += value.shape[axis]
-    target.buffer.limits = min(part.low for part in parts), max(part.high for part in parts)
     return load(target)
 
 
 @lowers("PAD")
 def _pad(c: Context, node: Node) -> Expr:
     x, output, filler = node.inputs[0], node.outputs[0], c.scalar(node.inputs[2])
-    inside = target = allocate(c.lane(output), output.shape, maps.natural_order(c.expr(x), x.shape))
+    inside = target = c.writer.allocate(c.lane(output), output.shape, natural_order(c.expr(x), x.shape))
     for axis, before in enumerate(c.ints(node.inputs[1])[::2]):
         end = before + x.shape[axis]
         for start, count in ((0, before), (end, output.shape[axis] - end)):
             if count:
-                maps.write(c.program, inside.cut(axis, start, count), filler)
+                c.writer.write(inside.cut(axis, start, count), filler)
         inside = inside.cut(axis, before, x.shape[axis])
-    maps.write(c.program, inside, c.expr(x))
+    c.writer.write(inside, c.expr(x))
     return load(target)

@@ -1,70 +1,82 @@
 """AVG_POOL2D and MAX_POOL2D."""
 
-import functools
-import math
+import itertools
 
 import numpy as np
 
 from tosa_jit.dtypes import Array
-from tosa_jit.graph.lower.accumulate import deferred, image, slides_of
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.lower.scaling import scale
-from tosa_jit.graph.passes.fusion import Role
-from tosa_jit.graph.tensor import channelwise
-from tosa_jit.graph.tensor.expr import Expr, load, param
-from tosa_jit.graph.tensor.views import LIMITS, View
-from tosa_jit.graph.tensor.windows import Slide, Source
+from tosa_jit.graph.lower.sums import image, slides_of
+from tosa_jit.graph.passes.storage import Role
+from tosa_jit.graph.plan.expr import Expr, element, load, param
+from tosa_jit.graph.plan.ranges import Range
+from tosa_jit.graph.plan.records import Factor, Pool
+from tosa_jit.graph.plan.windows import Slide, Slides
 from tosa_jit.ir import Node
+from tosa_jit.kernels.integers import ceil_div
+from tosa_jit.kernels.lanes import LIMITS, Lane
+
+_MOST_COUNTS = 1 << 14  # output pixels that each have a divisor of their own
 
 
-def _source(c: Context, node: Node) -> Source:
-    x, dtype = image(c, node.inputs[0]), node.inputs[0].dtype
-    slides = slides_of(node, node.attrs["kernel"])
-    kept = tuple([slide.trimmed(extent)[0] for slide, extent in zip(slides, x.shape[1:4], strict=True)])
-    lane = c.decode(load(x), dtype).lane
-    return Source(x, kept, lane, functools.partial(c.decode, dtype=dtype) if lane != x.lane else None)
+def _input(c: Context, node: Node) -> tuple[Factor, Slides]:
+    x = image(c, c.view(node.inputs[0]))
+    slides = zip(slides_of(node, node.attrs["kernel"]), x.shape[1:4], strict=True)
+    return Factor(x, c.decode(element(x), node.inputs[0].dtype)), Slides(*[s.trimmed(size)[0] for s, size in slides])
 
 
-def _pool(c: Context, node: Node, source: Source, combine: str, initial: Expr) -> Expr:
-    def emit(target: View, expr: Expr, sums: View) -> None:
-        channelwise.slide(c.program, source, channelwise.Sweep(combine, initial), target, expr, sums.buffer)
-
-    return deferred(initial.lane, source.result_shape(source.view.shape[4]), node.outputs[0], emit)
+def _pool(c: Context, x: Factor, slides: Slides, combine: str, lane: Lane, limits: Range | None = None) -> Expr:
+    sums = c.writer.allocate_sums(lane, slides.output_shape(x.view, x.view.shape[4]), limits)
+    c.writer.add(Pool(sums, x, slides, combine, None, c.writer.sources))
+    return load(sums.reshape(sums.shape[0], *sums.shape[2:]))
 
 
 @lowers("MAX_POOL2D", role=Role.TILE)
 def _maximum(c: Context, node: Node) -> Expr:
-    source = _source(c, node)
-    combine = extreme("max", node, source.lane)
-    least = {"max_ignore": math.nan, "max_propagate": -math.inf}.get(combine) or LIMITS[source.lane][0]
-    return c.encode(_pool(c, node, source._replace(fill=least), combine, param(least, source.lane)), node.outputs[0])
+    x, slides = _input(c, node)
+    lane = x.template.lane
+    return c.encode(_pool(c, x, slides, extreme("max", node, lane), lane), node.outputs[0])
 
 
 def _counts(slide: Slide, extent: int) -> Array:
     """How many inputs each output has along one axis; one number if they all have the same."""
-    starts = np.arange(slide.outputs) * slide.stride - slide.pad
+    starts = np.arange(slide.outputs if slide.overhang(extent) else 1) * slide.stride - slide.pad
     counts: Array = np.minimum(starts + slide.taps, extent) - np.maximum(starts, 0)
     return counts[:1] if (counts == counts[0]).all() else counts
 
 
+def _regions(slide: Slide, extent: int) -> list[tuple[int, Slide]]:
+    """Cut an axis where its windows stop and start to meet padding. Each part comes with its first output."""
+    inside = ceil_div(slide.pad, slide.stride), (extent + slide.pad - slide.taps) // slide.stride + 1
+    cuts = sorted({0, slide.outputs, *[min(max(cut, 0), slide.outputs) for cut in inside]})
+    return [(first, slide.part(first, end - first)) for first, end in itertools.pairwise(cuts)]
+
+
 @lowers("AVG_POOL2D", role=Role.TILE)
 def _average(c: Context, node: Node) -> Expr:
-    source, output = _source(c, node), node.outputs[0]
-    input_zp = c.zero_point(node.inputs[1], "input_zero_point")
+    """A large image is pooled in up to nine regions, so that only its corners need a divisor for each pixel."""
+    (x, slides), output = _input(c, node), node.outputs[0]
+    x = x._replace(zero_point=c.zero_point(node.inputs[1], "input_zero_point"))
     output_zp = c.zero_point(node.inputs[2], "output_zero_point")
-    counts = np.outer(*map(_counts, source.slides[1:], source.view.shape[2:4]))[None, :, :, None]
-    if output.dtype.is_float:
-        return c.encode(_pool(c, node, source, "add", param(0, source.lane)) / param(counts, source.lane), output)
+    if not slides.overhang(x.view) or slides.high.outputs * slides.wide.outputs <= _MOST_COUNTS:
+        return _means(c, node, x, slides, output_zp)
+    result = c.writer.allocate(c.lane(output), output.shape)
+    for (top, high), (left, wide) in itertools.product(*map(_regions, slides[1:], x.view.shape[2:4])):
+        region = result.cut(1, top, high.outputs).cut(2, left, wide.outputs)
+        c.writer.write(region, _means(c, node, x, Slides(slides.deep, high, wide), output_zp))
+    return load(result)
 
-    start = 0
-    if input_zp.is_constant:
-        source, start = source._replace(fill=input_zp.detail), -input_zp.detail * source.taps
-    else:
-        source = source._replace(lane="i16", convert=lambda x: x.to("i16") - input_zp.to("i16"))
-    bound = source.taps * (255 if output.dtype.bits == 8 else 1 << 15)
-    sums = _pool(c, node, source, "add", param(start, "i32" if bound <= LIMITS["i32"][1] else "i64"))
-    sums = sums.assume(-bound, bound).require_between(*LIMITS["i32"], c.site("sum_overflows", "the sum"))
+
+def _means(c: Context, node: Node, x: Factor, slides: Slides, output_zp: Expr) -> Expr:
+    output, lane = node.outputs[0], x.template.lane
+    counts = np.outer(*map(_counts, slides[1:], x.view.shape[2:4]))[None, :, :, None]
+    if output.dtype.is_float:
+        return c.encode(_pool(c, x, slides, "add", lane) / param(counts, lane), output)
+    bound = slides.taps * (255 if output.dtype.bits == 8 else 1 << 15)
+    sums = _pool(c, x, slides, "add", "i32" if bound <= LIMITS["i32"][1] else "i64", (-bound, bound))
+    sums = sums.require_between(*LIMITS["i32"], c.check("sum_overflows", "the sum"))
     bits = np.frexp(counts - 1)[1].astype(np.int64)
     mean = scale(sums, (((1 << 30) + 1) << bits) // counts, 30 + bits, double_round=False)
     return (mean.assume(-1 << 16, 1 << 16).to("i32") + output_zp).saturate(c.lane(output))

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosa_jit.dtypes import Array
-from tosa_jit.graph.tensor.expr import Expr, apply, is_exact, param
-from tosa_jit.graph.tensor.views import LIMITS
+from tosa_jit.graph.plan.expr import Expr, apply, is_exact, param
+from tosa_jit.kernels.lanes import LIMITS
 
 Numbers: TypeAlias = int | Array  # one for the tensor, or one for each channel; plain ints are far quicker
 _MOST = LIMITS["i32"][1]
@@ -58,7 +58,7 @@ def scale(
     if value.within(*LIMITS["i32"]) and max(-span[0], span[1]) <= _MOST:
         core, left = _unshifted(value.to("i32"))
         nudge = 0 if not double_round else 1 << 30 if least(s) > 31 else _where(s > 31, 1 << 30, 0)
-        for form in (_in_low_half, _in_two_parts, _before_unshift, _in_high_half, _with_carry):
+        for form in (_in_low_half, _in_two_parts, _in_high_half, _with_carry):
             if result := form(core, left, m, s, nudge, offset, floors):
                 return result.assume(*span)
     return (scale_wide(value, param(m, "i32"), param(s, "i64"), double_round) + param(offset, "i64")).assume(*span)
@@ -124,18 +124,16 @@ def _in_high_half(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int
     drop = 32 - lift - extra
     if (left + extra and core.magnitude << (left + extra) > _MOST) or least(drop) < 0:
         return None
-    product = apply("mulhi", core << param(left + extra, "i32"), param(m << lift, "i32"))
-    return _finish(product, core, (half + nudge) >> drop, (half - nudge) >> drop, s - drop, offset, floors)
-
-
-def _before_unshift(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:
-    """Sums that their tile has shifted left already need no further shift. One past 62 in all gives 0."""
-    if core.op != "unshift" or left or core.args[0].magnitude > _MOST - (1 << 10):
-        return None
-    raw, gain = core.args[0], core.args[1].detail
-    if largest(s) + gain > 62:
-        m, s = m * (s + gain <= 62), _smaller(s, 62 - gain)
-    return _in_high_half(raw, 0, m, s + gain, nudge << gain, offset, floors)
+    shifted = core << param(left + extra, "i32")  # a tile can often shift its sums for nothing
+    return _finish(
+        apply("mulhi", shifted, param(m << lift, "i32")),
+        shifted,
+        (half + nudge) >> drop,
+        (half - nudge) >> drop,
+        s - drop,
+        offset,
+        floors,
+    )
 
 
 def _with_carry(core: Expr, left: int, m: Any, s: Any, nudge: Any, offset: int, floors: bool) -> Expr | None:

@@ -52,7 +52,7 @@ def simplify(graph: Graph) -> tuple[list[Node], list[Value]]:
     nodes = []
     for node in graph.nodes:
         if not same.keys().isdisjoint(node.inputs):
-            node = Node(node.op, [same.get(v, v) for v in node.inputs], node.outputs, node.attrs, node.location)
+            node = replace(node, inputs=[same.get(value, value) for value in node.inputs])
         if rule := _RULES.get(node.op):
             node = rule(node, producers) or node
         first = node if node.op in EFFECTFUL else seen.setdefault(_identity(node), node)

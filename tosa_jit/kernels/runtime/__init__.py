@@ -1,1 +1,1 @@
-"""Compiling, caching and running kernels: object code, the scheduler and the worker pool."""
+"""Compiling, caching, linking and running kernels."""

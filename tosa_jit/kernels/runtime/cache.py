@@ -1,6 +1,7 @@
-"""The on-disk cache of object code. It is disposable: whatever goes wrong with it costs only time."""
+"""The on-disk cache of object code and programs. It is disposable: whatever goes wrong with it costs only time."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import tempfile
@@ -8,7 +9,8 @@ from pathlib import Path
 
 MAX_BYTES = 256 << 20
 _TRIM_ONE_IN = 64  # entries are named by hashes, so a name decides which writes pay for a scan of the folder
-_DIGEST_BYTES = 32
+_LARGE_BYTES = 1 << 20  # a write of so much always does
+_DIGEST_BYTES, NAME_LENGTH = 32, 40
 
 
 def folder() -> Path | None:
@@ -22,6 +24,23 @@ def folder() -> Path | None:
     except (OSError, RuntimeError):
         return None
     return path if _is_private(status) else None
+
+
+@functools.cache
+def source_digest(package: str) -> bytes:
+    """Of the sources of one of tosa_jit's packages, or with "." of its own modules. What they make is named by it."""
+    digest = hashlib.sha256()
+    for parent, folders, files in os.walk(Path(__file__).parents[2] / package):
+        folders[:] = [] if package == "." else sorted(set(folders) - {"__pycache__"})
+        for name in sorted(name for name in files if name.endswith(".py")):
+            with open(f"{parent}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 - a Path for each costs as much again
+                digest.update(file.read())
+    return digest.digest()
+
+
+def sources_are_unchanged(*packages: str) -> bool:
+    """After an upgrade under a running process, an entry could come from other sources than its name says."""
+    return all(source_digest(package) == source_digest.__wrapped__(package) for package in set(packages))
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -57,7 +76,7 @@ def write(name: str, code: bytes) -> None:
             Path(partial).replace(path / f"{name}.o")
         finally:
             Path(partial).unlink(missing_ok=True)
-        if int(name, 16) % _TRIM_ONE_IN == 0:
+        if int(name, 16) % _TRIM_ONE_IN == 0 or len(code) > _LARGE_BYTES:
             trim(path, MAX_BYTES)
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from tosa_jit.kernels.bodies import Driver, Kernel
-from tosa_jit.kernels.isa import BEST_FIRST, Isa, host_features
+from tosa_jit.kernels.kernel import Kernel, LoopNest
 from tosa_jit.kernels.runtime import cache
+from tosa_jit.kernels.targets import PORTABLE, Target, host_features
 
-_loaded: dict[tuple[type, Kernel, Isa], int] = {}
+_loaded: dict[tuple[Kernel, Target], int] = {}
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -30,45 +30,40 @@ def _engine() -> Any:
 
 
 @functools.cache
-def _source_digest(package: str) -> bytes:
-    files = sorted(Path(__file__).parents[2].joinpath(package).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
-
-
-@functools.cache
 def _toolchain_digest() -> bytes:
     """All that shapes object code besides the kernel's description. Numba's version is read without importing it."""
     numba = find_spec("numba")
     release = Path(numba.origin).with_name("_version.py").read_bytes() if numba and numba.origin else b""
     host = llvmlite.__version__, llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(host_features())
-    return hashlib.sha256(_source_digest("kernels") + release + repr(host).encode()).digest()
+    return hashlib.sha256(cache.source_digest("kernels") + release + repr(host).encode()).digest()
 
 
-def address(kernel: Kernel, isa: Isa) -> int:
+def address(kernel: Kernel, target: Target) -> int:
     """Return where the kernel's code is. It stays there for the life of the process."""
-    if isinstance(kernel, Driver):
-        isa = BEST_FIRST[-1]
-    key = type(kernel), kernel, isa
+    if isinstance(kernel, LoopNest):
+        target = PORTABLE
+    key = kernel, target
     if found := _loaded.get(key):
         return found
     with _lock:
         if key not in _loaded:
-            _loaded[key] = _load(kernel, isa)
+            _loaded[key] = _load(kernel, target)
         return _loaded[key]
 
 
-def _load(kernel: Kernel, isa: Isa) -> int:
+def _load(kernel: Kernel, target: Target) -> int:
     engine = _engine()
-    package = kernel.module.split(".")[1] if isinstance(kernel, Driver) else "kernels"
-    name = hashlib.sha256(_toolchain_digest() + _source_digest(package) + repr((kernel, isa)).encode()).hexdigest()[:40]
+    package = kernel.module.split(".")[1] if isinstance(kernel, LoopNest) else "kernels"
+    name = hashlib.sha256(
+        _toolchain_digest() + cache.source_digest(package) + repr((kernel, target)).encode()
+    ).hexdigest()[: cache.NAME_LENGTH]
     symbol = f"tosa_{type(kernel).__name__.lower()}_{name}"
     code = cache.read(name)
     if code is None:
         from tosa_jit.kernels.runtime import compiler
 
-        code = compiler.object_code(kernel, isa, symbol)
-        # After an upgrade under a running process, the code may come from other sources than its name says.
-        if all(_source_digest(part) == _source_digest.__wrapped__(part) for part in {"kernels", package}):
+        code = compiler.object_code(kernel, target, symbol)
+        if cache.sources_are_unchanged("kernels", package):
             cache.write(name, code)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     return int(engine.get_function_address(symbol))

@@ -4,31 +4,19 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, c_int64, c_ssize_t
+from ctypes import CFUNCTYPE, c_int64
 
 import numpy as np
 
-from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError
-from tosa_jit.kernels import abi, isa
-from tosa_jit.kernels.bodies import Driver
+from tosa_jit.kernels.kernel import LoopNest
 from tosa_jit.kernels.runtime import loader
+from tosa_jit.kernels.runtime.memory import address_of, aligned
 from tosa_jit.kernels.runtime.quotas import usable_cores
+from tosa_jit.kernels.runtime.steps import LINE_WORDS, RUNNING, SLOTS, WORK
+from tosa_jit.kernels.targets import PORTABLE
 
 MAX_THREADS = 1024
-ALIGNMENT = 64
-
-
-def address_of(array: Array) -> int:
-    """`array.ctypes.data` at a sixth of its cost. NumPy's C interface has it right after the object's header."""
-    return c_ssize_t.from_address(id(array) + object.__basicsize__).value
-
-
-def aligned(size: int, zeroed: bool = False) -> Array:
-    """Return `size` bytes that start on a cache line."""
-    raw = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8)
-    start = -address_of(raw) % ALIGNMENT
-    return raw[start : start + size]
 
 
 def thread_count(threads: int | None) -> int:
@@ -41,12 +29,12 @@ def thread_count(threads: int | None) -> int:
 
 
 @functools.cache
-def scheduler(function: str) -> Callable[[c_int64, c_int64, c_int64], int]:
+def entry_point(function: LoopNest) -> Callable[[c_int64, c_int64, c_int64], int]:
     """Return a function of `scheduler`. A call of it releases the GIL.
 
     It declares no argument types, which would double the cost of a call.
     """
-    call = CFUNCTYPE(c_int64)(loader.address(Driver("tosa_jit.kernels.runtime.scheduler", function), isa.PORTABLE))
+    call = CFUNCTYPE(c_int64)(loader.address(function, PORTABLE))
     call.argtypes = None  # type: ignore[assignment]
     return call
 
@@ -55,7 +43,7 @@ class _Pool:
     """One set of workers serves every model. Worker numbers start at 1: the caller is thread 0."""
 
     def __init__(self) -> None:
-        self._memory = aligned(8 * (abi.SLOTS + abi.LINE_WORDS * MAX_THREADS))
+        self._memory = aligned(8 * (SLOTS + LINE_WORDS * MAX_THREADS))
         self.address = address_of(self._memory)
         self.reset()
 
@@ -69,7 +57,7 @@ class _Pool:
 
     def wake(self, threads: int) -> None:
         """Have the workers below `threads` spin."""
-        work = scheduler("work")
+        work = entry_point(WORK)
         with self._lock:
             for thread in range(len(self._bells) + 1, threads):
                 bell = threading.Semaphore(0)
@@ -87,7 +75,7 @@ class _Pool:
         while True:
             work(c_int64(self.address), c_int64(thread), c_int64(0))
             with self._lock:
-                if self._memory.view(np.int64)[abi.RUNNING] > thread:
+                if self._memory.view(np.int64)[RUNNING] > thread:
                     continue  # a run began while this thread waited for the GIL
                 self._asleep.add(thread)
                 self.awake = min(self.awake, thread)

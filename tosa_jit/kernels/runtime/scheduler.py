@@ -1,4 +1,4 @@
-"""The Numba functions that run a plan on the calling thread and the pool's workers.
+"""The Numba functions that run a routine on the calling thread and the pool's workers.
 
 The caller alone walks the steps. For a parallel step it gives each thread a slot with a contiguous range of chunks,
 so that a thread meets the same rows in step after step. A thread takes its own chunks from the front and then steals
@@ -8,31 +8,43 @@ A slot is one cache line with all that a thread needs, since each line that move
 small chunk. A thread reads the job only after it has claimed a chunk, and the job cannot change until it reports.
 """
 
-from tosa_jit.kernels.abi import AWAITED, DONE, JUMP, LINE_WORDS, RETURN, RUNNING, SLOTS, STAGED, TAKEN, Plan, Step
-from tosa_jit.kernels.runtime.native import (
-    DEFAULT_FLOAT_MODE,
+from tosa_jit.kernels.blocks import STAGED
+from tosa_jit.kernels.codegen.intrinsics import (
     acquire,
     call,
+    ceil_div,
     clock,
     fetch_add,
-    float_mode,
     give_way,
     inline,
     nap,
-    pause,
     read_byte,
     record,
     release,
     replace,
-    set_float_mode,
     words,
 )
+from tosa_jit.kernels.runtime.steps import (
+    AWAITED,
+    COMPUTE,
+    DONE,
+    JUMP,
+    LINE_WORDS,
+    RETURN,
+    RUNNING,
+    SLOTS,
+    TAKEN,
+    Patch,
+    RoutineRecord,
+    StepRecord,
+)
+from tosa_jit.kernels.targets.control import DEFAULT_FLOAT_MODE, float_mode, pause, set_float_mode
 
 _CYCLES_BETWEEN_SIGNALS = 1 << 27
 _SPINS_BEFORE_YIELD = 1 << 8
 _SPINS_BEFORE_NAP = 1 << 11
 _SPINS_BEFORE_SLEEP = 1 << 14
-_DRIVER, _ARGS, _SCRATCH, _SCRATCH_BYTES, _THREADS = range(1, 6)  # the words of a slot after its range
+_NEST, _ARGS, _SCRATCH, _SCRATCH_BYTES, _THREADS = range(1, 6)  # the words of a slot after its range
 _NEXT = 1 << 32  # a range has the next chunk in its upper half and the end in its lower
 
 
@@ -54,7 +66,7 @@ def _drain(slot: int, thread: int, own: bool) -> int:
             frame = job[_SCRATCH] + thread * job[_SCRATCH_BYTES]
             if not done:
                 words(frame)[STAGED] = -1
-            call(job[_DRIVER], job[_ARGS], first if own else end - 1, frame)
+            call(job[_NEST], job[_ARGS], first if own else end - 1, frame)
             done += 1
 
 
@@ -90,13 +102,13 @@ def work(pool: int, thread: int, _unused: int) -> int:
 
 
 @inline
-def _run_shared(plan: Plan, step: Step, threads: int) -> None:
-    pool, began = plan.pool, clock()
+def _run_shared(routine: RoutineRecord, step: StepRecord, threads: int) -> None:
+    pool, began = routine.pool, clock()
     for thread in range(threads - 1, -1, -1):
         job = words(_slot(pool, thread))
-        job[_DRIVER], job[_ARGS], job[_THREADS] = step.driver, step.args, threads
-        job[_SCRATCH], job[_SCRATCH_BYTES] = plan.scratch, plan.scratch_bytes
-        first, end = -(-thread * step.chunks // threads), -(-(thread + 1) * step.chunks // threads)
+        job[_NEST], job[_ARGS], job[_THREADS] = step.nest, step.args, threads
+        job[_SCRATCH], job[_SCRATCH_BYTES] = routine.scratch, routine.scratch_bytes
+        first, end = ceil_div(thread * step.chunks, threads), ceil_div((thread + 1) * step.chunks, threads)
         release(_slot(pool, thread), first * _NEXT + end)
     own = _share(pool, 0)
     words(pool)[AWAITED] += step.chunks - own
@@ -108,43 +120,48 @@ def _run_shared(plan: Plan, step: Step, threads: int) -> None:
             nap()
 
 
-def run(address: int, index: int, threads: int) -> int:
-    """Run a plan from step `index` on at most `threads` threads, and return the step to go on from.
+@inline
+def _compute(routine: RoutineRecord, step: StepRecord, threads: int) -> None:
+    if threads > 1:
+        _run_shared(routine, step, threads)
+    else:
+        words(routine.scratch)[STAGED] = -1
+        for chunk in range(step.chunks):
+            call(step.nest, step.args, chunk, routine.scratch)
 
-    It stops at the end, and now and then for Python's signals. After a RETURN step the result is negated. Once a
-    check has failed, it is one more than the number of steps.
+
+def run(address: int, index: int, threads: int) -> int:
+    """Run a routine from step `index` on at most `threads` threads, and return the step to go on from.
+
+    It stops at the end, and now and then for Python's signals. After a RETURN step the result is negated. After a step
+    in which a check has failed, it has the routine's length added.
     """
-    plan = record(Plan, address, 0)
-    for patch in range(plan.patch_count):
-        entry = words(plan.patches + 24 * patch)
-        words(entry[0])[0] = words(entry[1])[0] + entry[2]
-    pool, cycles, callers_mode = plan.pool, 0, float_mode()
+    routine = record(RoutineRecord, address, 0)
+    for number in range(routine.patch_count):
+        patch = record(Patch, routine.patches, number)
+        words(patch.place)[0] = words(patch.pointer)[0] + patch.offset
+    pool, cycles, callers_mode = routine.pool, 0, float_mode()
     set_float_mode(DEFAULT_FLOAT_MODE)
     if threads > 1 and replace(pool + 8 * TAKEN, 0, 1):
         release(pool + 8 * RUNNING, threads)
     else:
         threads = 1  # a second caller works alone
-    while index < plan.length and cycles < _CYCLES_BETWEEN_SIGNALS and not words(plan.failed)[0]:
-        step = record(Step, plan.steps, index)
-        counter, began = plan.ticks + 8 * index, clock() if plan.ticks else 0
+    while 0 <= index < routine.length and cycles < _CYCLES_BETWEEN_SIGNALS:
+        step = record(StepRecord, routine.steps, index)
+        counter, began = routine.ticks + 8 * index, clock() if routine.ticks else 0
         index, cycles = index + 1, cycles + step.cycles
-        sharers = min(step.threads, threads)
-        if not step.driver:
-            if step.chunks == RETURN:
-                index = -index
-                break
-            if step.chunks == JUMP or not read_byte(step.args):
-                index = step.threads
-        elif sharers == 1:
-            words(plan.scratch)[STAGED] = -1
-            for chunk in range(step.chunks):
-                call(step.driver, step.args, chunk, plan.scratch)
-        else:
-            _run_shared(plan, step, sharers)
-        if plan.ticks:
+        if step.action == COMPUTE:
+            _compute(routine, step, min(step.threads, threads))
+            if words(routine.failed)[0]:
+                index += routine.length
+        elif step.action == RETURN:
+            index = -index
+        elif step.action == JUMP or not read_byte(step.args):
+            index = step.destination
+        if routine.ticks:
             words(counter)[0] += clock() - began
     if threads > 1:
         release(pool + 8 * RUNNING, 0)
         release(pool + 8 * TAKEN, 0)
     set_float_mode(callers_mode)
-    return plan.length + 1 if words(plan.failed)[0] else index
+    return index

@@ -1,0 +1,1 @@
+"""The plan: what a graph computes, as immutable records over strided views. It knows no CPU and no TOSA operator."""

@@ -1,0 +1,81 @@
+"""Fuses the records of a plan, so that what passes between them need not reach memory. No result changes by a bit."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
+
+from tosa_jit.graph.plan.expr import load
+from tosa_jit.graph.plan.records import (
+    Branch,
+    Computation,
+    Epilogue,
+    Loop,
+    Map,
+    Plan,
+    Record,
+    Windowed,
+    reads,
+    walk,
+    writes,
+)
+from tosa_jit.graph.plan.views import Buffer, allocate
+from tosa_jit.graph.plan.writer import natural_order
+
+
+def fuse(plan: Plan) -> Plan:
+    uses = Counter(port.view.buffer for port in plan.outputs)
+    for record in walk(plan.setup + plan.main):
+        uses.update({*reads(record), *writes(record)})
+    setup = cast(tuple[Computation, ...], _fuse(plan.setup, uses))
+    return plan._replace(setup=setup, main=_fuse(plan.main, uses))
+
+
+def _fuse(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:
+    """Make each map that alone reads some sums their epilogue. The pair runs in the map's place."""
+    fused: list[Record | None] = []
+    last_write: dict[Buffer, int] = {}
+    for record in records:
+        following: list[Record] = [record]
+        if isinstance(record, Branch):
+            following = [record._replace(then=_fuse(record.then, uses), otherwise=_fuse(record.otherwise, uses))]
+        elif isinstance(record, Loop):
+            following = [record._replace(test=_fuse(record.test, uses), body=_fuse(record.body, uses))]
+        elif isinstance(record, Map):
+            private = [last_write[buffer] for buffer in reads(record) if uses[buffer] == 2 and buffer in last_write]
+            for place in sorted(set(private), reverse=True):
+                producer = fused[place]
+                if not isinstance(producer, Windowed) or producer.epilogue:
+                    continue
+                can_wait = all(last_write.get(x, -1) < place and x is not record.target.buffer for x in reads(producer))
+                if can_wait and (joined := _with_epilogue(producer, record)):
+                    fused[place], following = None, joined
+                    break
+        for added in following:
+            last_write.update((buffer, len(fused)) for inner in walk([added]) for buffer in writes(inner))
+            fused.append(added)
+    return tuple([record for record in fused if record])
+
+
+def _with_epilogue(producer: Windowed, reader: Map) -> list[Record]:
+    """The records that stand for both; none unless the map reads each sum once, in a way that strides can express."""
+    target, expr, sums = reader.target, reader.expr, producer.sums
+    readings = {(node.op, node.detail) for node in expr.nodes() if getattr(node.detail, "buffer", None) is sums.buffer}
+    if reader.moved_by or len(readings) != 1:
+        return []
+    ((op, view),) = readings
+    seen = view.expand(target.shape)
+    order = seen.memory_order
+    if op != "load" or seen.offset or seen.size != sums.size or not seen.permute(order).is_dense:
+        return []
+    after: list[Record] = []
+    natural = allocate(target.lane, target.shape, natural_order(expr, target.shape))
+    if natural.crosses(target):  # a tile would store an element at a time, so a transposing copy follows it
+        storage = sums.buffer.storage
+        target = allocate(target.lane, target.shape, natural.memory_order, storage, (expr.low, expr.high))
+        after.append(reader._replace(expr=load(target)))
+    moved = {v: v.expand(target.shape).permute(order).try_reshape(sums.shape) for v in (target, *expr.views())}
+    if None in moved.values():
+        return []
+    epilogue = Epilogue(moved[target] or target, expr.map_views(lambda v: moved[v] or v))
+    sources = tuple(dict.fromkeys(producer.sources + reader.sources))
+    return [producer._replace(epilogue=epilogue, sources=sources), *after]

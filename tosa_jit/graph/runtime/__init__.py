@@ -1,0 +1,1 @@
+"""Programs, and what keeps, links, runs and inspects them."""

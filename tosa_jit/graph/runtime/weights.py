@@ -1,0 +1,87 @@
+"""Runs a program's setup, for the weights that the process does not hold yet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosa_jit.dtypes import Array
+from tosa_jit.graph.runtime.program import ARENA, FIRST_KERNEL, FOLDED, SMALL, STATUS, Code, Program, Weights
+from tosa_jit.graph.runtime.status import Handler, Status
+from tosa_jit.kernels.runtime import loader, store
+from tosa_jit.kernels.runtime.memory import address_of, aligned
+from tosa_jit.kernels.runtime.routine import Routine, scratch_pitch
+from tosa_jit.kernels.runtime.steps import StepRecord
+
+
+def memory_needed(code: Code) -> int:
+    """For its tensors, and then its threads' scratch memory."""
+    return code.arena_bytes + code.threads * scratch_pitch(code.scratch_bytes)
+
+
+def link(
+    code: Code,
+    addresses: Array,
+    memory: Array,
+    status: Array,
+    patches: Array | None = None,
+    pointers: Array | None = None,
+) -> Routine:
+    """Each run takes the addresses of the inputs and outputs that `patches` number from `pointers`."""
+    words, scratch = code.table.linked(addresses), memory[code.arena_bytes : memory_needed(code)]
+    if patches is None or pointers is None:
+        return Routine(words, code.length, code.threads, scratch, status)
+    linked = patches * (8, 8, 1) + (address_of(words), address_of(pointers), 0)
+    return Routine(words, code.length, code.threads, scratch, status, np.ascontiguousarray(linked))
+
+
+def set_up(program: Program, variables: Sequence[Array], handle: Handler) -> tuple[Array, list[Array]]:
+    """The address of each of the main table's symbols that all runs share, and the arrays that they point into."""
+    found = [_existing(weights) for weights in program.weights]
+    arrays = [
+        aligned(weights.size) if data is None else data for weights, data in zip(program.weights, found, strict=True)
+    ]
+    small, folded = _aligned_copy(program.small), aligned(program.folded_bytes)
+    kernels = [loader.address(kernel, program.target) for kernel in program.kernels]
+
+    def addresses() -> Array:
+        table = np.array([0] * FIRST_KERNEL + kernels + [*map(address_of, [*arrays, *variables])], np.int64)
+        table[SMALL], table[FOLDED] = address_of(small), address_of(folded)
+        return table
+
+    missing = [number for number, data in enumerate(found) if data is None]
+    if program.setup.length:
+        _run_setup(program, addresses(), missing, handle)
+    for number in missing:
+        arrays[number] = store.keep(program.weights[number].key or b"", arrays[number])
+    kept = [array for weights, array in zip(program.weights, arrays, strict=True) if weights.key]
+    return addresses(), [small, folded, *kept, *variables]
+
+
+def _aligned_copy(data: Array) -> Array:
+    copy = aligned(data.size)
+    copy[:] = data
+    return copy
+
+
+def _existing(weights: Weights) -> Array | None:
+    """A constant that runs read is copied into the store, where nothing that the caller does can change it."""
+    if weights.key is None:
+        return weights.data
+    found = store.find(weights.key)
+    if found is None and weights.data is not None:
+        return store.keep(weights.key, _aligned_copy(weights.data))
+    return found
+
+
+def _run_setup(program: Program, addresses: Array, missing: Sequence[int], handle: Handler) -> None:
+    memory, status = aligned(memory_needed(program.setup)), Status(program.checks, handle)
+    addresses[ARENA], addresses[STATUS] = address_of(memory), address_of(status.words)
+    words, wanted = program.setup.table.words.copy(), {*missing, *program.setup_roots}
+    for index, step in reversed(list(enumerate(program.setup_steps))):
+        if step.writes in wanted:
+            wanted.update(number for number in step.reads if number >= len(program.weights))
+        else:
+            words[index * len(StepRecord._fields) + StepRecord._fields.index("chunks")] = 0
+    code = program.setup._replace(table=program.setup.table._replace(words=words))
+    routine = link(code, addresses, memory, status.words)
+    status.finish(routine, routine.advance(), call_back=lambda _: None)

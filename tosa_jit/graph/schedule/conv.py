@@ -1,0 +1,243 @@
+"""Emits the steps of dense convolutions and matrix products, on the widest multiplication that is exact for them."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from tosa_jit.dtypes import Array
+from tosa_jit.graph.plan.expr import Expr, element
+from tosa_jit.graph.plan.records import Contraction, TransposeConv
+from tosa_jit.graph.plan.views import View, collapse
+from tosa_jit.graph.plan.windows import Slide, Slides
+from tosa_jit.graph.plan.writer import Writer
+from tosa_jit.graph.schedule import grid, matmul, packing, paired, winograd
+from tosa_jit.graph.schedule.step import Machine, Step, Work
+from tosa_jit.graph.schedule.sums import Output, initial_sums, per_channel
+from tosa_jit.graph.schedule.window import Source, WindowStep, offsets
+from tosa_jit.kernels.blocks import Split
+from tosa_jit.kernels.conv import CONV, ConvArgs
+from tosa_jit.kernels.integers import ceil_div
+from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, is_float
+from tosa_jit.kernels.matmul import PAIRED, PAIRED_WINDOW, MatmulTile, MatmulTileArgs, Product, sum_lane
+from tosa_jit.kernels.runtime.tables import end_to_end
+from tosa_jit.kernels.targets import Target
+from tosa_jit.kernels.transpose_conv import TRANSPOSE_CONV, Phase, TransposeConvArgs
+from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH
+
+_LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
+_FEW_PIXELS = 12  # up to which a tile mostly waits for its weights, so that they had best stay plain bytes
+_SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
+
+
+class Method(NamedTuple):
+    """How to multiply. The tile reads `source`, which is the input's numbers plus `shift`.
+
+    Its sums come out shifted left by `gain`. The `model` has no rows or vectors yet.
+    """
+
+    model: MatmulTile
+    source: Source
+    weights: Expr
+    shift: int = 0
+    gain: int = 0
+
+
+class _Panels(NamedTuple):
+    weights: View
+    word_bytes: int
+    taps: Array
+    ends: Array | int = 0
+    zero_points: Array | int = 0
+
+
+def schedule_contraction(writer: Writer, record: Contraction, machine: Machine, output: Output | None = None) -> Step:
+    output = output or Output.of(record)
+    if size := record.winograd or winograd.integer_size(record, machine.target, _takes_bytes(record, machine.target)):
+        return winograd.emit(writer, record, output, size, machine)
+    steps = (emit(writer, record, output, method, machine) for method in methods(record, output, machine.target))
+    return next(filter(None, steps))
+
+
+def schedule_transpose_conv(writer: Writer, record: TransposeConv, machine: Machine) -> Step:
+    (down, across), output, steps = record.strides, Output.of(record), []
+    for top, left, phase in record.phases:
+
+        def part(view: View, top: int = top, left: int = left, slides: Slides = phase.slides) -> View:
+            return view.cut(HEIGHT, top, slides.high.outputs, down).cut(WIDTH, left, slides.wide.outputs, across)
+
+        steps.append(schedule_contraction(writer, phase, machine, output.map_views(part)))
+    args = TransposeConvArgs(end_to_end([Phase(step.nest, step.args, step.chunks) for step in steps]), len(steps))
+    cycles, traffic, macs = (sum(column) for column in zip(*[step.work[:3] for step in steps], strict=True))
+    most = max(steps, key=lambda step: step.chunks)
+    work, scratch = Work(cycles, traffic, macs, most.work.operand), max(step.scratch_bytes for step in steps)
+    return Step(record, "transpose_conv", TRANSPOSE_CONV, args, most.tile, most.splits, work, scratch)
+
+
+def _is_of_bytes(record: Contraction) -> bool:
+    """Whether int8 is multiplied by int8, around zero points that are known by now, and the sums fit i32."""
+    return record.sums.lane == "i32" and all(
+        factor.view.lane == "i8" and factor.zero_point.is_constant for factor in (record.input, record.weights)
+    )
+
+
+def _takes_bytes(record: Contraction, target: Target) -> bool:
+    return bool(target.byte_dot) and _is_of_bytes(record)
+
+
+def methods(record: Contraction, output: Output, target: Target) -> list[Method]:
+    """The fastest first. The last always serves."""
+    x, slides, weights, lane = record.input, record.slides, record.weights, record.sums.lane
+    if is_float(lane):
+        stored, values = packing.narrowest_floats(weights) if lane == "f32" else ("", weights.numbers(lane))
+        return [Method(MatmulTile(lane, 0, 0, stored=stored), Source(x.view, slides, x.centred(lane)), values)]
+    if _takes_bytes(record, target):
+        model = MatmulTile("i8", 0, 0, has_zero_point=not weights.zero_point.within(0, 0))
+        return [_on_bytes(record, model, _SIGN if target.byte_dot == "unsigned" else 0)]
+    gain = output.wanted_gain() if lane == "i32" else 0
+    pixels, shape = record.sums.size // record.sums.shape[CHANNEL], weights.view.shape
+    is_large = pixels > _FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
+    if target.pairs_bytes and _is_of_bytes(record) and is_large and shape[0] == 1 and weights.view.known() is not None:
+        in_pairs = _on_bytes(record, MatmulTile(PAIRED, 0, 0, gain=gain), _SIGN)._replace(gain=gain)
+        return [in_pairs, _on_words(record, gain)]
+    return [_on_words(record, gain)]
+
+
+def _on_bytes(record: Contraction, model: MatmulTile, flip: int) -> Method:
+    """The input's zero point, and its flipped sign, go into the initial sums."""
+    x, zero = record.input, record.input.zero_point.detail
+    source = Source(x.view, record.slides, element(x.view) ^ flip if flip else element(x.view), zero ^ flip)
+    return Method(model, source, record.weights._replace(zero_point=x.zero_point.like(0)).numbers("i8"), zero - flip)
+
+
+def _on_words(record: Contraction, gain: int) -> Method:
+    model, weights = MatmulTile("i16", 0, 0, is_wide=record.sums.lane == "i64"), record.weights.numbers("i16")
+    source = Source(record.input.view, record.slides, record.input.centred("i16"))
+    if record.sums.size <= _FEW_PIXELS * record.sums.shape[CHANNEL] and weights.within(*LIMITS["i8"]):
+        return Method(replace(model, stored="i8"), source, weights.to("i8"))
+    if not gain or weights.magnitude << gain > LIMITS["i16"][1]:
+        return Method(model, source, weights)
+    return Method(model, source, weights << gain, gain=gain)
+
+
+def emit(writer: Writer, record: Contraction, output: Output, method: Method, machine: Machine) -> Step | None:
+    """None, with nothing written, for weights that turn out not to pair up."""
+    target, batched = machine.target, record.weights.view.shape[0] > 1
+    source, output = _flatten_pixels(method.source, output.with_gain(method.gain), batched)
+    problem = _problem(source, output, method.model, machine)
+    choice = matmul.choose(problem, target)
+    tile, width = choice.tile, matmul.panel_columns(choice.tile, target)
+    is_ragged = source.view.shape[CHANNEL] % _group(source) > 0  # the last word of a pixel would run past it
+    is_staged = not source.is_usable or source.overhang > 0 or is_ragged
+    step = WindowStep(record, target, source, output, _splits(output, choice, width), is_staged=is_staged)
+    if not (panels := _pack(writer, record, method, source, step, tile, target)):
+        return None
+
+    initial = record.bias
+    if record.sums.lane == "i32":
+        initial = initial_sums(writer, initial, record.weights, method.shift, method.gain)
+    start = per_channel(writer, initial, problem.channels, max(problem.channels, width))
+    epilogue, tile_output = step.plan_output(width, 0 if tile.is_wide else width // tile.vectors, needs_plane=True)
+    few_blocks = step.splits[HEIGHT].blocks * step.splits[WIDTH].blocks <= 4
+    tile = replace(tile, epilogue=epilogue, prefetches=few_blocks and problem.height * problem.width >= 3 * tile.rows)
+    pixels = offsets((step.height, step.width), (step.input.row, step.input.pixel))
+    product = Product(
+        tile=tile,
+        tile_args=MatmulTileArgs(pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, tile_output),
+        weights=panels.weights,
+        weights_batch_bytes=panels.weights.strides[BATCH] if batched else 0,
+        next_bytes=0,
+        word_bytes=panels.word_bytes,
+        depth=len(panels.taps),
+        taps=panels.taps,
+        ends=panels.ends,
+        initial=start,
+        initial_batch_bytes=start.strides[BATCH],
+        sum_bytes=ITEMSIZE[sum_lane(tile.operand)],
+        panel_columns=width,
+        strip_panels=tile.panels,
+    )
+    cycles = matmul.cycles(problem, choice, target) * math.prod(output.target.shape[:HEIGHT])
+    work = Work(cycles, panels.weights.footprint, _macs(source, output), tile.operand)
+    return step.step(record.kernel, CONV, ConvArgs(step.window(), product), tile, work)
+
+
+def _group(source: Source) -> int:
+    """The values in a word."""
+    return ITEMSIZE[sum_lane(source.lane)] // ITEMSIZE[source.lane]
+
+
+def _macs(source: Source, output: Output) -> int:
+    return output.target.size * source.slides.taps * source.view.shape[CHANNEL]
+
+
+def _flatten_pixels(source: Source, output: Output, keep_batch: bool) -> tuple[Source, Output]:
+    """With one tap and no padding, walk the pixels along as few axes as every operand allows."""
+    if source.slides.taps > 1 or source.overhang > 0:
+        return source, output
+    view, shape, first = source.view, output.target.shape, int(keep_batch)
+    for axis, slide in enumerate(source.slides, DEPTH):
+        view = view.cut(axis, -slide.pad, slide.outputs, slide.stride)
+    views = [view, output.target, *output.expr.views()]
+    sizes, _ = collapse(shape[first:CHANNEL], [other.strides[first:CHANNEL] for other in views])
+    lead = (*shape[:first], *[1] * (CHANNEL - first - len(sizes)), *sizes)
+
+    def flattened(other: View) -> View:
+        return other.reshape(*lead, other.shape[CHANNEL])
+
+    return source._replace(view=flattened(view), slides=Slides(*map(Slide, lead[1:]))), output.map_views(flattened)
+
+
+def _problem(source: Source, output: Output, model: MatmulTile, machine: Machine) -> matmul.Problem:
+    (deep, high, wide), shape = source.slides, output.target.shape
+    inputs, size, images = source.view.shape[CHANNEL], ITEMSIZE[source.lane], shape[BATCH] * shape[DEPTH]
+    depth, target = ceil_div(source.slides.taps * inputs, _group(source)), machine.target
+    vectors = _macs(source, output) * size / target.vector_bytes
+    threads = machine.sharers(vectors / target.rates.products + output.target.size / 4)
+    return matmul.Problem(
+        model=matmul.with_best_panel(model, shape[CHANNEL], depth, target),
+        height=high.outputs,
+        width=wide.outputs,
+        channels=shape[CHANNEL],
+        depth=depth,
+        pixel_bytes=inputs * size * deep.taps * min(high.stride, high.taps) * min(wide.stride, wide.taps),
+        threads=ceil_div(threads, images) if images % threads else 1,
+    )
+
+
+def _splits(output: Output, choice: matmul.Blocking, panel_columns: int) -> list[Split]:
+    """Every block holds at least a tile."""
+    (batch, depth, height, width, channels), rows = output.target.shape, choice.tile.rows
+    return [
+        grid.split(batch),
+        grid.split(depth),
+        grid.split(height, choice.height, ceil_div(rows, choice.width)),
+        grid.split(width, choice.width, min(rows, choice.width)),
+        grid.split(channels, choice.channels, min(panel_columns, channels)),
+    ]
+
+
+def _pack(
+    writer: Writer,
+    record: Contraction,
+    method: Method,
+    source: Source,
+    step: WindowStep,
+    tile: MatmulTile,
+    target: Target,
+) -> _Panels | None:
+    """A *run* is input that lies end to end: a row of the window if its pixels adjoin, or else one pixel."""
+    (deep, high, wide), inputs, weights = source.slides, source.view.shape[CHANNEL], record.weights
+    pixels_adjoin = step.input.taps[2] == inputs * ITEMSIZE[source.lane]
+    grid_of_runs = deep.taps, high.taps, 1 if pixels_adjoin else wide.taps
+    runs, length, group = math.prod(grid_of_runs), inputs * (wide.taps if pixels_adjoin else 1), _group(source)
+    if tile.operand == PAIRED:
+        values = weights.view.known()
+        assert values is not None
+        pairs = paired.pack(values.reshape(-1, runs, length), weights.zero_point.detail, tile.vectors, target)
+        windows = offsets((*grid_of_runs, ceil_div(length, PAIRED_WINDOW)), (*step.input.taps, PAIRED_WINDOW))
+        return pairs and _Panels(pairs.words, pairs.word_bytes, windows[pairs.windows], pairs.ends)
+    width = matmul.panel_columns(tile, target)
+    panels = packing.pack(writer, method.weights, weights.view.shape, runs, width, group)
+    taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, ITEMSIZE[sum_lane(tile.operand)]))
+    zero_points = packing.zero_point_words(weights.zero_point.detail, runs, length) if tile.has_zero_point else 0
+    return _Panels(panels, width * panels.itemsize, taps, zero_points=zero_points)

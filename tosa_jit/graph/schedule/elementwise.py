@@ -1,0 +1,83 @@
+"""Schedules maps. One that would make poor use of vectors is first rewritten as simpler ones."""
+
+import math
+from collections.abc import Sequence
+
+from tosa_jit.graph.plan.expr import Expr
+from tosa_jit.graph.plan.records import Map
+from tosa_jit.graph.plan.views import View
+from tosa_jit.graph.plan.writer import Writer
+from tosa_jit.graph.schedule import grid
+from tosa_jit.graph.schedule.chains import ChainBuilder
+from tosa_jit.graph.schedule.step import Machine, Step, Work
+from tosa_jit.graph.schedule.transpose import schedule_transpose
+from tosa_jit.kernels.lanes import integer_lane
+
+_SHORT_ROW = 64  # elements
+_WORTH_TRANSPOSING = 128  # elements
+_ROW_CYCLES = 4
+
+
+def schedule_map(writer: Writer, record: Map, machine: Machine) -> Step:
+    target, expr, index, _ = record
+    if index is None and target.size >= _WORTH_TRANSPOSING:
+        if expr.op == "load" and (source := expr.detail.expand(target.shape)).crosses(target):
+            return schedule_transpose(record, source, machine)
+        expr = writer.aligned_with(target, expr)
+    views = list(dict.fromkeys([target, *expr.views(), *(index.views() if index else ())]))
+    order = list(range(len(target.shape))) if index else target.memory_order
+    sizes, strides = grid.space([view.expand(target.shape).permute(order) for view in views])
+    if index is None and (simpler := _with_longer_rows(writer, expr, views, sizes, strides, machine)):
+        return schedule_map(writer, record._replace(target=simpler[0], expr=simpler[1]), machine)
+
+    chain = ChainBuilder(machine.target, target, expr, dict(zip(views, strides, strict=True)), index=index)
+    tile, traffic = chain.for_map(1 if index else sizes[-2], sizes[-1]), sum(view.footprint for view in views)
+    cycles = max(chain.cycles(target.size), traffic / machine.target.rates.cache_bytes)
+    cycles += _ROW_CYCLES * math.prod(sizes[:-1])
+    units = 1, tile.chain.stack, max(tile.chain.lanes, _SHORT_ROW)
+    splits = grid.cut_evenly(sizes, machine.chunks_wanted(cycles), units)
+    return grid.block_step(record._replace(expr=expr), "elementwise", splits, tile, chain.args, Work(cycles, traffic))
+
+
+def _with_longer_rows(
+    writer: Writer, expr: Expr, views: Sequence[View], sizes: list[int], strides: list[list[int]], machine: Machine
+) -> tuple[View, Expr] | None:
+    """The same map over other views, if its rows are short and need not be. The target is the first of the views."""
+    if expr.op == "load":
+        return _as_wider_elements(views, sizes, strides)
+    is_short = sizes[-1] < _SHORT_ROW and sizes[-1] % machine.target.vector_bytes
+    if is_short and not any(node.op in ("take", "position") for node in expr.nodes()):
+        joined = _join_rows(writer, views, sizes, strides)
+        return (joined[views[0]], expr.map_views(joined.__getitem__)) if joined else None
+    return None
+
+
+def _as_wider_elements(views: Sequence[View], sizes: list[int], strides: list[list[int]]) -> tuple[View, Expr] | None:
+    """A copy whose rows are so short that each can be one element."""
+    row_bytes = sizes[-1] * views[0].itemsize
+    if sizes[-1] == 1 or row_bytes not in (2, 4, 8) or any(steps[-1] != views[0].itemsize for steps in strides):
+        return None
+    target, source = (
+        view.moved(tuple(sizes[:-1]), tuple(steps[:-1]))._replace(lane=integer_lane(row_bytes))
+        for view, steps in zip(views, strides, strict=True)
+    )
+    return target, Expr("load", source.lane, (), source)
+
+
+def _join_rows(writer: Writer, views: Sequence[View], sizes: list[int], strides: list[list[int]]) -> dict[View, View]:
+    """Lengthen rows that are short only because some operands repeat in each, by repeating those in memory."""
+    *outer, rows, columns = sizes
+    repeats = [bool(steps[-1]) and not any(steps[:-1]) for steps in strides]
+    adjoin = all(repeat or steps[-2] == steps[-1] * columns for repeat, steps in zip(repeats, strides, strict=True))
+    if not adjoin or rows * columns < 16 * _SHORT_ROW:
+        return {}
+    times = max(count for count in range(1, 8 * _SHORT_ROW // columns) if rows % count == 0)
+    if times * columns < _SHORT_ROW:
+        return {}
+    shape, joined = (*outer, rows // times, times * columns), {}
+    for view, repeat, steps in zip(views, repeats, strides, strict=True):
+        joined[view] = view.moved(shape, (*steps[:-2], steps[-2] * times, steps[-1]))
+        if repeat:
+            repeated = Expr("load", view.lane, (), view.moved((times, columns), (0, steps[-1])))
+            joined[view] = writer.copy(repeated, (times, columns)).reshape(times * columns).expand(shape)
+    return joined

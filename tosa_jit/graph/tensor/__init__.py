@@ -1,1 +1,0 @@
-"""Lazy tensor expressions over strided views, and the steps that compute them. Nothing here knows TOSA's operators."""

@@ -1,0 +1,1 @@
+"""What kernels are written with: Numba intrinsics for loop nests, and vectors and functions for microkernels."""

@@ -1,0 +1,157 @@
+"""Emits the register tile of every dense convolution and matrix product."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tosa_jit.kernels.blocks import COLUMNS, FRAME_BYTES, PLANES, ROWS, SOURCE
+from tosa_jit.kernels.codegen import floats
+from tosa_jit.kernels.codegen.function import Function, Variable, emitter
+from tosa_jit.kernels.codegen.vector import Vec, join
+from tosa_jit.kernels.integers import ceil_div
+from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES
+from tosa_jit.kernels.matmul import (
+    PAIRED,
+    PAIRED_WINDOW,
+    MatmulTile,
+    MatmulTileArgs,
+    Pairing,
+    Peak,
+    PeakArgs,
+    Strip,
+    sum_lane,
+)
+from tosa_jit.kernels.matmul.pairing import emit_pairing
+from tosa_jit.kernels.window.epilogue import Epilogue, Sums
+
+_WORDS_IN_I32 = 128  # of a wide sum, before they are added to the total
+
+emitter(Pairing)(emit_pairing)
+
+
+class _Panel(NamedTuple):
+    weights: Vec
+    column: Vec
+
+
+class _Tile:
+    def __init__(self, function: Function, tile: MatmulTile) -> None:
+        self.function, self.isa, self.tile = function, function.isa, tile
+        self.args = function.record(MatmulTileArgs, function.args)
+        self.strip = function.record(Strip, function.call)
+        self.lane = sum_lane(tile.operand)
+        self.lanes = self.isa.target.vector_bytes // ITEMSIZE[self.lane]
+        self.vector_bytes = self.isa.target.vector_bytes // (2 if tile.stored else 1)  # in a panel
+        self.loads = tile.vectors + (tile.operand == PAIRED)  # from each panel, for each word
+        self.word_bytes = self.loads * self.vector_bytes
+        self.pixels = function.frame_word(PLANES) * function.frame_word(ROWS)
+        self.panels = self._find_panels()
+
+    def _find_panels(self) -> list[_Panel]:
+        """One that lies past the end of the block repeats the first."""
+        columns, width = self.function.frame_word(COLUMNS), self.tile.vectors * self.lanes
+        panels = []
+        for index in range(self.tile.panels):
+            number = (self.strip.column + index * width < columns).select(columns.const(index), 0)
+            column = (self.strip.column + number * width).min(columns - width).max(0)
+            panels.append(_Panel(self.strip.weights + number * self.args.panel_bytes, column))
+        return panels
+
+    def emit(self) -> None:
+        function, tile, depth = self.function, self.tile, self.strip.depth
+        epilogue, source, zero = (
+            Epilogue(function, tile.epilogue, self.args.output),
+            function.frame_word(SOURCE),
+            depth.const(0),
+        )
+        with function.cover(self.pixels, tile.rows) as pixel:
+            offsets = [(self.args.pixels + 4 * pixel).load(4 * row, "i32") for row in range(tile.rows)]
+            inputs = [source + offset.to("i64") for offset in offsets]
+            if tile.is_wide:
+                with function.loop(depth, _WORDS_IN_I32) as done:
+                    start = [function.const(0, self.lane, self.lanes)] * tile.vectors
+                    sums = self._sum(inputs, pixel, start, done, (depth - done).min(_WORDS_IN_I32))
+                    wide = [[total.to("i64") for total in row] for row in sums]
+                    epilogue.take(wide, zero, pixel, self.panels[0].column, add=done > 0)
+            else:
+                sums = self._sum(inputs, pixel, self._initial(), zero, depth)
+                for index, panel in enumerate(self.panels):
+                    own = slice(index * tile.vectors, (index + 1) * tile.vectors)
+                    epilogue.take([row[own] for row in sums], zero, pixel, panel.column)
+
+    def _initial(self) -> list[Vec]:
+        return [
+            self.strip.initial.load((panel.column + vector * self.lanes) * ITEMSIZE[self.lane], self.lane, self.lanes)
+            for panel in self.panels
+            for vector in range(self.tile.vectors)
+        ]
+
+    def _sum(self, inputs: Sequence[Vec], pixel: Vec, start: list[Vec], first: Vec, words: Vec) -> Sums:
+        """Add so many words, from the `first`, to sums that begin at `start`.
+
+        A zero point is one more column of weights, whose sums are taken from all the others.
+        """
+        tile = self.tile
+        sums = [[Variable(value) for value in start + [start[0].const(0)] * tile.has_zero_point] for _ in inputs]
+        with self.function.loop(words) as turn:
+            word = first + turn
+            tap = self.strip.taps.load(4 * word, "i32")
+            weights = [self._weights(panel, word, vector) for panel in self.panels for vector in range(self.loads)]
+            if tile.has_zero_point:
+                weights.append(self.args.zero_points.load(4 * word, "i32").spread(self.lanes))
+            if tile.prefetches:
+                self._prefetch(pixel, word)
+            for address, row in zip(inputs, sums, strict=True):
+                self._multiply_row(row, address, tap, weights)
+        rows = [[total.get() for total in row] for row in sums]
+        return [[total - row[-1] for total in row[:-1]] for row in rows] if tile.has_zero_point else rows
+
+    def _weights(self, panel: _Panel, word: Vec, vector: int) -> Vec:
+        offset, stored = word * self.word_bytes + vector * self.vector_bytes, self.tile.stored
+        if stored == "i8":
+            return panel.weights.load(offset, "i8", 2 * self.lanes).to("i16").view(self.lane)
+        if stored:
+            return floats.decode(self.isa, panel.weights.load(offset, "i16", self.lanes), stored)
+        return panel.weights.load(offset, self.lane, self.lanes)
+
+    def _multiply_row(self, sums: Sequence[Variable], address: Vec, tap: Vec, weights: Sequence[Vec]) -> None:
+        isa = self.isa
+        if self.tile.operand == PAIRED:
+            order, *weights = (vector.view("i8") for vector in weights)
+            picked = isa.pick_bytes(join([address.load(tap, "i8", PAIRED_WINDOW)] * 2), order)
+            for total, factor in zip(sums, weights, strict=True):
+                total.set(isa.dot_paired(total.get(), picked, factor, self.tile.gain))
+        else:
+            repeated = address.load(tap, self.lane).spread(self.lanes)
+            for total, factor in zip(sums, weights, strict=True):
+                total.set(isa.dot(total.get(), repeated, factor, self.tile.operand))
+
+    def _prefetch(self, pixel: Vec, word: Vec) -> None:
+        """Each tile fetches its share of the next panel, a little with each word."""
+        lines = ceil_div(self.word_bytes, 2 * LINE_BYTES)
+        share = self.strip.depth * self.word_bytes / self.pixels
+        pace = (self.pixels + (self.word_bytes * self.tile.rows // lines - 1)) / self.pixels
+        for line in range(lines):
+            (self.strip.next_weights + pixel * share).prefetch((word * lines + line) * pace)
+
+
+@emitter(MatmulTile)
+def _emit(function: Function, tile: MatmulTile) -> None:
+    _Tile(function, tile).emit()
+
+
+@emitter(Peak)
+def _emit_peak(function: Function, peak: Peak) -> None:
+    isa, lane, scratch = function.isa, sum_lane(peak.operand), function.frame + FRAME_BYTES
+    size = isa.target.vector_bytes
+    lanes = size // ITEMSIZE[lane]
+    sums = [Variable(scratch.load(k * size, lane, lanes, invariant=False)) for k in range(peak.sums)]
+    with function.loop(function.record(PeakArgs, function.args).rounds) as turn:
+        factor = scratch.load((turn & 1) * size, lane, lanes, invariant=False)
+        others = [total.get() for total in sums[1:] + sums[:1]]  # the products are distinct, so that none is shared
+        for total, other in zip(sums, others, strict=True):
+            if peak.operand == PAIRED:
+                total.set(isa.dot_paired(total.get(), factor.view("i8"), other.view("i8"), 0))
+            else:
+                total.set(isa.dot(total.get(), factor, other, peak.operand))
+    for k, total in enumerate(sums):
+        scratch.store(k * size, total.get())

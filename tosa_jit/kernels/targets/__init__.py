@@ -1,0 +1,81 @@
+"""The instruction sets that kernels are built for. Nothing outside this folder knows one.
+
+A target is one row of TARGETS: what the scheduler may assume, its table of costs, and the class that emits the few
+operations which LLVM does not find by itself. Every target gives the same results.
+"""
+
+import functools
+import os
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from tosa_jit.errors import InputError
+
+
+class Rates(NamedTuple):
+    """What a core does in a cycle. The scheduler's costs read nothing else about it."""
+
+    products: float  # vector multiply-accumulates
+    loads: float
+    instructions: float
+    latency: float  # in cycles, of a multiply-accumulate
+    cache_bytes: float  # from the second-level cache
+    # Integer multiplications for each byte of a vector: in Winograd's products, and directly on bytes and on i16.
+    winograd: float
+    direct_bytes: float
+    direct_words: float
+
+
+class Target(NamedTuple):
+    name: str
+    instructions: str  # the module in this folder, and its subclass of `portable.Instructions`
+    needs: tuple[str, ...]  # LLVM's names of the CPU features that those instructions use
+    vector_bytes: int
+    registers: int
+    rates: Rates
+    byte_dot: str = ""  # how a dot product of four bytes reads its left operand: "unsigned", "signed", or there is none
+    pairs_bytes: bool = False  # it has the multiplication of `matmul.PAIRED`
+    slow_look_up: bool = False  # reading a table of 256 bytes takes so many instructions that it had best stand alone
+
+
+_WITH_DOT = Rates(2, 2, 4, 4.3, 32, winograd=1, direct_bytes=2.4, direct_words=1)
+_WITHOUT_DOT = Rates(2, 2, 4, 4.3, 32, winograd=0.75, direct_bytes=0.9, direct_words=0.9)
+_AVX2 = ("avx2", "fma", "f16c")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")
+
+AVX512 = Target("avx512", "x86.Avx512Vbmi", (*_AVX512, "avx512vbmi"), 64, 32, _WITH_DOT, "unsigned")
+AVX512_WITHOUT_VBMI = AVX512._replace(instructions="x86.Avx512", needs=_AVX512, slow_look_up=True)
+AVX2 = Target("avx2", "x86.Avx2", _AVX2, 32, 16, _WITHOUT_DOT, pairs_bytes=True, slow_look_up=True)
+NEON = Target("neon", "arm.Neon", ("neon", "dotprod"), 16, 32, _WITH_DOT, "signed")
+PORTABLE = Target("portable", "portable.Instructions", (), 16, 16, _WITHOUT_DOT)
+# AVX-512's tiles and layouts in portable instructions, so that any machine can test them.
+AVX512_MODEL = AVX512._replace(name="avx512-model", instructions=PORTABLE.instructions, needs=())
+
+TARGETS = (AVX512, AVX512_WITHOUT_VBMI, AVX2, NEON, PORTABLE)  # the best first; a cap allows all that follow it
+
+
+@functools.cache
+def host_features() -> frozenset[str]:
+    """LLVM does not report Arm's dot product, so NumPy is asked for it."""
+    found = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    is_arm64 = llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    return found.union(NEON.needs) if is_arm64 and _multiarray_umath.__cpu_features__.get("ASIMDDP") else found
+
+
+def runnable() -> list[str]:
+    """The values of TOSA_JIT_ISA that select distinct targets on this machine, the fastest first."""
+    names = list(dict.fromkeys(target.name for target in TARGETS if host_features().issuperset(target.needs)))
+    return names if AVX512.name in names else [*names, AVX512_MODEL.name]
+
+
+def current() -> Target:
+    """The best target of this machine that TOSA_JIT_ISA allows."""
+    cap = os.environ.get("TOSA_JIT_ISA") or TARGETS[0].name
+    if cap == AVX512_MODEL.name:
+        return AVX512_MODEL
+    names = [target.name for target in TARGETS]
+    if cap not in names:
+        raise InputError(f"TOSA_JIT_ISA is {cap!r}; expected one of {', '.join(dict.fromkeys(names))}")
+    return next(target for target in TARGETS[names.index(cap) :] if host_features().issuperset(target.needs))

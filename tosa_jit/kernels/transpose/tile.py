@@ -1,0 +1,70 @@
+"""Emits `TransposeTile`."""
+
+from collections.abc import Iterator
+
+from tosa_jit.kernels.blocks import COLUMNS, PLANES, ROWS
+from tosa_jit.kernels.codegen.function import Function, emitter
+from tosa_jit.kernels.codegen.operands import Pointer
+from tosa_jit.kernels.codegen.vector import Vec, join
+from tosa_jit.kernels.elementwise import Access, Walk
+from tosa_jit.kernels.integers import ceil_power_of_two
+from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES
+from tosa_jit.kernels.transpose import TransposeArgs, TransposeTile
+
+
+def _zip_rounds(vectors: list[Vec], group: int) -> list[Vec]:
+    """Interleave the vectors within each `group` of lanes: the shuffles that every instruction set does cheaply."""
+    lanes, half = vectors[0].lanes, len(vectors) // 2
+    orders = [
+        [k - k % group + side * group // 2 + k % group // 2 + k % 2 * lanes for k in range(lanes)] for side in (0, 1)
+    ]
+    for _ in range(half.bit_length()):
+        vectors = [vectors[k].shuffle(order, vectors[k + half]) for k in range(half) for order in orders]
+    return vectors
+
+
+def _rows_of(tile: TransposeTile, columns: list[Vec]) -> Iterator[tuple[int, Vec]]:
+    """Yield each row of a tile with its number."""
+    group = min(tile.rows, max(tile.columns, 16 // ITEMSIZE[tile.lane]))
+    each = group // tile.columns  # rows of the result in each group of a zipped vector
+    for v, vector in enumerate(_zip_rounds(columns, group)):
+        for p, piece in enumerate(vector.parts(tile.columns)):
+            yield p // each * group + v * each + p % each, piece
+
+
+def _packed_rows(tile: TransposeTile, columns: list[Vec]) -> Vec:
+    """All the rows of a tile, end to end."""
+    whole = join((columns * 2)[: ceil_power_of_two(tile.columns)])
+    return whole.shuffle([column * tile.rows + row for row in range(tile.rows) for column in range(tile.columns)])
+
+
+@emitter(TransposeTile)
+def _emit(function: Function, tile: TransposeTile) -> None:
+    args, size = function.record(TransposeArgs, function.args), ITEMSIZE[tile.lane]
+    source = Pointer(function, args.source, tile.lane, Access(Walk.STRIDED, True), tile.axes)
+    target = Pointer(function, args.target, tile.lane, Access(Walk.DENSE, True), tile.axes)
+    planes, rows, columns = map(function.frame_word, (PLANES, ROWS, COLUMNS))
+    width = LINE_BYTES // size if tile.whole_lines else tile.columns
+
+    def read(first: Vec) -> list[Vec]:
+        start = source.row(plane, row)
+        return [start.load((first + k) * source.step, tile.lane, tile.rows) for k in range(tile.columns)]
+
+    with (
+        function.loop(planes) as plane,
+        function.cover(rows, tile.rows) as row,
+        function.cover(columns, width) as column,
+    ):
+        if tile.is_packed:
+            target.store(target.row(plane, row), column, _packed_rows(tile, read(column)))
+        elif tile.whole_lines:
+            lines = function.stack(tile.rows * LINE_BYTES)
+            with function.loop(function.const(width), tile.columns) as passed:
+                for down, piece in _rows_of(tile, read(column + passed)):
+                    (lines + down * LINE_BYTES).store(passed * size, piece)
+            with function.loop(function.const(tile.rows)) as below:
+                line = lines.load(below * LINE_BYTES, tile.lane, width, invariant=False)
+                target.store(target.row(plane, row + below), column, line)
+        else:
+            for down, piece in _rows_of(tile, read(column)):
+                target.store(target.row(plane, row + down), column, piece)
