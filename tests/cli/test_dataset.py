@@ -254,8 +254,11 @@ def test_a_terminal_gets_a_progress_bar():
     """
     try:
         finish(start_python(code, os.ttyname(writer), TERM="xterm"))
-        os.set_blocking(reader, False)
-        assert b"7/7" in os.read(reader, 1 << 16)
+        os.write(writer, b"the end")
+        shown = b""
+        while not shown.endswith(b"the end"):
+            shown += os.read(reader, 1 << 16)
+        assert b"7/7" in shown
     finally:
         os.close(reader)
         os.close(writer)

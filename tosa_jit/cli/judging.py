@@ -5,12 +5,11 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tosa_jit.dtypes import Array, plain_bools
-from tosa_jit.ir import Graph
-
 if TYPE_CHECKING:
     from tosa_jit.conformance.construct import Case
     from tosa_jit.conformance.divergence import Verdict
+    from tosa_jit.dtypes import Array
+    from tosa_jit.ir import Graph
 
 _LISTED, _OUTLINED = 5, 12
 
@@ -34,11 +33,12 @@ def _tolerance(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number that is 0 or more, found {text!r}")
 
 
-def load_case(args: argparse.Namespace) -> tuple[Graph, list[Array]]:
+def load_case(args: argparse.Namespace) -> tuple["Graph", list["Array"]]:
     """The checked graph, made static, and an array for each of its inputs."""
     from tosa_jit import api
     from tosa_jit.blocks import join_ports, ports
     from tosa_jit.cli.inputs import citing, gather_inputs
+    from tosa_jit.dtypes import plain_bools
     from tosa_jit.graph.capacity import require_tensors
     from tosa_jit.graph.infer import is_static, specialise
     from tosa_jit.graph.inputs import conform, in_order, read_as_unsigned
