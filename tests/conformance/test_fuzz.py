@@ -59,6 +59,20 @@ def test_a_type_that_is_refused_everywhere_is_one_finding():
     assert len([finding for finding in islice(fuzzer.run(), 60) if finding]) == 1
 
 
+def test_only_what_the_target_has_is_run():
+    target, graphs = Target(profiles=("PRO-INT",), extensions=(), constant_weights=True), []
+
+    def execute(job):
+        graphs.append(job.graph)
+        return backends.in_process(backends.right)(job)
+
+    assert not any(islice(Fuzzer(execute, find_operators("conv2d,exp"), 0, target).run(), 20))
+    nodes = [node for graph in graphs for node in graph.nodes if node.inputs]
+    assert {(node.op, node.inputs[1].dtype, node.inputs[1].data is None) for node in nodes} == {
+        ("CONV2D", DType.INT8, False)
+    }
+
+
 def test_what_a_backend_does_not_support_is_counted(tmp_path, capsys):
     words = ["fuzz", "--ops", "abs", "--cases", "20", "-o", str(tmp_path), "--command"]
     assert main([*words, backends.named(backends.without_fp16)]) == 0

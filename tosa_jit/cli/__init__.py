@@ -18,19 +18,19 @@ from tosa_jit.errors import RuleError, TosaError
 COMMANDS = {
     "run": "run a model on inputs from files, a seed or a data set",
     "diff": "find the first operator where another implementation goes wrong",
-    "reduce": "shrink a network that another executor gets wrong to a small test",
+    "reduce": "shrink a network that a backend gets wrong to a small test",
     "extract": "cut a part out of a network, as a test",
     "info": "show a model's version, inputs, outputs, operators and MACs",
     "validate": "report every way in which models break the specification",
     "convert": "convert between .tosa, .json and .mlir",
-    "test": "run and judge test suites and case files, on tosa_jit or another executor",
+    "test": "run and judge test suites and case files, on tosa_jit or your backend",
     "verify": "judge result files by the specification's accuracy rules",
     "profile": "time each fused step of a model",
     "explain": "show the steps that a model is compiled to",
     "demo": "build, run, check and time a small quantized network",
     "generate": "write a conformance suite",
     "materialize": "write the inputs and results of lazy tests",
-    "fuzz": "compare another executor with the specification on random graphs",
+    "fuzz": "compare a backend with the specification on random graphs",
 }
 
 SUCCESS, FINDING, UNUSABLE = 0, 1, 2

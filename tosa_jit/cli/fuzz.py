@@ -3,7 +3,7 @@
 import argparse
 import json
 import time
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,12 +66,12 @@ def _report(finding: "Finding", args: argparse.Namespace) -> dict[str, Any]:
     """Save a finding as a test, under a name that no earlier one has, and return its entry of the JSON report."""
     from tosa_jit.conformance.generate.recipes import Test
     from tosa_jit.conformance.generate.writer import claim_folder, write_tests
+    from tosa_jit.conformance.suite.keeping import new_folder
 
     ops = [node.op for node in finding.case.operators]
     stem = "_".join([*dict.fromkeys(op.lower() for op in ops[:4]), f"seed{args.seed}", f"case{finding.number}"])
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    folder = next(args.output / name for name in names if not (args.output / name).exists())
     claim_folder(args.output)
+    folder = new_folder(args.output / stem)
     write_tests(args.output, [Test(folder.name, "", finding.case, {})], described=False)
     if not args.json:
         print(printable(f"FAIL {folder}: {finding.problem}\n{finding.case!r}"), flush=True)

@@ -58,6 +58,8 @@ class Fuzzer:
             if not self._rows or number - last > _PATIENCE:
                 return
             case = self._case(number)
+            if self.target.constant_weights:
+                case = case.with_constant_weights() or case
             if case.graph.nodes and self._is_runnable(case):
                 last = number
                 yield self._examine(case, number)

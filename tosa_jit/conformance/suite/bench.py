@@ -1,8 +1,5 @@
 """Runs one test on a backend, and records how it went."""
 
-import itertools
-import json
-import shutil
 import tempfile
 import time
 from dataclasses import dataclass
@@ -13,17 +10,17 @@ from tosa_jit.conformance.suite.backends import Backend
 from tosa_jit.conformance.suite.cases import Case
 from tosa_jit.conformance.suite.executors import Job, Own
 from tosa_jit.conformance.suite.folder import Folder
+from tosa_jit.conformance.suite.keeping import keep
 from tosa_jit.conformance.suite.problems import Kind, Problem
 from tosa_jit.conformance.suite.staging import DESC
 from tosa_jit.conformance.target import Target, Use, uses
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import TosaError
-from tosa_jit.formats.npy import file_stem, scale_file
+from tosa_jit.formats.npy import file_stem
 from tosa_jit.graph.validate import validate
 from tosa_jit.ir import Graph
 
 Test: TypeAlias = Folder | Case
-ACTUAL = "actual"  # the folder of a kept test that holds the backend's outputs
 
 
 class Result(NamedTuple):
@@ -68,19 +65,18 @@ class Bench:
         return result._replace(seconds=time.perf_counter() - start)
 
     def _run_staged(self, backend: Backend, test: Test, result: Result) -> Result:
-        gave_outputs = False
-
-        def execute(job: Job) -> dict[str, Array]:
-            nonlocal gave_outputs
-            outputs = backend.run_in(Path(scratch), job)
-            gave_outputs = bool(outputs)
-            return outputs
-
+        outputs: dict[str, Array] = {}
         with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch:
+            staged = Path(scratch)
+
+            def execute(job: Job) -> dict[str, Array]:
+                outputs.update(backend.run_in(staged, job))
+                return outputs
+
             problem = test.run(execute)
-            is_kept = self.keep and problem and problem.is_failure and Path(scratch, DESC).exists()
-            kept = _keep(Path(scratch), self.keep / file_stem(Path(test.name).name)) if self.keep and is_kept else None
-        return result._replace(problem=problem, gave_outputs=gave_outputs, kept=kept)
+            if self.keep and problem and problem.is_failure and (staged / DESC).exists():
+                result = result._replace(kept=keep(staged, self.keep / file_stem(Path(test.name).name)))
+        return result._replace(problem=problem, gave_outputs=bool(outputs))
 
 
 def _readable_graph(test: Test) -> Graph | None:
@@ -99,22 +95,3 @@ def _outside(target: Target, test: Test, graph: Graph) -> str | None:
     if target.level == "none" and validate(graph, "8k", checks=["level"]) and target.supports(graph):
         return "it is a test of level 8K, and the target's level is none"
     return None
-
-
-def _keep(staged: Path, wanted: Path) -> Path:
-    """Copy a staged test to a folder that did not exist, and return that."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    for number in itertools.count(1):
-        folder = wanted if number == 1 else wanted.with_name(f"{wanted.name}-{number}")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        break
-    shutil.copytree(staged, folder, symlinks=True, dirs_exist_ok=True)
-    # Left where they are, the backend's outputs would be read as the results that the test expects.
-    (folder / ACTUAL).mkdir(exist_ok=True)
-    for name in json.loads((folder / DESC).read_bytes())["ofm_file"]:
-        for file in filter(Path.exists, (folder / name, scale_file(folder / name))):
-            file.replace(folder / ACTUAL / file.name)
-    return folder
