@@ -60,6 +60,12 @@ def test_only_a_target_with_a_level_must_refuse_what_exceeds_it(generate, level,
     assert any("_exceeded_" in name for name in names) == exceeds
 
 
+@pytest.mark.parametrize("profile", ["pro_int", "pro_fp"])
+def test_each_profile_alone_gets_loops_and_branches(generate, profile):
+    tests = generate(f"--ops while_loop,cond_if --profile {profile} --extension controlflow")
+    assert {test.graph.nodes[-1].op for test in tests if "_EDGE_" in test.name} == {"WHILE_LOOP", "COND_IF"}
+
+
 def test_a_target_of_the_draft_gets_the_drafts_rows(generate):
     tests = generate("--ops abs", 'version = "1.1"')
     assert DType.INT64 in {test.graph.inputs[0].dtype for test in tests if not test.expected_error}

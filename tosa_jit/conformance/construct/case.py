@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from tosa_jit.blocks import split
+from tosa_jit.conformance.target import WEIGHTS
 from tosa_jit.datagen import Lazy
 from tosa_jit.dtypes import Array
 from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.spec import OPERATORS
 
 MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
-# Networks have these operands as constants, and some backends take nothing else.
-WEIGHTS = ("weight", "weight_data", "weight_scale", "bias")
 CUSTOM_KEY = ("tosa_jit", "reverse_list")
 
 

@@ -1,5 +1,6 @@
 """Turn groups into tests, one at a time."""
 
+import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from typing import TypeVar
@@ -10,6 +11,7 @@ from tosa_jit.conformance.generate.recipes import (
     DirectedRecipe,
     Note,
     Recipe,
+    Subject,
     Test,
     built,
     directed_recipes,
@@ -29,15 +31,9 @@ def plan(group: Group, seed: int, per_op: int | None, target: Target | None, not
     subject, selection = group.subject, group.selection or Selection(everything=True)
     arguments = [args for args in group.arguments if not args.filter or args.filter.match(subject.name)]
     rows = list(dict.fromkeys(row for args in arguments for row in subject.rows(args, target)))
+    if arguments and not rows:
+        note(f"{subject.name}: no tests: {_why_no_rows(subject, arguments)}")
     if not rows:
-        if arguments and not any(subject.rows(args, None) for args in arguments):
-            is_draft = not subject.operator.stable and not any(args.draft for args in arguments)
-            reason = (
-                "it belongs to the TOSA 1.1 draft; add --draft" if is_draft else "it takes none of the target dtypes"
-            )
-            note(f"{subject.name}: no tests: {reason}")
-        elif arguments:
-            note(f"{subject.name}: no tests: the target lacks it")
         return
 
     def recipes(turn: int) -> list[Recipe]:
@@ -55,23 +51,30 @@ def plan(group: Group, seed: int, per_op: int | None, target: Target | None, not
     if group.negative and (per_op is None or per_op >= 4):
         others = chain(negative_tests(subject, rows, group.negative_sizes, seed), level_tests(subject, rows, seed))
         others = selection.allowed(fitting(others, target))
-    aimed = [] if group.selection else directed_recipes(subject, rows, arguments[0])
-    aimed = aimed if per_op is None else _spread(Seeded(seed, subject, "directed"), aimed)
-    directed: Iterable[Test] = fitting((recipe.build(seed) for recipe in aimed), target)
+    directed: Iterable[Test] = ()
     positives: Iterable[Test]
     if group.selection:
         positives = selection.select(recipes(0), seed, target, note)
         positives = positives if per_op is None else choices.shuffled(positives)
-    elif per_op is None:
-        positives = tests(recipes(0))
     else:
-        positives = _endless(tests(_spread(choices, recipes(turn))) for turn in count())
+        aimed = _spread(Seeded(seed, subject, "directed"), directed_recipes(subject, rows, arguments[0]))
+        directed = fitting((recipe.build(seed) for recipe in aimed), target)
+        rounds = (tests(_spread(choices, recipes(turn))) for turn in count())
+        positives = tests(recipes(0)) if per_op is None else _endless(rounds)
     if per_op is not None:
         others, directed = choices.shuffled(list(others))[: per_op // 4], list(islice(directed, per_op // 4))
         positives = islice(positives, per_op - len(others) - len(directed))
     yield from chain(positives, directed, others)
     for pattern in selection.idle_patterns():
         note(f"{subject.name}: the exclude pattern '{pattern}' matches no test")
+
+
+def _why_no_rows(subject: Subject, arguments: list[argparse.Namespace]) -> str:
+    if any(subject.rows(args, None) for args in arguments):
+        return "the target lacks it"
+    if not subject.operator.stable and not any(args.draft for args in arguments):
+        return "it belongs to the TOSA 1.1 draft; add --draft"
+    return "it takes none of the target dtypes"
 
 
 def _spread(choices: Seeded, recipes: list[R]) -> list[R]:

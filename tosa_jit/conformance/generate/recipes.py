@@ -16,7 +16,7 @@ from tosa_jit.conformance.construct.operators import fully_connected_case, leadi
 from tosa_jit.conformance.construct.steps import FAMILIES, leading, rows_taking
 from tosa_jit.conformance.generate.labels import case_labels, fixed_arguments, row_labels
 from tosa_jit.conformance.target import Target
-from tosa_jit.dtypes import DType, Shape
+from tosa_jit.dtypes import Shape
 from tosa_jit.errors import InputError, RuleError, UnpredictableError
 from tosa_jit.graph.validate import validate
 from tosa_jit.spec import LEVELS, OPERATORS, Operand, Operator, Row
@@ -155,18 +155,13 @@ def positive_recipes(
 
 def directed_recipes(subject: Subject, rows: Sequence[Row], args: argparse.Namespace) -> list[DirectedRecipe]:
     """Directed tests choose their own shapes, windows and data, so any argument that limits those leaves them out."""
-    is_limited = (
-        args.target_shape
-        or args.target_rank
-        or replace(style_of(args), dtypes=None, draft=False, oversize=False) != Style()
-    )
-    if is_limited or subject.name == FULLY_CONNECTED:
+    limits = replace(style_of(args), dtypes=None, draft=False, oversize=False)
+    if args.target_shape or args.target_rank or limits != Style() or subject.name == FULLY_CONNECTED:
         return []
-    takes_int32 = not args.target_dtype or DType.INT32 in args.target_dtype  # as those of operators without rows do
     return [
         DirectedRecipe(subject, row, aim)
         for row in rows
-        if row.types or takes_int32
+        if row.types or not args.target_dtype  # without type rows, they choose their own types too
         for aim in aims_of(subject.operator, row)
     ]
 

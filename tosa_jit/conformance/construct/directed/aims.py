@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, cycle
 from typing import Any, NamedTuple, TypeVar
 
-from tosa_jit.conformance.construct.case import WEIGHTS, Case
+from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.data import domain_of
 from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.conformance.construct.steps import leading
 from tosa_jit.conformance.construct.style import Style
+from tosa_jit.conformance.target import WEIGHTS
 from tosa_jit.datagen import Choice, Fixed, Lazy, Random, Runs
 from tosa_jit.datagen.values import Number
 from tosa_jit.dtypes import DType, Shape

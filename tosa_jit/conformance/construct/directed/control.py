@@ -1,7 +1,5 @@
 """Aims for control flow and variables."""
 
-import numpy as np
-
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.directed.aims import Bench, aim
 from tosa_jit.conformance.construct.directed.edges import BYTE, WORD, edges
@@ -31,14 +29,24 @@ def branch(b: Bench, condition: int) -> Case:
     return b.finish(b.b.cond_if(flag, values, then_graph=branches[0], else_graph=branches[1]))
 
 
-@aim("WHILE_LOOP", variants={"none": 0, "one": 1, "many": BYTE + 1})
+_TURNS = {"none": 0, "one": 1, "many": BYTE + 1}
+
+
+@aim("WHILE_LOOP", variants=_TURNS)
+def float_turns(b: Bench, count: int) -> Case:
+    """PRO-FP alone cannot compare integers."""
+    b.dtype = DType.FP32
+    return turns(b, count)
+
+
+@aim("WHILE_LOOP", variants=_TURNS)
 def turns(b: Bench, count: int) -> Case:
     """Each turn swaps two values, which goes wrong if the first is overwritten before the second has read it."""
     values = [b.add(Constant((), b.dtype, count), b.dtype, constant=False), *_two_inputs(b)]
     test, (left, *_) = _inside(b, values)
-    cond_graph = test.build(test.greater(left, np.int32(0)))
+    cond_graph = test.build(test.greater(left, 0))
     body, (left, first, second) = _inside(b, values)
-    body_graph = body.build([body.sub(left, np.int32(1)), second, first])
+    body_graph = body.build([body.sub(left, 1), second, first])
     return b.finish(b.b.while_loop(values, cond_graph=cond_graph, body_graph=body_graph))
 
 

@@ -17,6 +17,7 @@ CONVOLUTIONS = f"{SLIDING} TRANSPOSE_CONV2D"
 PRODUCTS = f"{CONVOLUTIONS} MATMUL MATMUL_T"
 # Of one sum. These fill an int32, whatever the factors. Filling an int48 from 8-bit weights would take 2^25.
 MAX_TERMS = 1_250_000
+_MAX_DEPTH = WORD // 2  # longer sums go through the kernel too, since many backends limit the size of an axis
 AXES = {"y": -2, "x": -1}
 
 
@@ -68,7 +69,8 @@ class Layer:
         if b.operator.family == "matmul":
             return cls(b, Axis(rows), depth=terms, width=width)
         if b.op != "DEPTHWISE_CONV2D":
-            return cls(b, batch=rows, depth=terms, width=width)
+            taps = -(-terms // _MAX_DEPTH)
+            return cls(b, Axis(taps, taps), batch=rows, depth=terms // taps, width=width)
         height = math.isqrt(terms) if terms > LEVELS["8k"].MAX_KERNEL else 1
         return cls(b, *(Axis(size, size) for size in (height, terms // height)), batch=rows, width=width)
 
