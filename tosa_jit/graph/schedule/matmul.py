@@ -72,12 +72,16 @@ def row_cycles(tile: MatmulTile, channels: int, depth: int, target: Target) -> f
     return strips * (depth * word_cycles(tile, target) + sums + _TILE_CYCLES)
 
 
+def panel_widths(model: MatmulTile, target: Target) -> list[MatmulTile]:
+    """The model with each number of vectors that leaves registers for several rows, and with all those rows."""
+    options = [replace(model, vectors=vectors) for vectors in range(_MOST_VECTORS, 0, -1)]
+    return [replace(tile, rows=rows) for tile in options if (rows := _most_rows(tile, target)) > _FEW_ROWS]
+
+
 @functools.lru_cache(1024)
 def with_best_panel(model: MatmulTile, channels: int, depth: int, target: Target) -> MatmulTile:
     """Choose the tile's vectors. That fixes the layout of the weights, so it takes no account of the input's shape."""
-    options = [replace(model, vectors=vectors) for vectors in range(_MOST_VECTORS, 0, -1)]
-    full = [replace(tile, rows=rows) for tile in options if (rows := _most_rows(tile, target)) > _FEW_ROWS]
-    return min(full, key=lambda tile: row_cycles(tile, channels, depth, target) / tile.rows)
+    return min(panel_widths(model, target), key=lambda tile: row_cycles(tile, channels, depth, target) / tile.rows)
 
 
 def tiles(model: MatmulTile, pixels: int, channels: int, target: Target) -> Iterator[MatmulTile]:

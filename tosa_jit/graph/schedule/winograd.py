@@ -20,7 +20,7 @@ from tosa_jit.graph.schedule.sums import Output, initial_sums, per_channel
 from tosa_jit.graph.schedule.window import Source, WindowStep, offsets
 from tosa_jit.kernels.blocks import Split
 from tosa_jit.kernels.integers import ceil_div, floor_power_of_two, round_up
-from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, LINE_BYTES, is_float
+from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, LINE_BYTES, Lane, is_float
 from tosa_jit.kernels.matmul import MatmulTile, MatmulTileArgs, Product
 from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.window import CHANNEL, TileOutput
@@ -34,9 +34,9 @@ _MOST_SUM = {2: 1 << 29, 4: 1 << 25}  # the scaled sums of each size must fit i3
 
 
 class Problem(NamedTuple):
-    """One image. `model` is the tile but for its rows."""
+    """One image."""
 
-    model: MatmulTile
+    operand: Lane
     frequencies: int
     down: int  # in patches, like the next
     across: int
@@ -81,9 +81,10 @@ def candidates(problem: Problem, target: Target) -> Iterator[matmul.Blocking]:
     most, across = max(_SPECTRUM_BYTES // (problem.frequencies * problem.input_bytes), 16), problem.across
     shapes = {(rows, across) for rows in range(1, min(problem.down, most // across) + 1)}
     shapes |= {(1, ceil_div(across, ceil_div(across, most) + more)) for more in range(3)}
+    models = matmul.panel_widths(MatmulTile(problem.operand, 0, 0), target)
     for high, wide in sorted(shapes):
         patches, blocks = high * wide, ceil_div(problem.down, high) * ceil_div(across, wide)
-        for tile in matmul.tiles(problem.model, patches + 1, problem.channels, target):
+        for tile in (tile for model in models for tile in matmul.tiles(model, patches + 1, problem.channels, target)):
             columns = tile.panels * matmul.panel_columns(tile, target)
             strips, strip_bytes = (
                 ceil_div(problem.channels, columns),
@@ -123,10 +124,8 @@ def choose(problem: Problem, target: Target) -> matmul.Blocking:
 def _problem(source: Source, output: Output, size: int, machine: Machine) -> Problem:
     (batch, depth, height, width, channels), target = output.target.shape, machine.target
     input_bytes = source.view.shape[CHANNEL] * ITEMSIZE[source.lane]
-    model = matmul.with_best_panel(MatmulTile(source.lane, 0, 0), channels, ceil_div(input_bytes, _WORD_BYTES), target)
     threads = ceil_div(machine.sharers(output.target.size * 9 * input_bytes / target.vector_bytes / 4), batch * depth)
-    return Problem(
-        model, (size + 2) ** 2, ceil_div(height, size), ceil_div(width, size), input_bytes, channels, threads
+    return Problem(source.lane, (size + 2) ** 2, ceil_div(height, size), ceil_div(width, size), input_bytes, channels, threads
     )
 
 
