@@ -1,10 +1,14 @@
-"""Fuses the records of a plan, so that what passes between them need not reach memory. No result changes by a bit."""
+"""Fuses the records of a plan, so that what passes between them need not reach memory. No result changes by a bit.
+
+A map becomes the epilogue of the tile whose sums it reads. Records that work row by row then form groups.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
 from tosa_jit.graph.plan.expr import load
+from tosa_jit.graph.plan.groups import grouped
 from tosa_jit.graph.plan.records import (
     Branch,
     Computation,
@@ -26,21 +30,29 @@ def fuse(plan: Plan) -> Plan:
     uses = Counter(port.view.buffer for port in plan.outputs)
     for record in walk(plan.setup + plan.main):
         uses.update({*reads(record), *writes(record)})
-    setup = cast(tuple[Computation, ...], _fuse(plan.setup, uses))
-    return plan._replace(setup=setup, main=_fuse(plan.main, uses))
+    setup = cast(tuple[Computation, ...], _join_epilogues(plan.setup, uses))
+    return plan._replace(setup=setup, main=_fuse_block(plan.main, uses))
 
 
-def _fuse(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:
+def _fuse_block(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:
+    return tuple(grouped(_join_epilogues([_fuse_inside(record, uses) for record in records], uses), uses))
+
+
+def _fuse_inside(record: Record, uses: Counter[Buffer]) -> Record:
+    if isinstance(record, Branch):
+        return record._replace(then=_fuse_block(record.then, uses), otherwise=_fuse_block(record.otherwise, uses))
+    if isinstance(record, Loop):
+        return record._replace(test=_fuse_block(record.test, uses), body=_fuse_block(record.body, uses))
+    return record
+
+
+def _join_epilogues(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:
     """Make each map that alone reads some sums their epilogue. The pair runs in the map's place."""
     fused: list[Record | None] = []
     last_write: dict[Buffer, int] = {}
     for record in records:
         following: list[Record] = [record]
-        if isinstance(record, Branch):
-            following = [record._replace(then=_fuse(record.then, uses), otherwise=_fuse(record.otherwise, uses))]
-        elif isinstance(record, Loop):
-            following = [record._replace(test=_fuse(record.test, uses), body=_fuse(record.body, uses))]
-        elif isinstance(record, Map):
+        if isinstance(record, Map):
             private = [last_write[buffer] for buffer in reads(record) if uses[buffer] == 2 and buffer in last_write]
             for place in sorted(set(private), reverse=True):
                 producer = fused[place]

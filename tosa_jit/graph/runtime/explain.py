@@ -59,8 +59,9 @@ class _Explanation:
     def _details(self, number: int, step: Step) -> Iterator[str]:
         record, block = step.record, "x".join(str(grid.largest(split)) for split in step.splits)
         yield from _labelled("operators", list(record.sources))
-        yield from _labelled("computes", self._printer.computation(record))
-        yield from _labelled("tile", [", ".join(filter(None, [_tile(step.tile), *_window_notes(step)]))])
+        yield from _labelled("computes", list(self._printer.records([record])))
+        tiles = [f"{stage.kernel}: {_tile_line(stage)}" for stage in step.stages]
+        yield from _labelled("tile", tiles or [_tile_line(step)])
         threads = _count(step.threads(self._machine), "thread")
         yield from _labelled("blocks", [f"{step.chunks} of {block}, on {threads}"])
         yield from _labelled("buffers", [self._buffer(buffer) for buffer in dict.fromkeys(self._listing.uses[number])])
@@ -112,6 +113,10 @@ def _tile(tile: Microkernel) -> str:
         along = f", along the {'columns' if tile.along_columns else 'rows'}" if isinstance(tile, ReduceTile) else ""
         return f"{_count(tile.chain.stack, 'row')} x {_count(tile.chain.lanes, 'lane')}{along}"
     return repr(tile)
+
+
+def _tile_line(step: Step) -> str:
+    return ", ".join(filter(None, [_tile(step.tile), *_window_notes(step)]))
 
 
 def _window_notes(step: Step) -> list[str]:

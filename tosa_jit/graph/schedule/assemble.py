@@ -7,7 +7,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.graph.plan.checks import ANY_CHECK, Check
-from tosa_jit.graph.plan.records import Custom, Port, target_of
+from tosa_jit.graph.plan.records import Custom, Port
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 from tosa_jit.graph.runtime.program import (
     ARENA,
@@ -72,18 +72,15 @@ def list_steps(steps: Sequence[Step | Jump | Custom], machine: Machine, checks: 
     writer, width = TableWriter(locators), len(StepRecord._fields)
     writer.reserve(width * len(steps))
     records = [_record(step, machine) for step in steps]
-    lives: dict[Buffer, Life] = {}
     for index, (step, record) in enumerate(zip(steps, records, strict=True)):
         uses.append([port.view.buffer for port in step.inputs + step.outputs] if isinstance(step, Custom) else [])
         writer.write(width * index, record)
-        for buffer in uses[-1]:
-            lives[buffer] = Life(lives[buffer].first if buffer in lives else index, index)
     loops = [
         Life(x.destination, index) for index, x in enumerate(records) if x.action == JUMP and x.destination <= index
     ]
     threads = max([record.threads for record in records], default=1)
     scratch = max([step.scratch_bytes for step in steps if isinstance(step, Step)], default=0)
-    return Listing(writer.finish(), writer.symbols, uses, lives, loops, threads, scratch)
+    return Listing(writer.finish(), writer.symbols, uses, memory.lives_of(uses), loops, threads, scratch)
 
 
 def _record(step: Step | Jump | Custom, machine: Machine) -> StepRecord:
@@ -115,7 +112,7 @@ def assemble(schedule: Schedule, digests: Digests | None) -> Program:
     """Without `digests`, the program shares nothing that it need not."""
     checks = {ANY_CHECK: 0}
     setup, main = (list_steps(steps, schedule.machine, checks) for steps in (schedule.setup, schedule.main))
-    keys = Keys([step.record for step in schedule.setup], digests or Digests())
+    keys = Keys(schedule.setup, digests or Digests())
     homes = _Homes(setup, main, keys.of, shares_folded=digests is not None)
     arena = arena_layout(schedule, main)
     setup_arena = memory.place({buffer: life for buffer, life in setup.lives.items() if not homes.has(buffer)})
@@ -231,7 +228,7 @@ def _dependencies(steps: Sequence[Step], setup: Listing, homes: _Homes) -> tuple
     numbers = {buffer: number for number, buffer in enumerate(dict.fromkeys([*homes.weights, *setup.lives]))}
     described, read = [], set[int]()
     for step, uses in zip(steps, setup.uses, strict=True):
-        written = numbers[target_of(step.record).buffer]
+        written = numbers[step.target.buffer]
         described.append(SetupStep(written, tuple([numbers[buffer] for buffer in uses if numbers[buffer] != written])))
         read.update(described[-1].reads)
     unread = {step.writes for step in described if step.writes >= len(homes.weights)} - read

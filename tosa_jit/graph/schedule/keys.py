@@ -10,8 +10,9 @@ import numpy as np
 from tosa_jit.dtypes import Array
 from tosa_jit.graph.plan.checks import Check
 from tosa_jit.graph.plan.expr import Expr
-from tosa_jit.graph.plan.records import Computation, reads, target_of
+from tosa_jit.graph.plan.records import Record, reads
 from tosa_jit.graph.plan.views import Buffer, Storage
+from tosa_jit.graph.schedule.step import Step
 from tosa_jit.kernels.runtime import store
 from tosa_jit.kernels.runtime.memory import address_of
 
@@ -39,11 +40,11 @@ def _is_immutable(data: Any) -> bool:
 class Keys:
     """A folded buffer has no key if making it involves a check, which each model must see fail for itself."""
 
-    def __init__(self, setup: Iterable[Computation], digests: Digests) -> None:
+    def __init__(self, setup: Iterable[Step], digests: Digests) -> None:
         self._digests = digests
-        self._writers: dict[Buffer, list[Computation]] = defaultdict(list)
-        for record in setup:
-            self._writers[target_of(record).buffer].append(record)
+        self._writers: dict[Buffer, list[Record]] = defaultdict(list)
+        for step in setup:
+            self._writers[step.target.buffer].append(step.record)
         self._keys: dict[Buffer, bytes | None] = {}
 
     def of(self, buffer: Buffer) -> bytes | None:

@@ -29,6 +29,15 @@ def padded(buffer: Buffer) -> int:
     return round_up(buffer.size, LINE_BYTES)
 
 
+def lives_of(uses: Sequence[Sequence[Buffer]]) -> dict[Buffer, Life]:
+    """From the buffers that each step uses."""
+    lives: dict[Buffer, Life] = {}
+    for index, buffers in enumerate(uses):
+        for buffer in buffers:
+            lives[buffer] = Life(lives[buffer].first if buffer in lives else index, index)
+    return lives
+
+
 def place(lives: Mapping[Buffer, Life], loops: Sequence[Life] = ()) -> Layout:
     """Place the largest first, each at the lowest offset that is free while it lives."""
     lives = _through_loops(lives, loops)

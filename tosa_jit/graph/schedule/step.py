@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tosa_jit.graph.plan.records import Computation, Custom, Port, Sources
-from tosa_jit.graph.plan.views import View
+from tosa_jit.graph.plan.records import Computation, Custom, Group, Port, Sources, target_of
+from tosa_jit.graph.plan.views import Buffer, View
 from tosa_jit.kernels.blocks import Split
 from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.kernel import Kernel, LoopNest, Microkernel
@@ -42,7 +42,7 @@ class Work(NamedTuple):
 class Step(NamedTuple):
     """A loop nest that threads call once for each block."""
 
-    record: Computation
+    record: Computation | Group
     kernel: str  # the name of its folder in `kernels`
     nest: LoopNest
     args: Any  # the record that the loop nest takes
@@ -50,14 +50,24 @@ class Step(NamedTuple):
     splits: Sequence[Split]
     work: Work
     scratch_bytes: int = 0  # after the frame
+    stages: tuple["Step", ...] = ()  # of a group, on one band
+
+    @property
+    def target(self) -> View:
+        """What it writes. For a group, that is what its last stage writes."""
+        return target_of(self.record.stages[-1] if isinstance(self.record, Group) else self.record)
 
     @property
     def chunks(self) -> int:
         return math.prod([split.blocks for split in self.splits])
 
+    def buffers(self) -> list[Buffer]:
+        """All that it reads and writes."""
+        return [word.buffer for word in _leaves(self.args) if isinstance(word, View)]
+
     def kernels(self) -> list[Kernel]:
         """All that its loop nest calls."""
-        return list(dict.fromkeys(_kernels_in(self.args)))
+        return list(dict.fromkeys(word for word in _leaves(self.args) if isinstance(word, Kernel)))
 
     def microkernels(self) -> list[Microkernel]:
         return [kernel for kernel in self.kernels() if isinstance(kernel, Microkernel)]
@@ -66,12 +76,9 @@ class Step(NamedTuple):
         return min(machine.sharers(self.work.cycles), self.chunks)
 
 
-def _kernels_in(words: Sequence[Any]) -> Iterator[Kernel]:
+def _leaves(words: Sequence[Any]) -> Iterator[Any]:
     for word in words:
-        if isinstance(word, Kernel):
-            yield word
-        elif isinstance(word, list | tuple):
-            yield from _kernels_in(word)
+        yield from _leaves(word) if isinstance(word, list | tuple) and not isinstance(word, View) else [word]
 
 
 class Jump(NamedTuple):

@@ -10,6 +10,7 @@ from tosa_jit.graph.plan.records import (
     Custom,
     Depthwise,
     FftPass,
+    Group,
     Loop,
     Map,
     Plan,
@@ -24,6 +25,7 @@ from tosa_jit.graph.schedule.conv import schedule_contraction, schedule_transpos
 from tosa_jit.graph.schedule.depthwise import schedule_depthwise, schedule_pool
 from tosa_jit.graph.schedule.elementwise import schedule_map
 from tosa_jit.graph.schedule.fft import schedule_fft_pass
+from tosa_jit.graph.schedule.group import schedule_group
 from tosa_jit.graph.schedule.reduce import schedule_reduce
 from tosa_jit.graph.schedule.rewrites import rewrite
 from tosa_jit.graph.schedule.step import Jump, Machine, Schedule, Step
@@ -60,6 +62,8 @@ class _Steps:
                 self._add_loop(record)
             elif isinstance(record, Custom):
                 self.main.append(record)
+            elif isinstance(record, Group):
+                self.main.append(schedule_group(record, self._machine, self._for_one_thread))
             else:
                 self._add_computation(record)
 
@@ -70,6 +74,12 @@ class _Steps:
         self.add([*writer.setup, *writer.main])
         if step:
             (self.setup if is_folded else self.main).append(step)
+
+    def _for_one_thread(self, records: Iterable[Computation]) -> list[Step]:
+        inner = _Steps(self._machine._replace(threads=1))
+        inner.add(records)
+        self.setup += inner.setup
+        return [step for step in inner.main if isinstance(step, Step)]
 
     def _add_branch(self, branch: Branch) -> None:
         skip = self._jump_ahead(Jump(0, branch.condition, branch.sources))

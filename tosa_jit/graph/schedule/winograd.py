@@ -125,7 +125,8 @@ def _problem(source: Source, output: Output, size: int, machine: Machine) -> Pro
     (batch, depth, height, width, channels), target = output.target.shape, machine.target
     input_bytes = source.view.shape[CHANNEL] * ITEMSIZE[source.lane]
     threads = ceil_div(machine.sharers(output.target.size * 9 * input_bytes / target.vector_bytes / 4), batch * depth)
-    return Problem(source.lane, (size + 2) ** 2, ceil_div(height, size), ceil_div(width, size), input_bytes, channels, threads
+    return Problem(
+        source.lane, (size + 2) ** 2, ceil_div(height, size), ceil_div(width, size), input_bytes, channels, threads
     )
 
 
