@@ -25,7 +25,7 @@ from tosa_jit.graph.plan.views import Buffer, Storage, View
 from tosa_jit.graph.plan.writer import is_innermost
 
 _LEAST_ROWS = 16  # in all, and in each matrix of a product
-_LEAST_ELEMENTS = 1 << 12
+_LEAST_PRODUCT, _LEAST_REDUCED = 1 << 12, 1 << 16  # elements; less stays in the cache anyway
 _MOST_PASSED = 8  # records that a group lets go before it while it looks for its next stage
 _MOST_STAGES = 64
 
@@ -66,13 +66,12 @@ def _is_product_of_activations(record: Record) -> bool:
 
 
 def _rows_to_start_from(record: Record) -> _Rows | None:
-    if isinstance(record, Contraction) and _is_product_of_activations(record):
-        rows, size = _Rows(record.sums.shape[0], record.sums.shape[3]), record.sums.size
-    elif isinstance(record, Reduce) and is_innermost(record.axis, record.order, record.shape):
-        rows, size = _Rows(1, record.target.size), math.prod(record.shape)
-    else:
-        return None
-    return rows if rows.each >= _LEAST_ROWS and size >= _LEAST_ELEMENTS else None
+    rows = None
+    if isinstance(record, Contraction) and _is_product_of_activations(record) and record.sums.size >= _LEAST_PRODUCT:
+        rows = _Rows(record.sums.shape[0], record.sums.shape[3])
+    elif isinstance(record, Reduce) and math.prod(record.shape) >= _LEAST_REDUCED:
+        rows = _Rows(1, record.target.size)
+    return rows if rows and rows.each >= _LEAST_ROWS else None
 
 
 class _Growing:
