@@ -10,7 +10,7 @@ from perf.race import Track, contenders, installed
 from perf.report import Row, finish, number, print_table, progress, ratio
 
 # For each rival: the most that one model's ratio counts for, and the target of the geometric mean over the zoo.
-_MEANS = {"reference": (float("inf"), 60), "iree": (float("inf"), 4), "best runtime": (3, 1.7)}
+_MEANS = {"reference": (float("inf"), 60), "iree": (float("inf"), 4), "best runtime": (3, 2)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_zoo(parser)
     options.add_timing(parser, rounds=5, seconds=0.06)
     parser.add_argument("--parts", nargs="+", choices=list(_PARTS), default=list(_PARTS), help="default: all")
-    parser.add_argument("--model", default="tflite_mobilenet_v2_int8", help="for cli and idle (default: %(default)s)")
+    parser.add_argument(
+        "--model", default="tflite_mobilenet_v2_int8", help="for cli, idle and callers (default: %(default)s)"
+    )
     sizes = [1000, 10_000, 100_000]
     parser.add_argument("--sizes", nargs="+", type=options.positive(int), default=sizes, help="operators, for growth")
 
@@ -46,15 +49,19 @@ def _python(*arguments: object, **environment: str) -> tuple[float, str]:
 
 
 def _cli(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    job = next(zoo.jobs(args.zoo, [args.model]))
-    inputs = sorted(job.graph.parent.glob("input_*.npy"))
-    command = ["-m", "tosa_jit", "run", job.graph, *inputs, "--threads", args.threads]
+    def command(job: Job) -> list[object]:
+        inputs = [job.graph.with_name(f"input_{index}.npy") for index in range(len(job.inputs))]
+        return ["-m", "tosa_jit", "run", job.graph, *inputs, "--threads", args.threads]
+
     cache = {"TOSA_JIT_CACHE_DIR": str(scratch / "cache")}
-    yield _row("tosa-jit run, empty cache", _python(*command, **cache)[0], " s", most=5)
-    pairs = [(_python(*command, **cache)[0], _python("-c", "import numpy")[0]) for _ in range(args.rounds)]
-    warm, numpy = map(median, zip(*pairs, strict=True))
-    yield _row("tosa-jit run, warm cache", warm, " s")
-    yield _row("tosa-jit run, warm cache, over importing numpy", warm / numpy, "x", most=3)
+    yield _row(
+        "tosa-jit run, empty cache", _python(*command(next(zoo.jobs(args.zoo, [args.model]))), **cache)[0], " s", most=5
+    )
+    for job in zoo.jobs(args.zoo, args.only or ["int8"]):
+        _python(*command(job), **cache)
+        pairs = [(_python(*command(job), **cache)[0], _python("-c", "import numpy")[0]) for _ in range(args.rounds)]
+        warm, numpy = map(median, zip(*pairs, strict=True))
+        yield _row(f"tosa-jit run again, over importing numpy ({warm:.3f} s): {job.name}", warm / numpy, "x", most=2.5)
 
 
 def _execute(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -100,8 +107,31 @@ def _threads(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 
 def _idle(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     graph = next(zoo.jobs(args.zoo, [args.model])).graph
-    share = json.loads(_python("-m", "perf.probes", "idle", args.threads, graph)[1])
+    share = _probe("idle", args, graph)
     yield _row("share of a core when idle", 100 * share, "%", most=1)
+
+
+def _probe(name: str, args: argparse.Namespace, argument: object) -> Any:
+    return json.loads(_python("-m", "perf.probes", name, args.threads, argument)[1])
+
+
+def _ops(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    yield _row("a call of ops.conv2d, more than model.run", 1e6 * _probe("ops", args, "-"), " us", most=15)
+
+
+def _callers(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    graph = next(zoo.jobs(args.zoo, [args.model])).graph
+    yield _row(f"{args.threads} callers of a one-thread model over one", _probe("callers", args, graph), "x", 1.7)
+
+
+def _memory(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    for job in zoo.jobs(args.zoo, args.only):
+        if job.macs > _LARGE_MACS or job.name == args.model:
+            _probe("memory", args, job.graph)  # fills the cache, or Numba would count too
+            found = _probe("memory", args, job.graph)
+            held = None if found["held"] is None else max(found["held"] - found["arena"] - found["winograd"], 1)
+            name = f"memory over {found['weights'] / 2**20:.1f} MiB of weights, less arena and Winograd: {job.name}"
+            yield _row(name, ratio(held, max(found["weights"], 1)), "x", most=1.25)
 
 
 def _growth(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -109,7 +139,7 @@ def _growth(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     for size in args.sizes:
         tosa_jit.save(probes.chain(size), file := scratch / "chain.tosa")
         tosa_jit.compile(probes.chain(100), threads=args.threads)  # or the probe's peak memory would be Numba's
-        found = json.loads(_python("-m", "perf.probes", "growth", args.threads, file)[1])
+        found = _probe("growth", args, file)
         each.append({key: ratio(value, size) for key, value in found.items()})
         yield _row(f"compile {size:,} operators: time", found["seconds"], " s")
         yield _row(f"compile {size:,} operators: memory", ratio(found["bytes"], 2**20), " MiB")
@@ -118,7 +148,9 @@ def _growth(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
             yield _row(name, ratio(each[-1][key], each[-2][key]), "x", most=1.5)
 
 
-_PARTS = {part.__name__[1:]: part for part in (_cli, _execute, _trivial, _threads, _idle, _growth)}
+_PARTS = {
+    part.__name__[1:]: part for part in (_cli, _execute, _trivial, _threads, _idle, _ops, _callers, _memory, _growth)
+}
 
 
 def main(args: argparse.Namespace) -> int:

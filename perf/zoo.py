@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,13 @@ def jobs(zoo: Path, only: Sequence[str]) -> Iterator[Job]:
 
 
 def targets(zoo: Path) -> dict[str, float]:
-    """The last column of the table in the zoo's README: our speed over the best runtime's."""
+    """The column "Target" of the table in the zoo's README: our speed over the best runtime's."""
     text = readme.read_text() if (readme := zoo / "README.md").exists() else ""
-    return {name: float(x) for name, x in re.findall(r"^\| (\w+) \|.*\| ([\d.]+)[^|]*\|$", text, re.MULTILINE)}
+    header, *rows = [
+        [cell.strip() for cell in line.split("|")] for line in text.splitlines() if line.startswith("|")
+    ] or [[]]
+    found = [(row[1], re.match(r"[\d.]+", row[header.index("Target")])) for row in rows if "Target" in header]
+    return {name: float(number[0]) for name, number in found if number}
 
 
 def _arrays(folder: Path, stem: str) -> list[Array]:
@@ -34,14 +39,23 @@ def _arrays(folder: Path, stem: str) -> list[Array]:
 def _job(folder: Path) -> Job:
     about = json.loads((folder / "about.json").read_text())
     inputs, expected = _arrays(folder, "input"), _arrays(folder, "precise") or _arrays(folder, "expected")
-    twin, twin_inputs = next(folder.glob("twin.*"), None), inputs
-    if twin and twin.suffix == ".onnx" and "input_quantization" in about:
-        pairs = zip(inputs, about["input_quantization"], strict=True)
-        twin_inputs = [(x.astype(np.float32) - q["zero_point"]) * q["scale"] for x, q in pairs]
+    twin, is_quantized = next(folder.glob("twin.*"), None), all(x.dtype.kind != "f" for x in expected)
+    twin_inputs = _as_floats(inputs, about) if twin and twin.suffix == ".onnx" else inputs
 
     def check(engine: str, outputs: Sequence[Array]) -> str | None:
-        if engine in RUNTIMES and inputs[0].dtype.kind != "f":
-            return unlike(outputs, expected, _SHARE_OF_AGREEMENT * about["twin_agreement"]["correlation"])
+        if engine in RUNTIMES and (is_quantized or "twin_agreement" in about) and inputs[0].dtype.kind != "f":
+            return unlike(
+                outputs, expected, _SHARE_OF_AGREEMENT * about.get("twin_agreement", {}).get("correlation", 1)
+            )
         return unequal(outputs, expected)
 
     return Job(folder.name, folder / "model.tosa", inputs, check, about["macs"], twin, twin_inputs)
+
+
+def _as_floats(inputs: Sequence[Array], about: dict[str, Any]) -> list[Array]:
+    """An ONNX twin takes every input as fp32, dequantized if about.json gives it a scale."""
+    described = about.get("input_quantization") or about.get("inputs") or [{}] * len(inputs)
+    scales = [entry if isinstance(entry, dict) else {} for entry in described]
+    return [
+        (x.astype(np.float32) - q.get("zero_point", 0)) * q.get("scale", 1) for x, q in zip(inputs, scales, strict=True)
+    ]

@@ -29,7 +29,7 @@ def zoo(tmp_path):
     np.save(folder / "input_0.npy", array)
     np.save(folder / "expected_0.npy", 2 * array)
     (folder / "about.json").write_text('{"macs": 0}')
-    (folder.parent / "README.md").write_text("| Model | MMAC | Target |\n| double | 0 | 1.5 (why) |\n")
+    (folder.parent / "README.md").write_text("| Model | MMAC | Target | ms |\n| double | 0 | 1.5 (why) | 7 |\n")
     return folder.parent
 
 
@@ -78,8 +78,21 @@ def test_every_operator_has_cases_that_build(module):
 
 
 def test_startup_is_timed(perf, zoo):
-    rows = perf("startup", "--zoo", zoo, "--model", "double", "--parts", "trivial", "threads", "idle")
-    assert [row["value"] is not None for row in rows] == [True] * 4
+    rows = perf(
+        "startup",
+        "--zoo",
+        zoo,
+        "--model",
+        "double",
+        "--parts",
+        "trivial",
+        "threads",
+        "idle",
+        "ops",
+        "callers",
+        "memory",
+    )
+    assert [row["value"] is not None for row in rows] == [True] * 7
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")

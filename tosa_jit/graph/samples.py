@@ -7,20 +7,34 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError, TosaError
 from tosa_jit.graph.inputs import in_order
-from tosa_jit.ir import DYNAMIC, Value
+from tosa_jit.ir import DYNAMIC, Graph, Value
 from tosa_jit.progress import on_terminal, progress_bar
 
-if TYPE_CHECKING:
-    from tosa_jit.graph.model import Model
-
 _BATCH_SAMPLES, _BATCH_BYTES = 256, 4 << 20
+
+
+class Runnable(Protocol):
+    """What this module needs of a `Model`."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    @property
+    def inputs(self) -> Sequence[Value]: ...
+
+    @property
+    def outputs(self) -> Sequence[Value]: ...
+
+    def run(self, inputs: Any) -> dict[str, Array]: ...
+
+    def __getstate__(self) -> tuple[Graph, Mapping[str, Any], list[Array]]: ...
 
 
 class Sample(NamedTuple):
@@ -76,7 +90,7 @@ def _name(sample: Any, index: int) -> str:
 
 
 def map_samples(
-    model: "Model", samples: Iterable[Any], start: int, scheduler: Any, progress: bool
+    model: Runnable, samples: Iterable[Any], start: int, scheduler: Any, progress: bool
 ) -> Generator[Outcome, None, None]:
     if isinstance(samples, str | bytes | PathLike | Mapping) or not isinstance(samples, Iterable):
         hint = "; wrap a path in tosa_jit.Dataset" * isinstance(samples, str | PathLike)
@@ -97,7 +111,7 @@ def map_samples(
     return outcomes
 
 
-def _here(model: "Model", numbered: Iterable[tuple[int, Any]], stacked: bool) -> Generator[Outcome, None, None]:
+def _here(model: Runnable, numbered: Iterable[tuple[int, Any]], stacked: bool) -> Generator[Outcome, None, None]:
     run, declared = model.run, model.inputs
     for index, sample in numbered:
         try:
@@ -123,7 +137,7 @@ class _Parcel(NamedTuple):
     inputs: list[Any] | TosaError
 
 
-def _on_cluster(model: "Model", numbered: Iterable[tuple[int, Any]], scheduler: Any) -> Generator[Outcome, None, None]:
+def _on_cluster(model: Runnable, numbered: Iterable[tuple[int, Any]], scheduler: Any) -> Generator[Outcome, None, None]:
     from tosa_jit.cluster import run_batches
 
     def lost(parcel: _Parcel, reason: str) -> Outcome:
@@ -134,7 +148,7 @@ def _on_cluster(model: "Model", numbered: Iterable[tuple[int, Any]], scheduler: 
     return run_batches(scheduler, prepare, _batches(model, numbered), lost)
 
 
-def _batches(model: "Model", numbered: Iterable[tuple[int, Any]]) -> Iterator[list[_Parcel]]:
+def _batches(model: Runnable, numbered: Iterable[tuple[int, Any]]) -> Iterator[list[_Parcel]]:
     """Batches grow from one sample, so that a small data set is shared out too."""
     output_bytes = sum(abs(value.size) * value.dtype.numpy.itemsize for value in model.outputs)
     batch, size = list[_Parcel](), 0
@@ -155,7 +169,7 @@ def _batches(model: "Model", numbered: Iterable[tuple[int, Any]]) -> Iterator[li
 
 
 def _prepare(
-    compile: Callable[..., "Model"], threads: int | None, worker_threads: int
+    compile: Callable[..., Runnable], threads: int | None, worker_threads: int
 ) -> Callable[[list[_Parcel]], Iterator[Outcome]]:
     model = compile(threads=threads or worker_threads)
 

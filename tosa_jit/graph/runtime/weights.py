@@ -38,9 +38,10 @@ def set_up(program: Program, variables: Sequence[Array], handle: Handler) -> tup
     """The address of each of the main table's symbols that all runs share, and the arrays that they point into."""
     found = [_existing(weights) for weights in program.weights]
     arrays = [
-        aligned(weights.size) if data is None else data for weights, data in zip(program.weights, found, strict=True)
+        aligned(weights.size, zeroed=True) if data is None else data
+        for weights, data in zip(program.weights, found, strict=True)
     ]
-    small, folded = _aligned_copy(program.small), aligned(program.folded_bytes)
+    small, folded = _aligned_copy(program.small), aligned(program.folded_bytes, zeroed=True)
     kernels = [loader.address(kernel, program.target) for kernel in program.kernels]
 
     def addresses() -> Array:
@@ -74,7 +75,7 @@ def _existing(weights: Weights) -> Array | None:
 
 
 def _run_setup(program: Program, addresses: Array, missing: Sequence[int], handle: Handler) -> None:
-    memory, status = aligned(memory_needed(program.setup)), Status(program.checks, handle)
+    memory, status = aligned(memory_needed(program.setup), zeroed=True), Status(program.checks, handle)
     addresses[ARENA], addresses[STATUS] = address_of(memory), address_of(status.words)
     words, wanted = program.setup.table.words.copy(), {*missing, *program.setup_roots}
     for index, step in reversed(list(enumerate(program.setup_steps))):
