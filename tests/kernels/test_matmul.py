@@ -59,10 +59,9 @@ def test_each_tile(name, kind, vectors, monkeypatch):
     assert len(seen) >= 2
 
 
-@pytest.mark.parametrize("name", [target.name for target in targets.TARGETS if target.byte_dot])
+@pytest.mark.parametrize("name", [name for name in targets.runnable() if name not in ("avx2", "portable")])
 def test_a_zero_point_of_the_weights_keeps_the_dot_product_of_bytes(name):
-    name = name if name in targets.runnable() else targets.runnable()[0]
-    (step,) = steps_of(convolution("int8 around a zero point", 19), "avx512-model" if name == "avx2" else name)
+    (step,) = steps_of(convolution("int8 around a zero point", 19), name)
     assert (step.tile.operand, step.tile.has_zero_point) == ("i8", True)
 
 

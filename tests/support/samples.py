@@ -79,6 +79,9 @@ def corners():
     for dtype in (DType.INT8, DType.FP32):
         yield f"pointwise {dtype}", _convolution("CONV2D", dtype, 1, 67)
         yield f"3x3 {dtype}", _convolution("CONV2D", dtype, 3, 64, weight_zp=3)
+    b, x = Builder(), _random(DType.INT16, 1, 9, 9, 67) * np.int16(255)
+    y = b.conv2d(b.input("x", DType.INT16, x.shape), _random(DType.INT8, 67, 1, 1, 67))
+    yield "pointwise int16", Case(b.build({"y": y}), [x])
     for dtype in (DType.INT8, DType.FP16, DType.FP32):
         for window in ((3, 40, 0, 1), (3, 70, 0, 2), (5, 9, 0, 2), (3, 40, 3, 1), (13, 20, 0, 1), (5, 5, 3, 2)):
             yield f"depthwise {dtype} {window}", _convolution("DEPTHWISE_CONV2D", dtype, *window)

@@ -144,7 +144,8 @@ def _on_cluster(model: Runnable, numbered: Iterable[tuple[int, Any]], scheduler:
         return FailedSample(parcel.number, parcel.name, TosaError(reason))
 
     graph, options, _ = model.__getstate__()
-    prepare = functools.partial(_prepare, functools.partial(type(model), graph, **options), options["threads"])
+    compile: Callable[..., Runnable] = type(model)
+    prepare = functools.partial(_prepare, functools.partial(compile, graph, **options), options["threads"])
     return run_batches(scheduler, prepare, _batches(model, numbered), lost)
 
 

@@ -16,8 +16,8 @@ from tosa_jit.kernels.runtime import compiler, loader
 
 pytestmark = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86-64 Linux")
 emulated = pytest.mark.skipif(
-    not find_spec("bochscpu") or targets.runnable()[0] != "avx2",
-    reason="needs bochscpu-python and a host with only AVX2",
+    not find_spec("bochscpu") or "avx2" not in targets.runnable() or "avx512" in targets.runnable(),
+    reason="needs bochscpu-python, and a host with AVX2 but not AVX-512",
 )
 
 

@@ -6,17 +6,19 @@ import pytest
 from tosa_jit.errors import InputError
 from tosa_jit.kernels import targets
 
-CAPS = ("", "avx512", "avx2", "neon", "portable")
+CAPS = ("", "avx512", "avxvnni", "avx2", "neon", "portable")
 
 
 @pytest.mark.parametrize(
     ("features", "chosen"),
     [
-        (targets.AVX512.needs, "avx512 avx512 avx2 portable portable"),
-        (set(targets.AVX512.needs) - {"avx512vnni"}, "avx2 avx2 avx2 portable portable"),
-        (("avx", "f16c"), "portable portable portable portable portable"),
-        (targets.NEON.needs, "neon neon neon neon portable"),
-        (("neon",), "portable portable portable portable portable"),
+        (targets.AVX512.needs, "avx512 avx512 avx2 avx2 portable portable"),
+        ((*targets.AVX512.needs, "avxvnni"), "avx512 avx512 avxvnni avx2 portable portable"),
+        (targets.AVX_VNNI.needs, "avxvnni avxvnni avxvnni avx2 portable portable"),
+        (set(targets.AVX512.needs) - {"avx512vnni"}, "avx2 avx2 avx2 avx2 portable portable"),
+        (("avx", "f16c"), "portable portable portable portable portable portable"),
+        (targets.NEON.needs, "neon neon neon neon neon portable"),
+        (("neon",), "portable portable portable portable portable portable"),
     ],
 )
 def test_a_cap_gives_the_best_path_that_it_and_the_cpu_allow(monkeypatch, features, chosen):
@@ -28,7 +30,7 @@ def test_a_cap_gives_the_best_path_that_it_and_the_cpu_allow(monkeypatch, featur
 
 def test_an_unknown_cap_is_refused(monkeypatch):
     monkeypatch.setenv("TOSA_JIT_ISA", "sve")
-    with pytest.raises(InputError, match="'sve'; expected one of avx512, avx2, neon, portable"):
+    with pytest.raises(InputError, match="'sve'; expected one of avx512, avxvnni, avx2, neon, portable"):
         targets.current()
 
 

@@ -46,14 +46,16 @@ _AVX2 = ("avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")
 
 AVX512 = Target("avx512", "x86.Avx512Vbmi", (*_AVX512, "avx512vbmi"), 64, 32, _WITH_DOT, "unsigned")
-AVX512_WITHOUT_VBMI = AVX512._replace(instructions="x86.Avx512", needs=_AVX512, slow_look_up=True)
+AVX512_WITHOUT_VBMI = AVX512._replace(instructions="x86.Vnni", needs=_AVX512, slow_look_up=True)
+AVX_VNNI = Target("avxvnni", "x86.Vnni", (*_AVX2, "avxvnni"), 32, 16, _WITH_DOT, "unsigned", slow_look_up=True)
 AVX2 = Target("avx2", "x86.Avx2", _AVX2, 32, 16, _WITHOUT_DOT, pairs_bytes=True, slow_look_up=True)
 NEON = Target("neon", "arm.Neon", ("neon", "dotprod"), 16, 32, _WITH_DOT, "signed")
 PORTABLE = Target("portable", "portable.Instructions", (), 16, 16, _WITHOUT_DOT)
 # AVX-512's tiles and layouts in portable instructions, so that any machine can test them.
 AVX512_MODEL = AVX512._replace(name="avx512-model", instructions=PORTABLE.instructions, needs=())
 
-TARGETS = (AVX512, AVX512_WITHOUT_VBMI, AVX2, NEON, PORTABLE)  # the best first; a cap allows all that follow it
+# The best comes first, and a cap allows all that follow it.
+TARGETS = (AVX512, AVX512_WITHOUT_VBMI, AVX_VNNI, AVX2, NEON, PORTABLE)
 
 
 @functools.cache

@@ -62,15 +62,15 @@ class Avx2(Instructions):
         return (indices < 0).select(found[1], found[0])
 
 
-class Avx512(Avx2):
-    """With VNNI, as on Cascade Lake."""
+class Vnni(Avx2):
+    """AVX-VNNI as on Alder Lake, or AVX-512 as on Cascade Lake. LLVM picks the encoding that the CPU has."""
 
     def integer_dot(self, total: Vec, left: Vec, right: Vec, lane: Lane) -> Vec:
         name = "vpdpbusd" if lane == "i8" else "vpdpwssd"
         return total.instruction(f"llvm.x86.avx512.{name}.{32 * total.lanes}", total, left, right)
 
 
-class Avx512Vbmi(Avx512):
+class Avx512Vbmi(Vnni):
     """Ice Lake, Zen 4 and later."""
 
     def look_up(self, table: Vec, indices: Vec) -> Vec:
