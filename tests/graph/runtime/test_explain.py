@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,3 +119,14 @@ def test_profile_names_the_operators_of_each_step(tmp_path, capsys):
     assert [(event["ts"], event["dur"]) for event in events] == [(0, first["us"]), (first["us"], second["us"])]
     assert cli.main(command) == 0
     assert "CONV2D 'c', TANH 't'" in capsys.readouterr().out
+
+
+@pytest.mark.skipif("avx2" not in targets.runnable(), reason="the page shows AVX2")
+def test_the_architecture_page_shows_real_output(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[3] / "docs/architecture.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TOSA_JIT_ISA", "avx2")
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    for options in (["--plan"], ["--threads", "2"]):
+        assert cli.main(["explain", "conv.tosa", *options]) == 0
+        assert f"```text\n{capsys.readouterr().out}```" in page

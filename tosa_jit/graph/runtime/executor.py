@@ -10,6 +10,7 @@ from tosa_jit.dtypes import Array, DType, Shape, plain_bools
 from tosa_jit.errors import InputError
 from tosa_jit.graph.capacity import allocating, require_memory
 from tosa_jit.graph.inputs import conform, fits
+from tosa_jit.graph.runtime.outputs import OutputMemory
 from tosa_jit.graph.runtime.program import ARENA, STATUS, Binding, Callback, Program
 from tosa_jit.graph.runtime.status import Handler, Status
 from tosa_jit.graph.runtime.weights import link, memory_needed, set_up
@@ -45,9 +46,9 @@ class Executor:
 class Runner:
     """An executor that is linked to one arena. It runs one call at a time."""
 
-    def __init__(self, executor: Executor, memory: Array) -> None:
+    def __init__(self, executor: Executor, memory: Array, outputs: OutputMemory) -> None:
         program = self._program = executor.program
-        self._executor, self._memory = executor, memory
+        self._executor, self._memory, self._output_memory = executor, memory, outputs
         self._status = Status(program.checks, executor.handle)
         self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.int64)
         addresses = executor.addresses.copy()
@@ -101,7 +102,7 @@ class Runner:
 
     def _allocate(self, slot: int, port: Binding) -> Array:
         try:
-            array = _empty(port.value.shape, port.dtype)
+            array = self._output_memory.empty(slot, port.value.shape, port.dtype)
         except MemoryError:
             with allocating(f"output '{port.value.name}'"):
                 raise
@@ -130,7 +131,7 @@ class Arena:
     """The memory of one run at a time. It grows to suit whichever executor needs most."""
 
     def __init__(self) -> None:
-        self._memory = aligned(0)
+        self._memory, self._outputs = aligned(0), OutputMemory()
         self.runners: dict[Executor, Runner] = {}
 
     def link(self, executor: Executor) -> Runner:
@@ -139,7 +140,7 @@ class Arena:
                 size, self._memory = max(executor.arena_bytes, self._memory.size), aligned(0)
                 self.runners.clear()
                 self._memory = aligned(size, zeroed=True)
-            runner = self.runners[executor] = Runner(executor, self._memory)
+            runner = self.runners[executor] = Runner(executor, self._memory, self._outputs)
         return runner
 
 
