@@ -21,7 +21,7 @@ LAYERS = [
     "datagen",
     "kernels",
 ]
-LAYERS += ["oracle", "spec", "cluster", "progress", "blocks", "ir", "dtypes", "errors", "extras"]
+LAYERS += ["oracle", "spec", "cluster", "progress", "blocks", "ir", "dtypes", "errors", "extras", "garbage"]
 FILES = [file for file in sorted(ROOT.rglob("*.py")) if file.parent != ROOT or not file.name.startswith("__")]
 
 

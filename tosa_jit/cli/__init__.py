@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from tosa_jit.errors import RuleError, TosaError
+from tosa_jit.garbage import OBJECTS_BETWEEN_COLLECTIONS
 
 COMMANDS = {
     "run": "run a model on inputs from files, a seed or a data set",
@@ -35,7 +36,6 @@ COMMANDS = {
 
 SUCCESS, FINDING, UNUSABLE = 0, 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as shells report SIGINT and SIGPIPE
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,9 +52,8 @@ def guarded(
 ) -> int:
     """Run a command, and turn whatever ends it into a message and an exit status."""
     if argv is None:
-        # Imports and graphs make many objects and little garbage. Looking for it, then and at exit, slows start-up.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # or Python would look for garbage once more
         if sys.argv[1:2] == ["run"] or command is not _dispatch:  # BLAS's idle threads would spin on needed cores
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that its encoding lacks is shown as on stderr

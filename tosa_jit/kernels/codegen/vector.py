@@ -1,5 +1,7 @@
 """Vectors with operator overloading, which emit LLVM's portable IR."""
 
+import functools
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,6 +14,7 @@ Operand: TypeAlias = "Vec | int | float"
 LANE_TYPES = {f"i{bits}": ir.IntType(bits) for bits in (1, 8, 16, 32, 64)}
 LANE_TYPES |= {"f16": ir.HalfType(), "f32": ir.FloatType(), "f64": ir.DoubleType()}
 BYTE, INDEX, WORD = LANE_TYPES["i8"], LANE_TYPES["i32"], LANE_TYPES["i64"]
+_KEPT_CONSTANTS = 1024
 
 
 def type_of(lane: Lane, lanes: int) -> Any:
@@ -19,9 +22,27 @@ def type_of(lane: Lane, lanes: int) -> Any:
 
 
 def literal(builder: Any, numbers: Sequence[float], lane: Lane) -> "Vec":
-    items = [ir.Constant(LANE_TYPES[lane], float(number) if lane[0] == "f" else int(number)) for number in numbers]
-    value = items[0] if len(items) == 1 else ir.Constant(type_of(lane, len(items)), items)
-    return Vec(builder, value, lane, len(items))
+    if lane[0] == "f":  # by their bits, since -0.0 equals 0.0
+        return Vec(builder, _floats(lane, struct.pack(f"{len(numbers)}d", *numbers)), lane, len(numbers))
+    return Vec(builder, _integers(lane, tuple(map(int, numbers))), lane, len(numbers))
+
+
+def _constant(lane: Lane, numbers: Sequence[float]) -> Any:
+    return ir.Constant(type_of(lane, len(numbers)), numbers[0] if len(numbers) == 1 else list(numbers))
+
+
+# Making and printing constants would be half the work of emitting a kernel, so they are kept.
+_integers = functools.lru_cache(_KEPT_CONSTANTS)(_constant)
+
+
+@functools.lru_cache(_KEPT_CONSTANTS)
+def _floats(lane: Lane, doubles: bytes) -> Any:
+    return _constant(lane, memoryview(doubles).cast("d").tolist())
+
+
+@functools.lru_cache(_KEPT_CONSTANTS)
+def _mask(order: tuple[int, ...]) -> Any:
+    return ir.Constant(ir.VectorType(INDEX, len(order)), list(order))
 
 
 def call(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:
@@ -175,7 +196,7 @@ class Vec:
             return self[order[0]] if other is None or order[0] < self.lanes else other[order[0] - self.lanes]
         if self.lanes == 1:
             return join([self if index == 0 or other is None else other for index in order])
-        mask = ir.Constant(ir.VectorType(INDEX, len(order)), list(order))
+        mask = _mask(tuple(order))
         value = self.builder.shuffle_vector(self.value, (other or self).value, mask)
         return Vec(self.builder, value, self.lane, len(order))
 

@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from tosa_jit.garbage import rarely_collecting
 from tosa_jit.kernels.kernel import Kernel, LoopNest
 from tosa_jit.kernels.runtime import cache
 from tosa_jit.kernels.targets import PORTABLE, Target, host_features
@@ -60,9 +61,10 @@ def _load(kernel: Kernel, target: Target) -> int:
     symbol = f"tosa_{type(kernel).__name__.lower()}_{name}"
     code = cache.read(name)
     if code is None:
-        from tosa_jit.kernels.runtime import compiler
+        with rarely_collecting():
+            from tosa_jit.kernels.runtime import compiler
 
-        code = compiler.object_code(kernel, target, symbol)
+            code = compiler.object_code(kernel, target, symbol)
         if cache.sources_are_unchanged("kernels", package):
             cache.write(name, code)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
