@@ -44,7 +44,7 @@ class Context:
         self.precise, self.writer = precise, Writer()
         self.evaluator = Evaluator(evaluate, self.writer)
         self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
-        self.variables: dict[str, Buffer] = {}
+        self.variables: dict[str, tuple[Buffer, Buffer]] = {}
         self._exprs: dict[Value, Expr] = {}
         self._constants: dict[Value, View] = {}
         self._unstored: dict[Value, Sources] = {}  # the operators in each expression that is not in memory

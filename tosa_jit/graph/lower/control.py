@@ -56,11 +56,15 @@ def _loop(c: Context, node: Node) -> list[Expr]:
 
 
 def _variable(c: Context, name: str, like: Value) -> tuple[View, View]:
-    """A variable's value, and the byte that says whether it has been written."""
+    """A variable's value, and the byte that says whether it has been written.
+
+    They are two buffers with one name, and so one address, because a use of the byte is no use of the value.
+    """
     if name not in c.variables:
-        c.variables[name] = Buffer(VALUE_OFFSET + like.size * c.numpy(like).itemsize, Storage.STATE, key=name)
-    buffer = c.variables[name]
-    return dense(buffer, c.lane(like), like.shape)._replace(offset=VALUE_OFFSET), dense(buffer, "i8", ())
+        size = VALUE_OFFSET + like.size * c.numpy(like).itemsize
+        c.variables[name] = Buffer(size, Storage.STATE, key=name), Buffer(size, Storage.STATE, key=name)
+    value, written = c.variables[name]
+    return dense(value, c.lane(like), like.shape)._replace(offset=VALUE_OFFSET), dense(written, "i8", ())
 
 
 @lowers("VARIABLE_READ")

@@ -61,10 +61,10 @@ def _scatter(c: Context, node: Node) -> Expr:
     writers = c.writer.allocate("i32", (batch, count, 1))  # of two turns with one index, one finds the other's mark
     c.writer.write(writers.cut(1, 0, 1).expand(shape), turn, index)
     c.demand(_pick(writers, 1, index).equals(turn), c.check("index_repeated", "a repeated index"), index, shape)
-    result = c.writer.allocate(c.lane(values), values.shape)
+    result, new_rows = c.writer.allocate(c.lane(values), values.shape), c.view(updates)
     c.writer.write(result, c.expr(values))
     rows = result.cut(1, 0, 1).expand(updates.shape)
-    c.writer.write(rows, load(c.view(updates)), index * param(channels, "i64"))
+    c.writer.write(rows, load(new_rows), index * param(channels, "i64"))
     return load(result)
 
 

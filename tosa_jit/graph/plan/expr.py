@@ -118,11 +118,12 @@ class Expr:
         """A template's value for an element."""
         return self.rewritten(lambda node: argument if node.op == "element" else None)
 
-    def map_views(self, change: Callable[[View], View]) -> "Expr":
+    def map_views(self, change: Callable[[View], View], with_tables: bool = False) -> "Expr":
         new: dict[Expr, Expr] = {}
         for node in self.nodes():
             if node.op in _SHAPED or node.args:
-                detail = change(node.detail) if node.op in _SHAPED else node.detail
+                is_changed = node.op in _SHAPED or (with_tables and type(node.detail) is View)
+                detail = change(node.detail) if is_changed else node.detail
                 new[node] = _rebuilt(node, tuple([new[arg] for arg in node.args]), detail)
             else:
                 new[node] = node

@@ -1,12 +1,14 @@
 """Fuses the records of a plan, so that what passes between them need not reach memory. No result changes by a bit.
 
-A map becomes the epilogue of the tile whose sums it reads. Records that work row by row then form groups.
+A map becomes the epilogue of the tile whose sums it reads. Records that work row by row then form groups, and
+needless copies go.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
+from tosa_jit.graph.plan.copies import without_copies
 from tosa_jit.graph.plan.expr import load
 from tosa_jit.graph.plan.groups import grouped
 from tosa_jit.graph.plan.records import (
@@ -31,7 +33,7 @@ def fuse(plan: Plan) -> Plan:
     for record in walk(plan.setup + plan.main):
         uses.update({*reads(record), *writes(record)})
     setup = cast(tuple[Computation, ...], _join_epilogues(plan.setup, uses))
-    return plan._replace(setup=setup, main=_fuse_block(plan.main, uses))
+    return without_copies(plan._replace(setup=setup, main=_fuse_block(plan.main, uses)))
 
 
 def _fuse_block(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:

@@ -46,9 +46,9 @@ class Executor:
 class Runner:
     """An executor that is linked to one arena. It runs one call at a time."""
 
-    def __init__(self, executor: Executor, memory: Array, outputs: OutputMemory) -> None:
+    def __init__(self, executor: Executor, memory: Array, output_memory: OutputMemory) -> None:
         program = self._program = executor.program
-        self._executor, self._memory, self._output_memory = executor, memory, outputs
+        self._executor, self._memory, self._output_memory = executor, memory, output_memory
         self._status = Status(program.checks, executor.handle)
         self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.int64)
         addresses = executor.addresses.copy()

@@ -160,6 +160,8 @@ def _dtype(declared: DType, view: View) -> np.dtype[Any]:
 
 
 def _identity(symbol: Any) -> Hashable:
+    if isinstance(symbol, Buffer) and symbol.storage is Storage.STATE:
+        return symbol.key
     return id(symbol) if isinstance(symbol, np.ndarray) else symbol
 
 
@@ -192,7 +194,7 @@ class _Homes:
 
         numbered = enumerate([*self.kernels, *self.weights, *self.variables], FIRST_KERNEL)
         self._homes: dict[Hashable, _Home] = {None: _Home(ITSELF), ANY_CHECK: _Home(STATUS)}
-        self._homes |= {symbol: _Home(number) for number, symbol in numbered}
+        self._homes |= {_identity(symbol): _Home(number) for number, symbol in numbered}
         self.folded_bytes = self._end_to_end(FOLDED, {buffer: buffer.size for buffer in self.folded})
         self.small = aligned(self._end_to_end(SMALL, {key: data.size for key, data in small.items()}), zeroed=True)
         for name, data in small.items():
@@ -205,7 +207,7 @@ class _Homes:
         return end
 
     def has(self, buffer: Buffer) -> bool:
-        return buffer in self._homes
+        return _identity(buffer) in self._homes
 
     def settle(self, listing: Listing, arena: memory.Layout, ports: dict[Buffer, int]) -> tuple[Table, Array]:
         """The table with the program's own symbols, and the patches for the caller's arrays."""

@@ -1,0 +1,117 @@
+"""SCATTER changes a temporary, a loop's value or a variable in place, wherever nothing needs the old one."""
+
+import itertools
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from support.properties import SEEDS, assert_right, examples
+
+import tosa_jit
+from tosa_jit import Builder, DType
+from tosa_jit.conformance.construct import Case
+from tosa_jit.graph.plan.records import Loop, Map, walk
+
+SHAPE, NUMBERS = (1, 8, 32), itertools.count()
+
+
+def data(seed, *shape):
+    return np.random.default_rng(seed).integers(-99, 99, shape).astype(np.int8)
+
+
+def whole_copies(records):
+    maps = [record for record in walk(records) if isinstance(record, Map) and not record.moved_by]
+    return [record for record in maps if record.expr.op == "load" and record.target.size == np.prod(SHAPE)]
+
+
+def loop(b, turns, values, body):
+    """`body(builder, turn, values)` gives the next values."""
+    test, turn = (Builder(f"graph{next(NUMBERS)}", parent=b) for _ in range(2))
+    (count, *_), (index, *carried) = (
+        [inner.input("i", DType.INT32, (1, 1)), *(inner.input(f"v{k}", DType.INT8, SHAPE) for k in range(len(values)))]
+        for inner in (test, turn)
+    )
+    going = test.build(test.greater(np.int32([[turns]]), count))
+    results = [turn.add(index, np.int32([[1]])), *body(turn, index, carried)]
+    return b.while_loop([b.const(np.int32([[0]])), *values], cond_graph=going, body_graph=turn.build(results))[1:]
+
+
+@examples(4)
+@given(SEEDS, st.integers(0, 8))
+def test_a_loop_stores_its_rows_without_copying_the_rest(seed, turns):
+    b = Builder()
+
+    def store_row(turn, index, values):
+        before = turn.gather(values[0], turn.maximum(turn.sub(index, np.int32([[1]])), np.int32([[0]])))
+        return [turn.scatter(values[0], index, turn.bitwise_xor(before, data(seed, 1, 1, 32)))]
+
+    graph = b.build(loop(b, turns, [b.input("x", DType.INT8, SHAPE)], store_row))
+    assert assert_right(Case(graph, [data(seed, *SHAPE)])) is not None
+    (repeated,) = (record for record in tosa_jit.compile(graph).plan().main if isinstance(record, Loop))
+    assert not whole_copies(repeated.body)
+
+
+@examples(4)
+@given(SEEDS, st.lists(st.integers(0, 7), min_size=1, max_size=5))
+def test_a_cache_in_a_variable_is_never_copied(seed, rows):
+    b, expected = Builder(), data(seed, *SHAPE)
+    b.variable("cache", DType.INT8, SHAPE, expected.copy())
+    given = b.input("row", DType.INT32, (1, 1)), b.input("new", DType.INT8, (1, 1, 32))
+    cache = b.scatter(b.variable_read(name="cache"), *given)
+    b.variable_write(cache, name="cache")
+    model = tosa_jit.compile(b.build({"largest": b.reduce_max(cache, axis=1)}))
+    assert not whole_copies(model.plan().main)
+    for turn, row in enumerate(rows):
+        expected[:, row] = data(turn, 1, 32)
+        largest = model.run([[[row]], expected[:, row : row + 1]])["largest"]
+        assert largest.tolist() == expected.max(axis=1, keepdims=True).tolist()
+        assert model.get_variable("cache").tolist() == expected.tolist()
+
+
+def scramble(b, draw, values, depth):
+    """Add operators that read and change any of the values so far, and so make the old ones live or not."""
+    values, any_of = list(values), lambda: values[-1 - draw(st.integers(0, len(values) - 1))]
+    kinds = ["scatter", "scatter", "scatter", "add", "read", "write", "write"] + ["loop"] * depth
+    for kind in draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=8)):
+        name, row = draw(st.sampled_from("aab")), np.int32([[draw(st.integers(0, 7))]])
+        if kind == "scatter":
+            new = b.slice(any_of(), (0, 3, 0), (1, 1, 32)) if draw(st.booleans()) else data(row.item(), 1, 1, 32)
+            values.append(b.scatter(any_of(), row, new))
+        elif kind == "add":
+            values.append(b.bitwise_xor(any_of(), any_of()))
+        elif kind == "read":
+            values.append(b.variable_read(name=name))
+        elif kind == "write":
+            b.variable_write(any_of(), name=name)
+        else:
+            carried = [any_of() for _ in range(draw(st.integers(1, 2)))]
+            values += loop(b, 2, carried, lambda turn, _, old: scramble(turn, draw, old, depth - 1)[-len(old) :])
+    return values
+
+
+@examples(60)
+@given(st.data())
+def test_whatever_needs_an_old_value_still_gets_it(drawn):
+    b = Builder()
+    for seed, name in enumerate("ab"):
+        b.variable(name, DType.INT8, SHAPE, data(seed, *SHAPE))
+    values = scramble(b, drawn.draw, [b.input("x", DType.INT8, SHAPE), b.variable_read(name="a")], depth=2)
+    values += [b.variable_read(name=name) for name in "ab"]
+    kept = drawn.draw(st.lists(st.sampled_from(values[:-2]), max_size=3, unique=True)) + values[-2:]
+    graph = b.build([b.bitwise_not(value) for value in kept])
+    assert assert_right(Case(graph, [data(2, *SHAPE)]), ["portable"]) is not None
+
+
+@examples(6)
+@given(SEEDS, st.booleans())
+def test_a_value_and_the_variable_that_it_went_to_can_part_again(seed, changes_the_value):
+    b, row = Builder(), np.int32([[seed % 8]])
+    b.variable("a", DType.INT8, SHAPE, data(seed, *SHAPE))
+    x, value = b.input("x", DType.INT8, SHAPE), b.scatter(b.variable_read(name="a"), row, data(0, 1, 1, 32))
+    b.variable_write(value, name="a")
+    if changes_the_value:
+        value = b.scatter(value, row, data(1, 1, 1, 32))
+    else:
+        b.variable_write(x, name="a")
+    graph = b.build([b.bitwise_not(value), b.variable_read(name="a")])
+    assert assert_right(Case(graph, [data(2, *SHAPE)])) is not None

@@ -1,0 +1,166 @@
+"""Removes copies of whole buffers, so that SCATTER updates a temporary, a loop's value or a variable in place.
+
+Lowering copies whatever it is going to change. Where the original is not needed meanwhile, the two can be one buffer.
+"""
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tosa_jit.graph.plan.expr import Expr
+from tosa_jit.graph.plan.records import Branch, Group, Loop, Map, Plan, Record, reads, walk, writes
+from tosa_jit.graph.plan.views import Buffer, Storage, View
+
+
+class _Place(NamedTuple):
+    buffer: Buffer
+    offset: int = 0
+
+
+class _Copy(NamedTuple):
+    """Of bytes that lie together. Its time, and those of its block, number the records in the order of `walk`."""
+
+    source: _Place
+    target: _Place
+    size: int
+    time: int
+    block: range
+
+
+class _Merger(NamedTuple):
+    """A buffer moves into another, and the copies at these times are no longer needed."""
+
+    buffer: Buffer
+    home: _Place
+    times: tuple[int, ...]
+
+
+class _Uses:
+    """The times at which each buffer is used and written, in order."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.used: defaultdict[Buffer, list[float]] = defaultdict(list, {x.view.buffer: [-1] for x in plan.inputs})
+        self.written: defaultdict[Buffer, list[float]] = defaultdict(list)
+        for time, record in enumerate(walk(plan.main)):
+            for buffer in {*reads(record), *writes(record)}:
+                self.used[buffer].append(time)
+            for buffer in writes(record):
+                self.written[buffer].append(time)
+        for port in plan.outputs:
+            self.used[port.view.buffer].append(math.inf)
+
+    def after(self, buffer: Buffer, time: int) -> float:
+        """The time of its next use."""
+        times = self.used[buffer]
+        place = bisect.bisect(times, time)
+        return times[place] if place < len(times) else math.inf
+
+
+def without_copies(plan: Plan) -> Plan:
+    for find in (_last_uses, _round_trips):
+        copies = list(_copies(plan.main, 0))
+        if copies and (mergers := list(find(copies, _Uses(plan)))):
+            plan = plan._replace(main=_Rewriter(mergers).block(plan.main))
+    return plan
+
+
+def _copies(records: Sequence[Record], time: int) -> Iterator[_Copy]:
+    block = range(time, time + sum(1 for _ in walk(records)))
+    for record in records:
+        if isinstance(record, Map) and not record.moved_by and record.expr.op == "load":
+            target, source = record.target, record.expr.detail.expand(record.target.shape)
+            if source.strides == target.strides and target.permute(target.memory_order).is_dense:
+                start, end = (_Place(view.buffer, view.offset) for view in (source, target))
+                yield _Copy(start, end, target.footprint, time, block)
+        time += 1 + (len(record.stages) if isinstance(record, Group) else 0)
+        for inner in _blocks(record).values():
+            yield from _copies(inner, time)
+            time += sum(1 for _ in walk(inner))
+
+
+def _blocks(record: Record) -> dict[str, tuple[Record, ...]]:
+    if isinstance(record, Branch):
+        return {"then": record.then, "otherwise": record.otherwise}
+    return {"test": record.test, "body": record.body} if isinstance(record, Loop) else {}
+
+
+def _is_whole(place: _Place, copy: _Copy) -> bool:
+    return place.buffer.storage is Storage.TEMPORARY and place.buffer.size == copy.size
+
+
+def _starts_target(copy: _Copy, uses: _Uses) -> bool:
+    return _is_whole(copy.target, copy) and uses.used[copy.target.buffer][0] == copy.time
+
+
+def _last_uses(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
+    """A buffer that ends in a copy is made in the copy's target instead."""
+    for copy in copies:
+        times = uses.used[copy.source.buffer]
+        ends_source = _is_whole(copy.source, copy) and times[0] >= copy.block.start and times[-1] == copy.time
+        if ends_source and _starts_target(copy, uses) and copy.target.buffer.limits is None:
+            yield _Merger(copy.source.buffer, copy.target, (copy.time,))
+
+
+def _round_trips(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
+    """A copy that is changed and copied back, with no other use of the original while it lives, is the original."""
+    by_time: dict[float, _Copy] = {copy.time: copy for copy in copies}
+    last_use = {buffer: times[-1] for buffer, times in uses.used.items()}
+    for there in reversed(copies):
+        original, spare = there.source.buffer, there.target.buffer
+        back = by_time.get(uses.after(original, there.time))
+        if not back or back != there._replace(source=there.target, target=there.source, time=back.time):
+            continue
+        is_final = uses.written[spare][-1] < back.time and last_use[spare] < uses.after(original, back.time)
+        if is_final and _starts_target(there, uses) and last_use[spare] < there.block.stop and not original.limits:
+            last_use[original] = max(last_use[original], last_use[spare])
+            yield _Merger(spare, there.source, (there.time, back.time))
+
+
+class _Rewriter:
+    def __init__(self, mergers: Sequence[_Merger]) -> None:
+        self._homes = {merger.buffer: merger.home for merger in mergers}
+        self._dropped = {time for merger in mergers for time in merger.times}
+        self._time = 0
+
+    def block(self, records: Sequence[Record]) -> tuple[Record, ...]:
+        kept: list[Record] = []
+        for record in records:
+            is_dropped, blocks = self._time in self._dropped, _blocks(record)
+            parts = [record] if blocks else list(walk([record]))
+            self._time += len(parts)
+            if isinstance(record, Branch | Loop):
+                changes: dict[str, Any] = {name: self.block(inner) for name, inner in blocks.items()}
+                kept.append(record._replace(condition=self._view(record.condition), **changes))
+            elif not is_dropped:
+                is_moved = any(buffer in self._homes for part in parts for buffer in (*reads(part), *writes(part)))
+                kept.append(_with_views(record, self._view) if is_moved else record)
+        return tuple(kept)
+
+    def _view(self, view: View) -> View:
+        home = self._home(view.buffer)
+        return view._replace(buffer=home.buffer, offset=home.offset + view.offset)
+
+    def _home(self, buffer: Buffer) -> _Place:
+        """Each buffer on the way there is pointed straight at the end, so that a long chain is followed once."""
+        way = []
+        while buffer in self._homes:
+            way.append(buffer)
+            buffer = self._homes[buffer].buffer
+        offset = 0
+        for passed in reversed(way):
+            offset += self._homes[passed].offset
+            self._homes[passed] = _Place(buffer, offset)
+        return _Place(buffer, offset)
+
+
+def _with_views(item: Any, change: Callable[[View], View]) -> Any:
+    """A record, or a part of one, with every view changed."""
+    if isinstance(item, View):
+        return change(item)
+    if isinstance(item, Expr):
+        return item.map_views(change, with_tables=True)
+    if not isinstance(item, tuple):
+        return item
+    return getattr(item, "_make", tuple)(_with_views(part, change) for part in item)
