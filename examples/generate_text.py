@@ -43,7 +43,7 @@ class Step(torch.nn.Module):
 
 tokenizer = AutoTokenizer.from_pretrained(NAME)
 model = AutoModelForCausalLM.from_pretrained(NAME, attn_implementation="eager").eval()
-prompt = tokenizer(" ".join(sys.argv[1:]) or "The best way to test a compiler is", return_tensors="pt")
+prompt = tokenizer(" ".join(sys.argv[1:]) or "The old lighthouse keeper opened the door and", return_tensors="pt")
 tokens = prompt.input_ids[0].tolist()
 if len(tokens) + NEW_TOKENS > ROWS:
     sys.exit(f"The prompt has {len(tokens)} tokens, but the cache leaves room for {ROWS - NEW_TOKENS}.")

@@ -20,7 +20,7 @@ def seeded():
 
 @pytest.fixture(scope="module")
 def swapping():
-    return compile(Swapping(), (randn(2, 3), randn(2, 3)))
+    return compile(Swapping(), (randn(2, 3),) * 2)  # one tensor as two examples still makes two inputs
 
 
 def test_arguments_and_results_are_the_modules_own(swapping):
@@ -146,6 +146,17 @@ def test_a_quantized_program_gives_the_reference_models_bits():
         assert torch.equal(each(x), expected)
         assert (each.models[0].inputs[0].dtype, each.pytorch_operators) == (DType.INT8, [])
     assert_close(compiled[0](x / 2), module(x / 2), atol=0.05, rtol=0)
+
+
+def test_a_module_that_is_one_delegate():
+    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+    from executorch.exir import to_edge
+    from executorch.exir.backend.backend_api import to_backend
+
+    module, x = Function(torch.sub), (randn(3), randn(3))
+    edge = to_edge(export(module, x)).exported_program()
+    compiled = compile(to_backend("TOSABackend", edge, TosaCompileSpec("TOSA-1.0+FP")._to_list()), x)
+    assert_close(compiled(*x), module(*x))
 
 
 def test_a_partly_quantized_program_stays_in_tosa():

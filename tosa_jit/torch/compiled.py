@@ -1,6 +1,5 @@
 """`compile`, and the callable that it returns."""
 
-import copy
 import threading
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
@@ -16,7 +15,7 @@ from tosa_jit.errors import InputError
 from tosa_jit.formats.pte import require_tosa
 from tosa_jit.graph.model import Model
 from tosa_jit.torch.arguments import Arguments
-from tosa_jit.torch.lowering import LoweringError, as_arguments, export, has_dynamic_sizes, lower
+from tosa_jit.torch.lowering import LoweringError, as_arguments, export, has_dynamic_sizes, lower, own_module
 from tosa_jit.torch.runner import Runner, backends
 
 _KEPT_SHAPES, _KEPT_LOWERINGS = 256, 16
@@ -76,7 +75,7 @@ class CompiledModule:
                 raise
             message = f"{error}. It will be lowered for each new set of input shapes instead, which is slow."
             warnings.warn(message, stacklevel=3)
-            self._unlowered = copy.deepcopy(program.module())
+            self._unlowered = own_module(program)
             self._runner_for(self._arguments.flatten(*program.example_inputs))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -117,6 +116,5 @@ class CompiledModule:
 
     def _lowered_for(self, inputs: Sequence[Any]) -> Runner:
         assert self._unlowered is not None
-        distinct = [x.clone() if type(x) is Tensor else x for x in inputs]  # export would merge one that is given twice
-        program = export(self._unlowered, *self._arguments.unflatten(distinct))
+        program = export(self._unlowered, *self._arguments.unflatten(inputs))
         return Runner(lower(program, self._spec), self._options, self._buffers)

@@ -1,5 +1,6 @@
 """From a module to a program that calls TOSA delegates, by way of `torch.export` and ExecuTorch."""
 
+import copy
 import gc
 import warnings
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx import Node
+from torch.utils._pytree import tree_map_only
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from tosa_jit.errors import InputError
@@ -59,17 +61,32 @@ def quantize(module: torch.nn.Module, samples: Iterable[Any], *, dynamic_shapes:
         raise InputError("quantize needs at least one sample to calibrate on")
     quantizer = TOSAQuantizer(TosaCompileSpec(f"TOSA-1.0{_INTEGER}"))
     quantizer.set_global(get_symmetric_quantization_config())
+    exported = export(copy.deepcopy(module), example, {}, dynamic_shapes)
     with _exporting(), torch.no_grad():
-        exported = torch.export.export(module, example, dynamic_shapes=dynamic_shapes)
         observed = prepare_pt2e(exported.module(check_guards=False), quantizer)
         for sample in chain([example], arguments):
             observed(*sample)
-        return torch.export.export(convert_pt2e(observed), example, dynamic_shapes=dynamic_shapes)
+        return export(convert_pt2e(observed), example, {}, dynamic_shapes)
 
 
 def export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any = None) -> ExportedProgram:
+    """`torch.export` takes a tensor that is given twice for one input, and ignores the other. So that gets a copy."""
+    seen: set[int] = set()
+
+    def distinct(tensor: Tensor) -> Tensor:
+        is_repeated = id(tensor) in seen
+        seen.add(id(tensor))
+        return tensor.clone() if is_repeated else tensor
+
     with _exporting(), torch.no_grad():
+        args, kwargs = tree_map_only(Tensor, distinct, (args, kwargs))
         return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+
+
+def own_module(program: ExportedProgram) -> torch.nn.Module:
+    """The program as a module that can be exported again, with a copy of its weights."""
+    with _exporting():
+        return copy.deepcopy(program.module())
 
 
 def lower(program: ExportedProgram, spec: str | None) -> ExportedProgram:
