@@ -6,7 +6,17 @@ import os
 import numpy as np
 import pytest
 from support.modes import flushing
-from support.stand_in import ERRORS_AT_LEVEL_8K, X, binary, invalid, needs_tools, reversing, single, wide_pooling
+from support.stand_in import (
+    ERRORS_AT_LEVEL_8K,
+    X,
+    binary,
+    invalid,
+    needs_tools,
+    reversing,
+    single,
+    unwritten_variable,
+    wide_pooling,
+)
 from support.workflow import assert_same, doubling, finish, running_sum, start_python
 
 from tosa_jit import Builder, DType, reference_model
@@ -23,6 +33,8 @@ CALLS = {
     "variable": (running_sum(), np.float32([1, 2]), {}),
     "variable from numpy": (running_sum(), np.float32([1, 2]), {"initialize_variable_tensor_from_numpy": True}),
     "overflow": (doubling(), np.int32([[0, 2**30, 0, 0]]), {}),
+    "cast of NaN": (*single("CAST", np.float32([np.nan, 1.5]), dtype=DType.INT32), {}),
+    "unwritten variable": (*unwritten_variable(), {}),
     "level": (wide_pooling(), np.ones((1, 1, 8193, 1), np.int8), {"tosa_level": "EIGHTK"}),
     "no level": (wide_pooling(), np.ones((1, 1, 8193, 1), np.int8), {"verbosity": "MED", "debug_mode": None}),
 }
@@ -39,8 +51,7 @@ def test_run_answers_as_the_binding_does(call, monkeypatch):
     for _ in range(2):  # the second call finds the model compiled
         outputs, found = reference_model.run(binary(graph), [x], **options)
         assert (found.name, int(found), str(found)) == (status.name, int(status), str(status))
-        if found is GraphStatus.TOSA_VALID:
-            assert_same(dict(enumerate(outputs)), dict(enumerate(expected)))
+        assert_same(dict(enumerate(outputs)), dict(enumerate(expected)))
 
 
 @pytest.mark.parametrize(
@@ -61,6 +72,22 @@ def test_run_raises_value_error_as_the_binding_does(data, inputs, options):
 def test_run_reports_an_invalid_graph_by_its_status(capsys):
     assert reference_model.run(binary(invalid()), [X]) == ([], GraphStatus.TOSA_ERROR)
     assert "ADD 'y'" in capsys.readouterr().err
+
+
+def test_a_rule_that_arm_does_not_check_is_logged_and_hides_no_other(capsys):
+    b = Builder()
+    data = binary(
+        b.build(b.intdiv(b.cast(b.input("x", DType.FP32, (2,)), dtype=DType.INT32), b.input("d", DType.INT32, (2,))))
+    )
+    for divisor, status in [(1, GraphStatus.TOSA_VALID), (0, GraphStatus.TOSA_UNPREDICTABLE)]:
+        (y,), found = reference_model.run(data, [np.float32([np.nan, 6]), np.int32([divisor, 2])])
+        assert (y[1], found, capsys.readouterr().err.count("cast_of_nan")) == (3, status, 1)
+
+
+def test_a_negative_base_is_unpredictable_with_the_mathematical_power():
+    graph, x = single("POW", np.float32([-3, 2]), [2, 2])
+    (y,), status = reference_model.run(binary(graph), [x])
+    assert (y.tolist(), status) == ([9, 4], GraphStatus.TOSA_UNPREDICTABLE)
 
 
 def test_run_gives_precise_results_bounds_and_dumps(tmp_path):

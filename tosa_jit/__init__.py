@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tosa_jit.errors import FormatError, InputError, InvalidGraphError, LimitError, TosaError, UnpredictableError
+from tosa_jit.errors import (
+    FormatError,
+    InputError,
+    InvalidGraphError,
+    LimitError,
+    TosaError,
+    UnpredictableError,
+    UnpredictableWarning,
+)
 
 if TYPE_CHECKING:
     from tosa_jit import ops, reference_model
@@ -29,6 +37,7 @@ __all__ = [
     "Model",
     "TosaError",
     "UnpredictableError",
+    "UnpredictableWarning",
     "compile",
     "execute",
     "load",

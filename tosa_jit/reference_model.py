@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from enum import Enum
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import FormatError, InputError, InvalidGraphError, TosaError, UnpredictableError
 from tosa_jit.graph.inputs import as_array
 from tosa_jit.graph.model import Model
+from tosa_jit.graph.runtime.status import always_raise
 from tosa_jit.graph.validate import check, validate
 from tosa_jit.ir import Graph, Value
 from tosa_jit.kernels.runtime.floatmode import default_float_mode
@@ -28,6 +29,8 @@ __all__ = ["GraphStatus", "ThreadingPolicy", "install", "run"]
 LEVELS = {"NONE": "none", "EIGHTK": "8k"}
 _RAW_TYPES = (DType.BF16, DType.FP8E4M3, DType.FP8E5M2)  # the binding returns these as void
 _KEPT_MODELS = 8
+# The reference model calls a run valid that breaks only these. We give its status, and log the rule.
+UNCHECKED_RULES = ("cast_of_nan", "variable_unwritten")
 
 
 class _Numbered(Enum):
@@ -93,33 +96,28 @@ def run(
 ) -> tuple[list[Array], GraphStatus]:
     """Run a flatbuffer on inputs in its order, and return its outputs and status.
 
-    The reason for a status other than TOSA_VALID goes to `debug_filename` or stderr. An unreadable graph or unfit
-    inputs raise ValueError. The last few graphs stay compiled, but each call starts with fresh variables.
+    Each broken rule goes to `debug_filename` or stderr, and an unpredictable run still gives outputs. An unreadable
+    graph or unfit inputs raise ValueError. The last few graphs stay compiled, but each call has fresh variables.
     """
     if tosa_level not in LEVELS:
         raise ValueError("tosa_level must be NONE or EIGHTK")
     data = tosa_binary.encode() if isinstance(tosa_binary, str) else bytes(tosa_binary)
-    outputs: list[Array] = []
+    precise, failures = bool(precise_mode), []
+    request = _Request(inputs, bool(initialize_variable_tensor_from_numpy), bool(dump_intermediates), bounds_mode)
     with Path(debug_filename).open("w", encoding="utf-8") if debug_filename else nullcontext(sys.stderr) as log:
         try:
-            model, lock = _compiled(data, LEVELS[tosa_level], bool(precise_mode))
-            if len(inputs) != len(model.inputs):
-                raise InputError(f"the graph has {len(model.inputs)} inputs, but {len(inputs)} were given")
-            arrays = [
-                _reinterpreted(array, value, model.precise) for array, value in zip(inputs, model.inputs, strict=True)
-            ]
+            try:
+                model, lock = _compiled(data, LEVELS[tosa_level], precise)
+                with lock:
+                    found = _evaluate(model, request)
+            except UnpredictableError as error:
+                if error.rule == "max_log2_size":  # its outputs would take gigabytes
+                    raise
+                failures = [error]
+                model = api.compile(data, precise=precise, on_unpredictable=failures.append)
+                found = _evaluate(model, request)
             if debug_mode and verbosity != "NONE":
                 log_operators(model.graph, log)
-            with lock if model.graph.variables else nullcontext():
-                model.reset_variables()
-                for name, value in model.graph.variables.items() if initialize_variable_tensor_from_numpy else ():
-                    model.set_variable(name, np.zeros(value.shape, value.dtype.numpy))  # no argument gives their files
-                bounds = model.bounds(arrays) if bounds_mode and precise_mode else {}
-                try:
-                    found = (model.trace if dump_intermediates else model.run)(arrays)
-                except UnpredictableError:  # any values will do, but callers expect one array for each output
-                    outputs = [_returned(np.zeros(np.abs(x.shape).astype(int), x.dtype.numpy)) for x in model.outputs]
-                    raise
             if dump_intermediates:
                 log_tensors(found, fp_format, log)
         except (FormatError, InputError) as error:
@@ -128,12 +126,33 @@ def run(
             ) from error
         except TosaError as error:
             print(error, file=log)
-            return outputs, status_of(error)
-    return [_returned((found | bounds)[value.name]) for value in model.outputs], GraphStatus.TOSA_VALID
+            return [], GraphStatus.TOSA_UNPREDICTABLE if isinstance(
+                error, UnpredictableError
+            ) else GraphStatus.TOSA_ERROR
+        log.writelines(f"{message}\n" for message in dict.fromkeys(map(str, failures)))
+    is_valid = all(failure.rule in UNCHECKED_RULES for failure in failures)
+    status = GraphStatus.TOSA_VALID if is_valid else GraphStatus.TOSA_UNPREDICTABLE
+    return [_returned(found[value.name]) for value in model.outputs], status
 
 
-def status_of(error: Exception) -> GraphStatus:
-    return GraphStatus.TOSA_UNPREDICTABLE if isinstance(error, UnpredictableError) else GraphStatus.TOSA_ERROR
+class _Request(NamedTuple):
+    inputs: Sequence[Array]
+    zeroes_variables: bool  # the binding would read them from files, but has no argument for those
+    traces: bool
+    wants_bounds: bool
+
+
+def _evaluate(model: Model, request: _Request) -> dict[str, Array]:
+    """Run with fresh variables. In precise mode, bounds take the place of the outputs that have them."""
+    if len(request.inputs) != len(model.inputs):
+        raise InputError(f"the graph has {len(model.inputs)} inputs, but {len(request.inputs)} were given")
+    pairs = zip(request.inputs, model.inputs, strict=True)
+    arrays = [_reinterpreted(array, value, model.precise) for array, value in pairs]
+    model.reset_variables()
+    for name, value in model.graph.variables.items() if request.zeroes_variables else ():
+        model.set_variable(name, np.zeros(value.shape, value.dtype.numpy))
+    bounds = model.bounds(arrays) if request.wants_bounds and model.precise else {}
+    return (model.trace if request.traces else model.run)(arrays) | bounds
 
 
 def check_errors_first(graph: Graph, level: str) -> None:
@@ -151,7 +170,8 @@ def check_errors_first(graph: Graph, level: str) -> None:
 def _compiled(data: bytes, level: str, precise: bool) -> tuple[Model, Any]:
     graph = api.load(data)
     check_errors_first(graph, level)
-    return Model(graph, level=level, precise=precise), threading.Lock()
+    model = Model(graph, level=level, precise=precise, on_unpredictable=always_raise)
+    return model, threading.Lock() if graph.variables else nullcontext()
 
 
 def _reinterpreted(given: Array, value: Value, precise: bool) -> Array:

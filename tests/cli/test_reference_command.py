@@ -10,7 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.shared import SHARED, needs_shared
-from support.stand_in import ERRORS_AT_LEVEL_8K, TOOLS, X, invalid, needs_tools, reversing, single, wide_pooling
+from support.stand_in import (
+    ERRORS_AT_LEVEL_8K,
+    TOOLS,
+    X,
+    invalid,
+    needs_tools,
+    reversing,
+    single,
+    unwritten_variable,
+    wide_pooling,
+)
 from support.workflow import assert_same, doubling, running_sum
 
 import tosa_jit
@@ -44,6 +54,9 @@ def command(cli):
         (wide_pooling(), np.ones((1, 1, 8193, 1), np.int8), ["--tosa_level", "EIGHTK"]),
         *((*case, ["--tosa_level=EIGHTK"]) for case in ERRORS_AT_LEVEL_8K.values()),
         (doubling(), X, ["--ofm_file=x.npy"]),
+        (*single("CAST", np.float32([np.nan, 1.5]), dtype=DType.INT32), []),
+        (*single("POW", np.float32([-3, 2]), [2, 2]), []),
+        (*unwritten_variable(), VARIABLE),
         (running_sum(), np.float32([1, 2]), [*VARIABLE, "--output_tensors=0"]),
         (*single("IDENTITY", np.uint8([0, 1, 2, 255]).view(bool)), []),
         (*single("LOGICAL_NOT", np.uint8([0, 1, 2, 255]).view(bool)), []),

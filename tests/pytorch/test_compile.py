@@ -156,7 +156,7 @@ def test_a_module_that_is_one_delegate():
     module, x = Function(torch.sub), (randn(3), randn(3))
     edge = to_edge(export(module, x)).exported_program()
     compiled = compile(to_backend("TOSABackend", edge, TosaCompileSpec("TOSA-1.0+FP")._to_list()), x)
-    assert_close(compiled(*x), module(*x))
+    assert_close(compiled(*x), [module(*x)])
 
 
 def test_a_partly_quantized_program_stays_in_tosa():

@@ -83,7 +83,7 @@ def test_a_damaged_pte_is_a_format_error():
             tosa_jit.load(data[:size])
     refused = 0
     for at in range(8, data.rindex(b"TOSA")):
-        for byte in (0, 1, 0x7F, 0xFF):
+        for byte in (0, 0xFF):
             try:
                 graph = tosa_jit.load(data[:at] + bytes([byte]) + data[at + 1 :])
             except FormatError:

@@ -5,7 +5,7 @@ import importlib.util
 import numpy as np
 import pytest
 
-from support.workflow import doubling
+from support.workflow import doubling, running_sum
 from tosa_jit import Builder, DType
 from tosa_jit.formats.graph_files import encode_graph
 
@@ -53,6 +53,12 @@ def invalid_after_a_limit():
     graph = b.build(b.identity(b.max_pool2d(b.input("x", DType.INT8, x.shape), kernel=(1, 8193)), name="y"))
     graph.outputs[0].shape = (1, 5)
     return graph, x
+
+
+def unwritten_variable():
+    graph = running_sum()
+    graph.variables["total"].data = None
+    return graph, np.float32([1, 2])
 
 
 ERRORS_AT_LEVEL_8K = {

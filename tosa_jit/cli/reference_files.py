@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TextIO, TypeAlias
 
@@ -13,14 +14,15 @@ from tosa_jit import api
 from tosa_jit.blocks import scale_name
 from tosa_jit.conformance.suite.documents import Entry, read_document
 from tosa_jit.dtypes import Array, DType
-from tosa_jit.errors import InputError
+from tosa_jit.errors import InputError, UnpredictableError
 from tosa_jit.formats.files import refuse_to_replace, write_files
 from tosa_jit.formats.graph_files import naming
 from tosa_jit.formats.npy import encode, read_loosely, scale_file
 from tosa_jit.graph.inputs import in_order
 from tosa_jit.graph.model import Model
+from tosa_jit.graph.runtime.status import always_raise
 from tosa_jit.graph.validate import check
-from tosa_jit.reference_model import LEVELS, check_errors_first, log_operators, log_tensors
+from tosa_jit.reference_model import LEVELS, UNCHECKED_RULES, check_errors_first, log_operators, log_tensors
 
 
 class TensorFile(NamedTuple):
@@ -89,7 +91,7 @@ def _run(args: argparse.Namespace, files: Files, log: TextIO) -> Results:
         if args.validate_only or not args.eval:
             check(graph, level)
             return []
-        model = Model(graph, level=level, precise=bool(args.precise_mode))
+        model = Model(graph, level=level, precise=bool(args.precise_mode), on_unpredictable=partial(_on_failure, log))
     output_names = [value.name for value in graph.outputs]
     if args.output_tensors and not files.outputs:
         raise InputError(f"give --ofm_name and --ofm_file; the graph's outputs are {output_names}")
@@ -108,6 +110,21 @@ def _run(args: argparse.Namespace, files: Files, log: TextIO) -> Results:
     return _results(model, files, found, bounds) if args.output_tensors else []
 
 
+def _on_failure(log: TextIO, error: UnpredictableError) -> None:
+    if error.rule not in UNCHECKED_RULES:
+        always_raise(error)
+    print(error, file=log)
+
+
+def _final_value(model: Model, name: str) -> Array:
+    """The reference model holds zeros in a variable that was never written."""
+    try:
+        return model.get_variable(name)
+    except UnpredictableError:
+        variable = model.graph.variables[name]
+        return np.zeros(variable.shape, (variable.dtype.precise if model.precise else variable.dtype).numpy)
+
+
 def _set_variables(model: Model, paths: dict[str, Path], are_read: bool) -> None:
     variables = model.graph.variables
     if unknown := paths.keys() - variables.keys():
@@ -120,7 +137,7 @@ def _set_variables(model: Model, paths: dict[str, Path], are_read: bool) -> None
 
 
 def _results(model: Model, files: Files, found: dict[str, Array], bounds: dict[str, Array]) -> Results:
-    results = [(file, model.get_variable(file.name)) for file in files.variables]
+    results = [(file, _final_value(model, file.name)) for file in files.variables]
     for file in files.outputs:
         name, path = file
         if name not in found:
