@@ -10,6 +10,7 @@ import tosa_jit
 ROOT = Path(tosa_jit.__file__).parent
 LAYERS = [
     "cli",
+    "export",
     "torch",
     "ops",
     "reference_model",

@@ -1,6 +1,7 @@
 """One TOSA delegate as a function from PyTorch's tensors to PyTorch's tensors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,12 @@ from tosa_jit.graph.builder import Builder
 from tosa_jit.graph.inputs import as_array
 from tosa_jit.graph.model import Model
 from tosa_jit.graph.quantization import Quantization, dequantize, quantize
-from tosa_jit.ir import Value
+from tosa_jit.ir import DYNAMIC, Value
+from tosa_jit.spec.view import as_known, differ
 from tosa_jit.torch.lowering import LoweringError
+
+# The types that numpy lacks, and what their bits cross as.
+_BITS = {torch.bfloat16: np.int16, torch.float8_e4m3fn: np.int8, torch.float8_e5m2: np.int8}
 
 
 class Port(NamedTuple):
@@ -22,7 +27,8 @@ class Port(NamedTuple):
 
     place       among the delegate's arguments or results
     value       the graph's input or output
-    dtype       of the tensor, while it is quantized
+    dtype       of an input once it is quantized, or of an output once it is dequantized
+    is_scalar   it has rank 0, which the graph may hold as one element
     axes        the transposition between PyTorch's order of axes and that in memory, which the graph has
     conversion  quantizes an input, or dequantizes an output
     """
@@ -46,31 +52,18 @@ class Delegate:
         options: Mapping[str, Any],
     ) -> None:
         self.model = api.compile(lowered.processed_bytes, **options)
+        conversion_options = {name: options[name] for name in ("threads", "on_unpredictable") if name in options}
         program = lowered.original_module
         names = program.graph_signature.user_inputs
-        placeholders = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
-        self._inputs, self._outputs = [], []
+        examples = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
+        self._inputs = []
         for value in self.model.inputs:  # the graph leaves out those that it does not read
-            port = _port(names.index(value.name), value, placeholders[value.name])
-            if port.place in quantized:
-                b = Builder()
-                x = quantize(b, b.input("x", DType.FP32, value.shape), quantized[port.place], value.dtype)
-                port = port._replace(conversion=self._conversion(b, x))
-            self._inputs.append(port)
-        for place, (value, node) in enumerate(
-            zip(self.model.outputs, program.graph.output_node().args[0], strict=True)
-        ):
-            port = _port(place, value, node.meta["val"])
-            if port.axes:
-                port = port._replace(axes=tuple(np.argsort(port.axes).tolist()))
-            if place in dequantized:
-                b = Builder()
-                x = dequantize(b, b.input("q", value.dtype, value.shape), dequantized[place])
-                port = port._replace(conversion=self._conversion(b, x), dtype=torch.float32)
-            self._outputs.append(port)
-
-    def _conversion(self, b: Builder, result: Value) -> Model:
-        return Model(b.build(result), threads=self.model.threads)
+            port = _port(names.index(value.name), value, examples[value.name])
+            self._inputs.append(_as_input(port, quantized.get(port.place), conversion_options))
+        self._outputs = []
+        for place, node in enumerate(program.graph.output_node().args[0]):
+            port = _port(place, self.model.outputs[place], node.meta["val"])
+            self._outputs.append(_as_output(port, dequantized.get(place), conversion_options))
 
     def arrays(self, tensors: Sequence[Tensor]) -> list[Array]:
         """The model's inputs for these arguments."""
@@ -104,10 +97,6 @@ class Delegate:
         return results
 
 
-# The types that numpy or TOSA lacks, and what their bits cross as.
-_BITS = {torch.bfloat16: np.int16, torch.float8_e4m3fn: np.int8, torch.float8_e5m2: np.int8}
-
-
 def to_tensor(array: Array, dtype: torch.dtype) -> Tensor:
     """The array as a tensor of `dtype`. ExecuTorch computes int64 in int32, and precise mode floats in fp64."""
     if dtype in _BITS and array.dtype != np.float64:
@@ -118,10 +107,26 @@ def to_tensor(array: Array, dtype: torch.dtype) -> Tensor:
 
 def _port(place: int, value: Value, example: Tensor) -> Port:
     order = tuple(example.dim_order())
-    sizes = [example.shape[axis] for axis in order]
-    if order and (
-        len(sizes) != value.rank or any(type(a) is int and a != b for a, b in zip(sizes, value.shape, strict=False))
-    ):
+    sizes = tuple(size if type(size) is int else DYNAMIC for size in (example.shape[axis] for axis in order))
+    if order and differ(as_known(replace(value, shape=sizes)), as_known(value)):
         raise LoweringError(f"ExecuTorch gave '{value.name}' the type {value.type}, but the program has sizes {sizes}")
     axes = None if order == tuple(sorted(order)) else order
     return Port(place, value, example.dtype, not order, axes, None)
+
+
+def _as_input(port: Port, quantization: Quantization | None, options: Mapping[str, Any]) -> Port:
+    if quantization is None:
+        return port
+    b = Builder()
+    q = quantize(b, b.input("x", DType.FP32, port.value.shape), quantization, port.value.dtype)
+    return port._replace(conversion=Model(b.build(q), **options))
+
+
+def _as_output(port: Port, quantization: Quantization | None, options: Mapping[str, Any]) -> Port:
+    if port.axes:
+        port = port._replace(axes=tuple(np.argsort(port.axes).tolist()))
+    if quantization is None:
+        return port
+    b = Builder()
+    x = dequantize(b, b.input("q", port.value.dtype, port.value.shape), quantization)
+    return port._replace(conversion=Model(b.build(x), **options), dtype=torch.float32)
