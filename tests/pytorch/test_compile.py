@@ -77,6 +77,17 @@ def test_keywords_structures_and_constant_arguments():
             compiled({"x": x, "y": pair}, scale, mask, extra)
 
 
+def test_a_nested_cache_goes_in_and_comes_out():
+    module = Function(lambda x, cache: (x + 1, [(key - x, value * x) for key, value in cache]))
+    x, cache = randn(3), [(randn(3), randn(3)) for _ in range(2)]
+    compiled = compile(module, (x, cache))
+    y, new_cache = compiled(x, cache)
+    assert_close((y, new_cache), module(x, cache))
+    assert (type(new_cache), type(new_cache[0])) == (list, tuple)
+    with pytest.raises(InputError, match="structure"):
+        compiled(x, cache[:1])
+
+
 def test_operators_outside_tosa_run_in_pytorch_and_are_listed():
     module, ids = Embedding(), torch.tensor([[4, 9, 0]])
     compiled, expected = compile(module, torch.tensor([[1, 2, 3]])), module(ids)

@@ -15,6 +15,7 @@ from tosa_jit.errors import InputError
 from tosa_jit.graph.inputs import as_array, conform
 from tosa_jit.ir import Value
 from tosa_jit.torch.delegate import to_tensor
+from tosa_jit.torch.structures import flattener
 
 _TYPES = {getattr(torch, dtype.numpy.name, None): dtype for dtype in DType if not dtype.is_mx}
 _TYPES |= {torch.int8: DType.INT8, torch.int64: DType.INT64}  # which other types are carried in too
@@ -30,13 +31,14 @@ class Arguments:
         signature = program.module_call_graph[0].signature
         names = (signature and signature.forward_arg_names) or [f"input_{i}" for i in range(positional.num_children)]
         self._names = [*names[: positional.num_children], *keyword.context]
-        self._specs = dict(zip(self._names, [*positional.children(), *keyword.children()], strict=True))
+        specs = [*positional.children(), *keyword.children()]
+        self._flatteners = dict(zip(self._names, map(flattener, specs), strict=True))
         self._by_position = self._names[: positional.num_children]
         if module is not None and keyword.context:
             parameters = inspect.signature(module.forward).parameters.values()
             declared = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
             self._by_position += declared[positional.num_children :]
-        self._is_flat = not keyword.context and all(spec.is_leaf() for spec in self._specs.values())
+        self._is_flat = not keyword.context and all(spec.is_leaf() for spec in specs)
 
         count = self._spec.num_leaves
         self._nodes = program.graph.find_nodes(op="placeholder")[-count:] if count else []
@@ -64,13 +66,13 @@ class Arguments:
 
     def _leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         given = dict(zip(self._by_position, args, strict=False)) | kwargs
-        if len(given) != len(args) + len(kwargs) or given.keys() != self._specs.keys():
+        if len(given) != len(args) + len(kwargs) or given.keys() != self._flatteners.keys():
             found = f"{len(args)} by position" + "".join(f", {name}" for name in kwargs)
             raise InputError(f"the module was compiled for the arguments ({', '.join(self._names)}), but got {found}")
         leaves: list[Any] = []
-        for name, spec in self._specs.items():
+        for name, flatten in self._flatteners.items():
             try:
-                leaves += [given[name]] if spec.is_leaf() else spec.flatten_up_to(given[name])
+                leaves += flatten(given[name])
             except ValueError as error:
                 raise InputError(f"argument '{name}' has another structure than its example: {error}") from None
         return leaves

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
-from torch.utils import _pytree as pytree
 
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError
@@ -17,6 +16,7 @@ from tosa_jit.graph.model import Model
 from tosa_jit.torch.arguments import Arguments
 from tosa_jit.torch.lowering import LoweringError, as_arguments, export, has_dynamic_sizes, lower, own_module
 from tosa_jit.torch.runner import Runner, backends
+from tosa_jit.torch.structures import unflattener
 
 _KEPT_SHAPES, _KEPT_LOWERINGS = 256, 16
 
@@ -63,8 +63,7 @@ class CompiledModule:
         self, program: ExportedProgram, spec: str | None, options: Mapping[str, Any], module: torch.nn.Module | None
     ) -> None:
         self._spec, self._options, self._lock = spec, options, threading.Lock()
-        self._arguments, self._results = Arguments(program, module), program.call_spec.out_spec
-        self._has_one_result = self._results.is_leaf()
+        self._arguments, self._unflatten = Arguments(program, module), unflattener(program.call_spec.out_spec)
         self._runners: dict[Hashable, Runner] = {}  # by the shapes that have passed the check
         self._unlowered: torch.nn.Module | None = None  # the module, if it must be lowered for each set of shapes
         self._buffers: dict[str, Tensor] = {}
@@ -80,8 +79,7 @@ class CompiledModule:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         inputs = self._arguments.flatten(args, kwargs)
-        outputs = self._runner_for(inputs)(inputs)
-        return outputs[0] if self._has_one_result else pytree.tree_unflatten(outputs, self._results)
+        return self._unflatten(iter(self._runner_for(inputs)(inputs)))
 
     @property
     def models(self) -> list[Model]:
