@@ -13,6 +13,7 @@ from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case, Seeded
 from tosa_jit.graph.schedule import matmul
 from tosa_jit.kernels import targets
+from tosa_jit.kernels.matmul import NIBBLES
 
 KINDS = ["fp32", "int8", "int8 around a zero point", "int16"]
 
@@ -121,3 +122,21 @@ def test_pixels_too_deep_for_the_cache_still_fill_a_tile():
     net = Net(Seeded("deep"), quantized=False)
     sums = net.b.conv2d(net.input(1, 9, 5, 6400), net.data(48, 2, 1, 6400), net.data(48))
     assert assert_right(net.case(sums)) is not None
+
+
+@pytest.mark.parametrize("dtype", [DType.INT4, DType.INT8], ids=str)
+@pytest.mark.parametrize(("pixels", "channels", "inputs"), [(1, 333, 201), (3, 7, 9999), (2, 256, 256)])
+def test_few_pixels_read_weights_of_four_bits_two_to_a_byte(dtype, pixels, channels, inputs):
+    b, random = Builder(), np.random.default_rng(0)
+    weights = b.const(random.integers(-8, 8, (channels, 1, 1, inputs), np.int8), dtype)
+    x, bias = random.integers(-128, 128, (1, 1, pixels, inputs), np.int8), np.arange(channels, dtype=np.int32)
+    case = Case(b.build(b.conv2d(b.input("x", DType.INT8, x.shape), weights, bias, np.int8([-77]))), [x])
+    assert {steps_of(case, name)[0].tile.stored for name in targets.runnable()} == {NIBBLES}
+    assert assert_right(case) is not None
+
+
+@pytest.mark.parametrize("outlier", [-9, 8])
+def test_one_weight_that_needs_five_bits_keeps_them_all_bytes(outlier):
+    b, weights, x = Builder(), np.ones((300, 1, 1, 260), np.int8), np.ones((1, 1, 1, 260), np.int8)
+    weights[123, 0, 0, 45] = outlier
+    assert steps_of(Case(b.build(b.conv2d(b.input("x", DType.INT8, x.shape), weights)), [x]))[0].tile.stored != NIBBLES

@@ -1,7 +1,6 @@
 """From a module to a program that calls TOSA delegates, by way of `torch.export` and ExecuTorch."""
 
 import copy
-import gc
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,10 +20,10 @@ from torch.utils._pytree import tree_map_only
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from tosa_jit.errors import InputError
+from tosa_jit.garbage import rarely_collecting
 
 _INTEGER = "+INT+int16+int4"
 _FLOAT = "+FP+bf16+fp8e4m3+fp8e5m2+fft"
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # A quantizer lets these follow a convolution, a linear layer or a sum with no quantization in between.
 _FUSED_ACTIVATIONS = ("aten::relu", "aten::hardtanh", "aten::clamp")
 
@@ -117,14 +116,9 @@ def lower(program: ExportedProgram, spec: str | None) -> ExportedProgram:
 @contextmanager
 def _exporting() -> Iterator[None]:
     """Exporters make so many objects that collecting them would be much of their time. They also warn each other."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r".*(LeafSpec|Raw SymInt value)")
-            yield
-    finally:
-        gc.set_threshold(*thresholds)
+    with rarely_collecting(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*(LeafSpec|Raw SymInt value)")
+        yield
 
 
 def _choose_spec(program: ExportedProgram) -> str:

@@ -18,7 +18,7 @@ from tosa_jit.kernels.blocks import Split
 from tosa_jit.kernels.conv import CONV, ConvArgs
 from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, is_float
-from tosa_jit.kernels.matmul import PAIRED, PAIRED_WINDOW, MatmulTile, MatmulTileArgs, Product, sum_lane
+from tosa_jit.kernels.matmul import NIBBLES, PAIRED, PAIRED_WINDOW, MatmulTile, MatmulTileArgs, Product, sum_lane
 from tosa_jit.kernels.runtime.tables import end_to_end
 from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.transpose_conv import TRANSPOSE_CONV, Phase, TransposeConvArgs
@@ -90,11 +90,13 @@ def methods(record: Contraction, output: Output, target: Target) -> list[Method]
     if is_float(lane):
         stored, values = packing.narrowest_floats(weights) if lane == "f32" else ("", weights.numbers(lane))
         return [Method(MatmulTile(lane, 0, 0, stored=stored), Source(x.view, slides, x.centred(lane)), values)]
+    pixels, shape = record.sums.size // record.sums.shape[CHANNEL], weights.view.shape
+    if pixels <= _FEW_PIXELS and _is_of_bytes(record) and packing.fit_nibbles(weights):
+        return [_on_nibbles(record, target)]
     if _takes_bytes(record, target):
         model = MatmulTile("i8", 0, 0, has_zero_point=not weights.zero_point.within(0, 0))
         return [_on_bytes(record, model, _SIGN if target.byte_dot == "unsigned" else 0)]
     gain = output.wanted_gain() if lane == "i32" else 0
-    pixels, shape = record.sums.size // record.sums.shape[CHANNEL], weights.view.shape
     is_large = pixels > _FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
     if target.pairs_bytes and _is_of_bytes(record) and is_large and shape[0] == 1 and weights.view.known() is not None:
         in_pairs = _on_bytes(record, MatmulTile(PAIRED, 0, 0, gain=gain), _SIGN)._replace(gain=gain)
@@ -107,6 +109,16 @@ def _on_bytes(record: Contraction, model: MatmulTile, flip: int) -> Method:
     x, zero = record.input, record.input.zero_point.detail
     source = Source(x.view, record.slides, element(x.view) ^ flip if flip else element(x.view), zero ^ flip)
     return Method(model, source, record.weights._replace(zero_point=x.zero_point.like(0)).numbers("i8"), zero - flip)
+
+
+def _on_nibbles(record: Contraction, target: Target) -> Method:
+    """For few pixels, whose time goes into reading the weights. Their offset is taken off again as a zero point."""
+    if target.byte_dot:
+        method = _on_bytes(record, MatmulTile("i8", 0, 0), _SIGN if target.byte_dot == "unsigned" else 0)
+    else:
+        method = _on_words(record, gain=0)
+    model = replace(method.model, stored=NIBBLES, has_zero_point=True)
+    return method._replace(model=model, weights=method.weights + packing.NIBBLE_OFFSET)
 
 
 def _on_words(record: Contraction, gain: int) -> Method:
@@ -239,5 +251,8 @@ def _pack(
     width = matmul.panel_columns(tile, target)
     panels = packing.pack(writer, method.weights, weights.view.shape, runs, width, group)
     taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, ITEMSIZE[sum_lane(tile.operand)]))
-    zero_points = packing.zero_point_words(weights.zero_point.detail, runs, length) if tile.has_zero_point else 0
-    return _Panels(panels, width * panels.itemsize, taps, zero_points=zero_points)
+    zero_point = weights.zero_point.detail
+    if tile.stored == NIBBLES:
+        panels, zero_point = packing.as_nibbles(writer, panels, tile.vectors), packing.NIBBLE_OFFSET
+    zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0
+    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, zero_points=zero_points)

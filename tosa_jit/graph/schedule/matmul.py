@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tosa_jit.kernels.integers import ceil_div, even_share, round_up
 from tosa_jit.kernels.lanes import ITEMSIZE
-from tosa_jit.kernels.matmul import PAIRED, MatmulTile, sum_lane
+from tosa_jit.kernels.matmul import NIBBLES, PAIRED, MatmulTile, sum_lane
 from tosa_jit.kernels.targets import Target
 
 _MOST_ROWS = 8  # each needs a general register for its address
@@ -74,7 +74,8 @@ def row_cycles(tile: MatmulTile, channels: int, depth: int, target: Target) -> f
 
 def panel_widths(model: MatmulTile, target: Target) -> list[MatmulTile]:
     """The model with each number of vectors that leaves registers for several rows, and with all those rows."""
-    options = [replace(model, vectors=vectors) for vectors in range(_MOST_VECTORS, 0, -1)]
+    step = 2 if model.stored == NIBBLES else 1
+    options = [replace(model, vectors=vectors) for vectors in range(_MOST_VECTORS, 0, -step)]
     return [replace(tile, rows=rows) for tile in options if (rows := _most_rows(tile, target)) > _FEW_ROWS]
 
 

@@ -9,11 +9,12 @@ from tosa_jit.graph.plan.expr import Expr, load
 from tosa_jit.graph.plan.records import Factor
 from tosa_jit.graph.plan.views import View, dense
 from tosa_jit.graph.plan.writer import Writer
-from tosa_jit.kernels.integers import ceil_div
-from tosa_jit.kernels.lanes import ITEMSIZE, integer_lane
+from tosa_jit.kernels.integers import ceil_div, round_up
+from tosa_jit.kernels.lanes import ITEMSIZE, NUMPY, Lane, integer_lane
 
 _LARGE = 1 << 16  # weights: fewer stay in the cache even as fp32, and are not worth widening in every tile
 _SAMPLED = 64
+NIBBLE_OFFSET = 8  # takes int4 to the range of `matmul.NIBBLES`
 
 
 def narrowest_floats(weights: Factor) -> tuple[str, Expr]:
@@ -38,6 +39,24 @@ def _fits_bf16(values: Array) -> bool:
 def _fits_fp16(values: Array) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         return bool((values.astype(np.float16) == values).all())
+
+
+def fit_nibbles(weights: Factor) -> bool:
+    """Whether they are large, constant, and within the range of int4, whatever type they are declared as."""
+    view, is_plain = weights.view, weights.template.op == "element" and weights.zero_point.within(0, 0)
+    values = view.known() if view.size >= _LARGE and is_plain else None
+    return values is not None and all(
+        part.min() >= -NIBBLE_OFFSET and part.max() < NIBBLE_OFFSET
+        for part in (values.flat[:: view.size // _SAMPLED | 1], values)
+    )
+
+
+def as_nibbles(writer: Writer, panels: View, vectors: int) -> View:
+    """Put the panels that `pack` made of bytes from 0 to 15 into half the memory."""
+    *outer, columns = panels.shape
+    pairs = panels.reshape(*outer, vectors // 2, 2, columns // vectors)
+    lower, upper = (load(pairs.cut(len(outer) + 1, half, 1)) for half in range(2))
+    return writer.copy(lower | upper << 4, lower.detail.shape).reshape(*outer, columns // 2)
 
 
 def pack(writer: Writer, weights: Expr, shape: Shape, runs: int, columns: int, group: int) -> View:
@@ -77,8 +96,8 @@ def _as_words(writer: Writer, weights: Expr, shape: Shape, runs: int, group: int
     return dense(padded.buffer, word, (batch, channels, runs * words))
 
 
-def zero_point_words(zero_point: int, runs: int, length: int) -> Array:
-    """A zero point in the place of each of the int8 weights that `pack` lays out for one channel."""
-    words = np.zeros((runs, ceil_div(length, 4) * 4), np.int8)
+def zero_point_words(zero_point: int, runs: int, length: int, lane: Lane) -> Array:
+    """A zero point in the place of each of the weights that `pack` lays out for one channel, as `lane`."""
+    words = np.zeros((runs, round_up(length, ITEMSIZE["i32"] // ITEMSIZE[lane])), NUMPY[lane])
     words[:, :length] = zero_point
     return words

@@ -19,6 +19,9 @@ from tosa_jit.kernels.lanes import Lane
 # lane picks its four inputs from a window of so many bytes.
 PAIRED, PAIRED_LANES, PAIRED_WINDOW = "u8", 8, 16
 
+# Weights from 0 to 15, two to a byte. Each even vector of a panel has the next one in the upper halves of its bytes.
+NIBBLES = "u4"
+
 
 def sum_lane(operand: Lane) -> Lane:
     return operand if operand in ("f32", "f64") else "i32"
@@ -38,7 +41,7 @@ class MatmulTile(Microkernel):
     rows: int
     vectors: int
     panels: int = 1
-    stored: str = ""  # what the panels hold, if it is narrower than the operand: "i8", or the name of a float format
+    stored: str = ""  # what the panels hold, if it is narrower than the operand: "i8", NIBBLES, or a float format
     has_zero_point: bool = False  # the weights of "i8" have one
     is_wide: bool = False  # sums start from 0 and are i64; the product of two operands is below 2^23 in size
     prefetches: bool = False  # the panel that is used next

@@ -10,6 +10,7 @@ from tosa_jit.kernels.codegen.vector import Vec, join
 from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES
 from tosa_jit.kernels.matmul import (
+    NIBBLES,
     PAIRED,
     PAIRED_WINDOW,
     MatmulTile,
@@ -24,6 +25,7 @@ from tosa_jit.kernels.matmul.pairing import emit_pairing
 from tosa_jit.kernels.window.epilogue import Epilogue, Sums
 
 _WORDS_IN_I32 = 128  # of a wide sum, before they are added to the total
+_NIBBLES_AHEAD = 4096  # bytes. Unpacking takes so many instructions that a core does not look that far by itself
 
 emitter(Pairing)(emit_pairing)
 
@@ -40,7 +42,8 @@ class _Tile:
         self.strip = function.record(Strip, function.call)
         self.lane = sum_lane(tile.operand)
         self.lanes = self.isa.target.vector_bytes // ITEMSIZE[self.lane]
-        self.vector_bytes = self.isa.target.vector_bytes // (2 if tile.stored else 1)  # in a panel
+        narrowing = 2 * ITEMSIZE[tile.operand] if tile.stored == NIBBLES else 2 if tile.stored else 1
+        self.vector_bytes = self.isa.target.vector_bytes // narrowing  # in a panel
         self.loads = tile.vectors + (tile.operand == PAIRED)  # from each panel, for each word
         self.word_bytes = self.loads * self.vector_bytes
         self.pixels = function.frame_word(PLANES) * function.frame_word(ROWS)
@@ -107,6 +110,12 @@ class _Tile:
 
     def _weights(self, panel: _Panel, word: Vec, vector: int) -> Vec:
         offset, stored = word * self.word_bytes + vector * self.vector_bytes, self.tile.stored
+        if stored == NIBBLES:
+            if vector * self.vector_bytes % LINE_BYTES == 0:
+                panel.weights.prefetch(offset + _NIBBLES_AHEAD)
+            pair = panel.weights.load(offset - vector % 2 * self.vector_bytes, "i32", self.vector_bytes // 2)
+            values = (pair >> 4 * (vector % 2) & 0x0F0F0F0F).view("i8")
+            return values.to(self.tile.operand).view(self.lane)
         if stored == "i8":
             return panel.weights.load(offset, "i8", 2 * self.lanes).to("i16").view(self.lane)
         if stored:
