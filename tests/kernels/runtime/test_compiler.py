@@ -65,8 +65,7 @@ def test_calls_that_only_the_object_shows_are_found(triple):
 
 
 def test_code_that_needs_an_unknown_symbol_is_refused(monkeypatch):
-    host = machine.target_machine(targets.PORTABLE)
-    monkeypatch.setattr(compiler, "build", lambda *_: (llvm.parse_assembly(HIDDEN_CALLS), host))
+    monkeypatch.setattr(compiler, "build", lambda *_: llvm.parse_assembly(HIDDEN_CALLS))
     with pytest.raises(RuntimeError, match="fmodf"):
         compiler.object_code(Peak("f32", 2), targets.PORTABLE, "kernel")
 

@@ -1,5 +1,6 @@
 """Turns a kernel's description into object code."""
 
+import functools
 import threading
 from concurrent.futures import Future
 from importlib import import_module
@@ -17,6 +18,13 @@ from tosa_jit.kernels.targets.machine import instructions, target_machine
 # All that object code may need from outside. A CPU that lacks an instruction calls the function of that name.
 _MATHEMATICS = {name + suffix for name in ("fma", "floor", "ceil", "rint") for suffix in ("", "f")}
 _C_LIBRARY = {"sched_yield", "usleep", "Sleep", "SwitchToThread", "memcpy", "memmove", "memset", *_MATHEMATICS}
+
+
+def parse(text: str, machine: Any) -> Any:
+    """IR as a module for that machine."""
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return module
 
 
 def _optimise(module: Any, machine: Any) -> None:
@@ -40,6 +48,7 @@ def _numba_ir(nest: LoopNest) -> tuple[str, str]:
     return compiled.inspect_llvm(), compiled.native_name
 
 
+@functools.cache
 def _uninterrupted(nest: LoopNest) -> tuple[str, str]:
     """Numba cannot recover from Ctrl-C in the middle of its imports, so it runs on a thread that gets no signals."""
     outcome: Future[tuple[str, str]] = Future()
@@ -57,10 +66,13 @@ def _uninterrupted(nest: LoopNest) -> tuple[str, str]:
     return outcome.result()
 
 
-def _nest_module(nest: LoopNest, symbol: str) -> Any:
+def _nest_module(nest: LoopNest, symbol: str, machine: Any) -> Any:
     """Compile with Numba, and keep only the entry point: what is left of its error handling is then dead code."""
     text, entry = _uninterrupted(nest)
-    module = llvm.parse_assembly(text)
+    from tosa_jit.kernels.targets import control  # which imports Numba
+
+    module = parse(text, machine)
+    module.link_in(parse(control.definitions(machine.triple), machine))
     for item in (*module.functions, *module.global_variables):
         if item.name == entry:
             item.name = symbol
@@ -69,31 +81,30 @@ def _nest_module(nest: LoopNest, symbol: str) -> Any:
     return module
 
 
-def _microkernel_module(kernel: Microkernel, target: Target, symbol: str) -> Any:
+def _microkernel_module(kernel: Microkernel, target: Target, symbol: str, machine: Any) -> Any:
     import_module(f"{type(kernel).__module__}.tile")
     function = Function(symbol, instructions(target))
     EMITTERS[type(kernel)](function, kernel)
-    return llvm.parse_assembly(function.finish())
+    return parse(function.finish(), machine)
 
 
-def build(kernel: Kernel, target: Target, symbol: str) -> tuple[Any, Any]:
-    """Return the optimised module that defines `symbol`, and the machine that it is for."""
-    machine = target_machine(target)
+def build(kernel: Kernel, target: Target, symbol: str, machine: Any) -> Any:
+    """Return the optimised module that defines `symbol`, for LLVM's `machine`."""
     if isinstance(kernel, Microkernel):
-        module = _microkernel_module(kernel, target, symbol)
+        module = _microkernel_module(kernel, target, symbol, machine)
     else:
         assert isinstance(kernel, LoopNest)
-        module = _nest_module(kernel, symbol)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module = _nest_module(kernel, symbol, machine)
     module.verify()
     _optimise(module, machine)
-    return module, machine
+    return module
 
 
 @default_float_mode()
-def object_code(kernel: Kernel, target: Target, symbol: str) -> bytes:
-    module, machine = build(kernel, target, symbol)
-    code = bytes(machine.emit_object(module))
+def object_code(kernel: Kernel, target: Target, symbol: str, machine: Any = None) -> bytes:
+    """For this process, unless `machine` describes another CPU or system."""
+    machine = machine or target_machine(target)
+    code = bytes(machine.emit_object(build(kernel, target, symbol, machine)))
     if needed := undefined_symbols(code) - _C_LIBRARY:
         raise RuntimeError(f"{kernel} would need the symbols {sorted(needed)}, which another process may lack")
     return code
@@ -101,5 +112,5 @@ def object_code(kernel: Kernel, target: Target, symbol: str) -> bytes:
 
 @default_float_mode()
 def assembly(kernel: Kernel, target: Target) -> str:
-    module, machine = build(kernel, target, type(kernel).__name__)
-    return str(machine.emit_assembly(module))
+    machine = target_machine(target)
+    return str(machine.emit_assembly(build(kernel, target, type(kernel).__name__, machine)))
