@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     written = "write each output as DIR/NAME.npy, or each sample's outputs as DIR/SAMPLE.npz"
     parser.add_argument("-o", "--output-dir", metavar="DIR", type=Path, help=written)
+    formats = "how -o writes: NAME.npy (default), raw bytes as NAME.bin, or NAME.hex for Verilog's $readmemh"
+    parser.add_argument("--format", choices=["npy", "raw", "readmemh"], default="npy", help=formats)
     parser.add_argument("--tensor", metavar="NAME", action="append", default=[], help="also give this tensor")
     parser.add_argument("--all-tensors", action="store_true", help="also give the result of every operator")
     samples = "run each sample in a folder of .npy or .npz files, or along the first axis of one such file"
@@ -45,6 +48,8 @@ def _show_warning(message: Warning | str, *_place: Any, **_more: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    if args.format != "npy" and (args.dataset or not args.output_dir):
+        raise InputError(f"--format {args.format} needs -o DIR, and cannot be combined with --dataset")
     if args.dataset:
         if args.inputs or args.seed is not None or args.tensor or args.all_tensors:
             raise InputError("--dataset cannot be combined with INPUT, --seed, --tensor or --all-tensors")
@@ -55,7 +60,6 @@ def _run(args: argparse.Namespace) -> int:
         raise InputError("--scheduler shares out the samples of a data set, so it needs --dataset")
     from tosa_jit import api
     from tosa_jit.cli.inputs import citing, gather_for
-    from tosa_jit.formats.npy import write_arrays
     from tosa_jit.graph.tensors import named_tensors
 
     options = {"threads": args.threads, "precise": args.precise, "on_unpredictable": args.on_unpredictable}
@@ -69,13 +73,25 @@ def _run(args: argparse.Namespace) -> int:
     paths = {}
     if args.output_dir:
         among = named_tensors(model.graph) if traced else ()
-        paths = write_arrays(args.output_dir, outputs, among, sources=[args.model, *origins.values()])
+        paths = _write(args, outputs, among, [args.model, *origins.values()])
     if args.json:
         print(json.dumps({"outputs": [_as_json(name, array, paths.get(name)) for name, array in outputs.items()]}))
         return SUCCESS
     for name, array in outputs.items():
         print(describe(name, array, paths.get(name)))
     return SUCCESS
+
+
+def _write(
+    args: argparse.Namespace, outputs: dict[str, "Array"], among: Iterable[str], sources: list[Path]
+) -> dict[str, Path]:
+    from tosa_jit.formats.npy import write_arrays
+
+    if args.format == "npy":
+        return write_arrays(args.output_dir, outputs, among, sources)
+    from tosa_jit.formats.testbench import write_memories
+
+    return write_memories(args.output_dir, outputs, among, sources, args.format)
 
 
 def describe(name: str, array: "Array", path: Path | None = None) -> str:
