@@ -33,6 +33,7 @@ def test_a_dynamic_graph_is_exported_with_a_shape_and_no_compiler(cli, monkeypat
         (["--shape", "3,4"], "such as image=1,224,224,3"),
         (["--shape", "x=3,4", "--shape", "x=2,4"], "both [3, 4] and [2, 4]"),
         *[(["--name", name], "no C identifier") for name in ("2net", "my-net", "../net", "né", "net\n", "")],
+        (["--name", "n" * 300], "too long for a file"),
         (["--cpu", "z80"], "expected one of native, x86-64"),
     ],
 )

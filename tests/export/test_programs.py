@@ -73,6 +73,13 @@ def test_a_real_model_gives_the_bits_of_execute(name, tmp_path):
     assert_example_agrees(samples.model(SHARED / "zoo" / name), tmp_path)
 
 
+@pytest.mark.parametrize("isa", targets.runnable())
+def test_each_instruction_set_of_this_machine(isa, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOSA_JIT_ISA", isa)
+    assert_example_agrees(dict(samples.corners())["pointwise i8"], tmp_path)
+    assert f"({isa})" in (tmp_path / "net.h").read_text()
+
+
 @needs("c++")
 def test_two_models_and_a_custom_operator_in_c_and_cpp(tmp_path):
     b = Builder()

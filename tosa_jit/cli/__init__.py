@@ -24,6 +24,7 @@ COMMANDS = {
     "info": "show a model's version, inputs, outputs, operators and MACs",
     "validate": "report every way in which models break the specification",
     "convert": "convert between .tosa, .json and .mlir",
+    "export": "compile a model to a C header and object files",
     "test": "run and judge test suites and case files, on tosa_jit or your backend",
     "verify": "judge result files by the specification's accuracy rules",
     "profile": "time each fused step of a model",

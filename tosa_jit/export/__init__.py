@@ -21,7 +21,7 @@ from tosa_jit.export.image import lay_out
 from tosa_jit.export.objects import entry_object, kernel_object, weight_object
 from tosa_jit.formats.files import Chunks, write_files
 from tosa_jit.formats.graph_files import naming
-from tosa_jit.formats.npy import make_folder
+from tosa_jit.formats.npy import file_stem, make_folder
 from tosa_jit.graph.infer import deciding_inputs, is_static, specialise
 from tosa_jit.graph.runtime.compiler import Compiler
 from tosa_jit.graph.validate import check
@@ -49,6 +49,8 @@ def export(
     """
     if not _C_IDENTIFIER.fullmatch(name):
         raise InputError(f"the name {name!r} is no C identifier: use letters, digits and _, and no digit first")
+    if file_stem(name) != name:
+        raise InputError(f"the name {name!r} is too long for a file, or is that of a device")
     chosen, graph = find_cpu(cpu), api.load(graph, entry=entry)
     with naming(graph.source):
         check(graph)

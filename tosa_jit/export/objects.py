@@ -1,5 +1,6 @@
 """The three object files of an export. Every symbol starts with the export's name, so that models link together."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from tosa_jit.export.records import INITIALISE, RUN_ONCE, Root, Status
 from tosa_jit.formats.files import Chunks
 from tosa_jit.kernels.kernel import Kernel
 from tosa_jit.kernels.lanes import LINE_BYTES
+from tosa_jit.kernels.runtime import cache, loader
 from tosa_jit.kernels.runtime.compiler import build, parse
 from tosa_jit.kernels.targets.cpus import Cpu
 from tosa_jit.kernels.targets.detect import feature_test
@@ -19,6 +21,7 @@ from tosa_jit.kernels.targets.detect import feature_test
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _POINTER = _BYTE.as_pointer()
 _OF_THREE_WORDS = ir.FunctionType(_WORD, [_WORD] * 3)
+_UNNAMED = "kernel"
 _MARK = b"the constants of tosa_jit go here"  # shorter than any model's constants
 
 
@@ -30,9 +33,23 @@ def _constants_symbol(name: str) -> str:
     return f"{name}.constants"
 
 
+def _bitcode(kernel: Kernel, cpu: Cpu, machine: Any) -> bytes:
+    """An optimised module that defines `_UNNAMED`, from the disk cache if it is there."""
+    sources = loader._toolchain_digest() + cache.source_digest("export")
+    entry = hashlib.sha256(sources + repr((kernel, cpu)).encode()).hexdigest()[: cache.NAME_LENGTH]
+    code = cache.read(entry)
+    if code is None:
+        code = build(kernel, cpu.target, _UNNAMED, machine).as_bitcode()
+        if cache.sources_are_unchanged("kernels", "export"):
+            cache.write(entry, code)
+    return code
+
+
 def _add(module: Any, kernel: Kernel, symbol: str, cpu: Cpu, machine: Any) -> Any:
     """Link a kernel into a module, and return its function there."""
-    module.link_in(build(kernel, cpu.target, symbol, machine))
+    part = llvm.parse_bitcode(_bitcode(kernel, cpu, machine))
+    part.get_function(_UNNAMED).name = symbol
+    module.link_in(part)
     return module.get_function(symbol)
 
 

@@ -20,6 +20,7 @@ class _CpuidBit(NamedTuple):
     register: int
     bit: int
     state: int = 0
+    subleaf: int = 0  # one that the CPU lacks reads as zeros
 
 
 _HAS_XGETBV = _CpuidBit(1, _ECX, 27)
@@ -37,6 +38,7 @@ _CPUID_BITS = {
     "avx512vl": _CpuidBit(7, _EBX, 31, _ZMM),
     "avx512vbmi": _CpuidBit(7, _ECX, 1, _ZMM),
     "avx512vnni": _CpuidBit(7, _ECX, 11, _ZMM),
+    "avxvnni": _CpuidBit(7, _EAX, 4, _YMM, subleaf=1),
     "lzcnt": _CpuidBit(_EXTENDED + 1, _ECX, 5),
 }
 
@@ -69,19 +71,20 @@ def _ask_cpuid(builder: Any, wanted: list[_CpuidBit]) -> None:
     llvm.initialize_native_asmparser()
     state = max([bit.state for bit in wanted], default=0)
     wanted = [*wanted, _HAS_XGETBV] if state else wanted
-    for leaf in sorted({bit.leaf for bit in wanted}):  # under a hypervisor, each CPUID is slow
+    for leaf, subleaf in sorted({(bit.leaf, bit.subleaf) for bit in wanted}):  # a hypervisor makes each CPUID slow
         highest = _cpuid(builder, leaf & _EXTENDED)[_EAX]
         _require(builder, builder.icmp_unsigned(">=", highest, _HALF(leaf)))
-        registers = _cpuid(builder, leaf)
+        registers = _cpuid(builder, leaf, subleaf)
         for bit in wanted:
-            if bit.leaf == leaf:
+            if (bit.leaf, bit.subleaf) == (leaf, subleaf):
                 _require_bits(builder, registers[bit.register], 1 << bit.bit)
     if state:
         signature = ir.FunctionType(_HALF, [_HALF])
         _require_bits(builder, builder.asm(signature, "xgetbv", "={ax},{cx},~{dx}", [_HALF(0)], True), state)
 
 
-def _cpuid(builder: Any, leaf: int) -> list[Any]:
+def _cpuid(builder: Any, leaf: int, subleaf: int = 0) -> list[Any]:
     signature = ir.FunctionType(ir.LiteralStructType([_HALF] * 4), [_HALF] * 2)
-    registers = builder.asm(signature, "cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}", [_HALF(leaf), _HALF(0)], True)
+    operands = [_HALF(leaf), _HALF(subleaf)]
+    registers = builder.asm(signature, "cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}", operands, side_effect=True)
     return [builder.extract_value(registers, number) for number in range(4)]
