@@ -81,3 +81,11 @@ def test_run_writes_raw_and_readmemh_files(cli):
         "wide": "ffffffffffffffff\n",
     }
     assert "needs -o DIR" in cli("run", "m.tosa", "--format", "raw", status=2)
+
+
+@pytest.mark.parametrize("kind", ["npy", "raw"])
+def test_outputs_named_as_windows_devices_get_files(cli, kind):
+    b = Builder()
+    tosa_jit.save(b.build({name: b.identity(b.const(np.int8([7]))) for name in ("aux", "NUL")}), "m.tosa")
+    cli("run", "m.tosa", "-o", "out", "--format", kind)
+    assert [path.read_bytes()[-1] for path in Path("out").iterdir()] == [7, 7]

@@ -131,3 +131,14 @@ def test_the_cache_stays_bounded_and_keeps_its_newest_entries(folder, monkeypatc
             os.utime(folder / f"{index:x}.o", (index, index))
     assert sum(file.stat().st_size for file in folder.iterdir()) <= 50_000
     assert cache.read("1ff") and not cache.read("1")
+
+
+def test_users_without_numbers_share_no_folder(tmp_path, monkeypatch):
+    """As on Windows."""
+    monkeypatch.setenv("TOSA_JIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.delattr(os, "geteuid")
+    folders = set()
+    for home in ("/users/a", "/users/b", "/users/a"):
+        monkeypatch.setenv("HOME", home)
+        folders.add(cache.folder())
+    assert len(folders) == 2

@@ -13,12 +13,19 @@ _LARGE_BYTES = 1 << 20  # a write of so much always does
 _DIGEST_BYTES, NAME_LENGTH = 32, 40
 
 
+def _user() -> str:
+    """Windows has no user numbers, but each user has a home of their own."""
+    if hasattr(os, "geteuid"):
+        return str(os.geteuid())
+    return hashlib.sha256(os.fsencode(Path.home())).hexdigest()[:16]
+
+
 def folder() -> Path | None:
     """Return the cache folder, unless it cannot be made or someone else could put code into it."""
     try:
         chosen = os.environ.get("TOSA_JIT_CACHE_DIR")
         root = chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tosa_jit")
-        path = Path(root, f"kernels-{os.geteuid() if hasattr(os, 'geteuid') else 0}")
+        path = Path(root, f"kernels-{_user()}")
         path.mkdir(0o700, parents=True, exist_ok=True)
         status = path.stat()
     except (OSError, RuntimeError):

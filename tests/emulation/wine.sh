@@ -1,0 +1,33 @@
+#!/bin/bash
+# Runs Windows Python under Wine. Needs x86-64 Debian with wine and wine64, micromamba, and the project's
+# environment on PATH.
+#
+#   wine.sh compare                 compares the bits of the sample with this machine's, as qemu.sh does
+#   wine.sh pytest ARGUMENT...      runs tests
+#
+# conda-forge's Python and the Windows wheels of our dependencies, at the versions that are installed here, are
+# unpacked once into $WINDOWS_ROOT. Nothing is installed on the system.
+set -euo pipefail
+job=${1:?name a job: compare or pytest}
+cd "$(dirname "$0")/../.."
+
+root=${WINDOWS_ROOT:-${XDG_CACHE_HOME:-$HOME/.cache}/tosa_jit-windows}
+export WINEPREFIX="$root/wine" WINEDEBUG=-all
+if [ ! -e "$root/ready" ]; then
+    version=$(python -c 'import sys; print(*sys.version_info[:2], sep=".")')
+    [ -e "$root/python/python.exe" ] ||
+        micromamba create -y -q -p "$root/python" --platform win-64 -c conda-forge "python=$version"
+    python -m pip list --format=freeze |
+        grep -iE '^(flatbuffers|hypothesis|llvmlite|ml.dtypes|numba|numpy|pytest|rich)==' > "$root/pins.txt"
+    python -m pip install -q --target "$root/python/Lib/site-packages" --upgrade --only-binary=:all: \
+        --platform=win_amd64 -r "$root/pins.txt" colorama
+    wine winecfg -v win10
+    touch "$root/ready"
+fi
+
+# Wine shows the whole file system as drive Z.
+export PYTHONPATH="Z:$PWD" WINEPATH="Z:$root/python;Z:$root/python/Library/bin"
+if [ "$job" = compare ]; then
+    exec python tests/emulation/compare.py wine "$root/python/python.exe"
+fi
+exec wine "$root/python/python.exe" -m "$@"
