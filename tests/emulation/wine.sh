@@ -1,14 +1,14 @@
 #!/bin/bash
-# Runs Windows Python under Wine. Needs x86-64 Debian with wine and wine64, micromamba, and the project's
-# environment on PATH.
+# Runs a module on Windows Python under Wine. Needs x86-64 Debian with wine and wine64, micromamba, and the
+# project's environment on PATH.
 #
-#   wine.sh compare                 compares the bits of the sample with this machine's, as qemu.sh does
-#   wine.sh pytest ARGUMENT...      runs tests
+#   wine.sh pytest tests/formats
+#   wine.sh tosa_jit demo
 #
 # conda-forge's Python and the Windows wheels of our dependencies, at the versions that are installed here, are
 # unpacked once into $WINDOWS_ROOT. Nothing is installed on the system.
 set -euo pipefail
-job=${1:?name a job: compare or pytest}
+: "${1:?name a module, such as pytest or tosa_jit}"
 cd "$(dirname "$0")/../.."
 
 root=${WINDOWS_ROOT:-${XDG_CACHE_HOME:-$HOME/.cache}/tosa_jit-windows}
@@ -27,7 +27,4 @@ fi
 
 # Wine shows the whole file system as drive Z.
 export PYTHONPATH="Z:$PWD" WINEPATH="Z:$root/python;Z:$root/python/Library/bin"
-if [ "$job" = compare ]; then
-    exec python tests/emulation/compare.py wine "$root/python/python.exe"
-fi
 exec wine "$root/python/python.exe" -m "$@"
