@@ -11,6 +11,7 @@ import tosa_jit
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case
 from tosa_jit.graph.plan.records import Loop, Map, walk
+from tosa_jit.ir import Node, Value
 
 SHAPE, NUMBERS = (1, 8, 32), itertools.count()
 
@@ -71,6 +72,11 @@ def test_a_cache_in_a_variable_is_never_copied(seed, rows):
 def scramble(b, draw, values, depth):
     """Add operators that read and change any of the values so far, and so make the old ones live or not."""
     values, any_of = list(values), lambda: values[-1 - draw(st.integers(0, len(values) - 1))]
+
+    def body(turn, _, old):
+        kept = draw(st.integers(0, len(old) - 1))
+        return old[:kept] + scramble(turn, draw, old, depth - 1)[kept - len(old) :]
+
     kinds = ["scatter", "scatter", "scatter", "add", "read", "write", "write"] + ["loop"] * depth
     for kind in draw(st.lists(st.sampled_from(kinds), min_size=1, max_size=8)):
         name, row = draw(st.sampled_from("aab")), np.int32([[draw(st.integers(0, 7))]])
@@ -85,7 +91,7 @@ def scramble(b, draw, values, depth):
             b.variable_write(any_of(), name=name)
         else:
             carried = [any_of() for _ in range(draw(st.integers(1, 2)))]
-            values += loop(b, 2, carried, lambda turn, _, old: scramble(turn, draw, old, depth - 1)[-len(old) :])
+            values += loop(b, 2, carried, body)
     return values
 
 
@@ -114,4 +120,58 @@ def test_a_value_and_the_variable_that_it_went_to_can_part_again(seed, changes_t
     else:
         b.variable_write(x, name="a")
     graph = b.build([b.bitwise_not(value), b.variable_read(name="a")])
+    assert assert_right(Case(graph, [data(2, *SHAPE)])) is not None
+
+
+@examples(2)
+@given(SEEDS)
+def test_a_variable_that_does_not_change_is_read_where_it_is(seed):
+    b = Builder()
+    b.variable("a", DType.INT8, SHAPE, data(seed, *SHAPE))
+    graph = b.build(b.reduce_max(b.variable_read(name="a"), axis=1))
+    assert len(tosa_jit.compile(graph).plan().main) == 2  # the check that it has been written, and the reduction
+    assert assert_right(Case(graph, [])) is not None
+
+
+@examples(4)
+@given(SEEDS, st.booleans())
+def test_a_custom_function_meets_a_variable_as_the_graph_has_left_it(seed, scatters):
+    b, old, seen = Builder(), data(seed, *SHAPE), []
+    b.variable("a", DType.INT8, SHAPE, old)
+    value, x = b.variable_read(name="a"), b.input("x", DType.INT8, (1,))
+    if scatters:
+        value = b.scatter(value, np.int32([[3]]), np.full((1, 1, 32), 127, np.int8))
+    called = Value("called", DType.INT8, (1,))
+    b.nodes.append(
+        Node("CUSTOM", [x], [called], {"domain_name": "d", "operator_name": "o", "implementation_attrs": b""})
+    )
+    if scatters:
+        b.variable_write(value, name="a")
+
+    def meddle(inputs, _):
+        seen.append(model.get_variable("a"))
+        model.set_variable("a", np.zeros(SHAPE, np.int8))
+        return inputs
+
+    model = tosa_jit.compile(b.build({"y": b.bitwise_not(value), "called": called}), custom={("d", "o"): meddle})
+    y = model.run([[0]])["y"]
+    assert (seen[0].tolist(), y[:, :3].tolist()) == (old.tolist(), (~old)[:, :3].tolist())
+
+
+@examples(4)
+@given(SEEDS, st.booleans())
+def test_a_loop_that_writes_a_variable_still_reads_its_old_value_on_later_turns(seed, scatters):
+    b = Builder()
+    b.variable("a", DType.INT8, SHAPE, data(seed, *SHAPE))
+    old = b.variable_read(name="a")
+    if scatters:
+        old = b.scatter(old, np.int32([[3]]), data(0, 1, 1, 32))
+        b.variable_write(old, name="a")
+
+    def overwrite(turn, _, values):
+        mixed = turn.bitwise_xor(turn.reverse(values[1], axis=2), values[0])
+        turn.variable_write(mixed, name="a")
+        return [values[0], mixed]
+
+    graph = b.build(loop(b, 3, [old, b.input("x", DType.INT8, SHAPE)], overwrite)[1])
     assert assert_right(Case(graph, [data(2, *SHAPE)])) is not None

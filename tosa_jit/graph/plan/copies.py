@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tosa_jit.graph.plan.expr import Expr
-from tosa_jit.graph.plan.records import Branch, Group, Loop, Map, Plan, Record, reads, walk, writes
+from tosa_jit.graph.plan.records import Branch, Custom, Group, Loop, Map, Plan, Record, reads, walk, writes
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 
 
@@ -38,12 +38,21 @@ class _Merger(NamedTuple):
 
 
 class _Uses:
-    """The times at which each buffer is used and written, in order."""
+    """The times at which each buffer is used and written, in order, and those at which CUSTOM functions run."""
 
     def __init__(self, plan: Plan) -> None:
         self.used: defaultdict[Buffer, list[float]] = defaultdict(list, {x.view.buffer: [-1] for x in plan.inputs})
         self.written: defaultdict[Buffer, list[float]] = defaultdict(list)
+        self._callbacks: list[float] = []
+        self._loops: list[tuple[range, ...]] = []  # for each time, those that it lies in, from the outermost
+        loops: tuple[range, ...] = ()
         for time, record in enumerate(walk(plan.main)):
+            loops = tuple([loop for loop in loops if time in loop])
+            if isinstance(record, Loop):
+                loops += (range(time, time + _length([record])),)
+            self._loops.append(loops)
+            if isinstance(record, Custom):
+                self._callbacks.append(time)
             for buffer in {*reads(record), *writes(record)}:
                 self.used[buffer].append(time)
             for buffer in writes(record):
@@ -51,15 +60,30 @@ class _Uses:
         for port in plan.outputs:
             self.used[port.view.buffer].append(math.inf)
 
-    def after(self, buffer: Buffer, time: int) -> float:
-        """The time of its next use."""
-        times = self.used[buffer]
-        place = bisect.bisect(times, time)
-        return times[place] if place < len(times) else math.inf
+    def end_of_life(self, buffer: Buffer) -> float:
+        """The time of its last use, or the end of a loop that makes that use again and again."""
+        first, last = self.used[buffer][0], self.used[buffer][-1]
+        loops = self._loops[int(last)] if 0 <= last < math.inf else ()
+        return next((loop[-1] for loop in loops if loop.start > first), last)
+
+    def next_use(self, buffer: Buffer, time: int) -> float:
+        return min(_first_after(self.used[buffer], time), self._next_callback(buffer, time))
+
+    def next_write(self, buffer: Buffer, time: int) -> float:
+        return min(_first_after(self.written[buffer], time), self._next_callback(buffer, time))
+
+    def _next_callback(self, buffer: Buffer, time: int) -> float:
+        """A CUSTOM function may get or set any variable."""
+        return _first_after(self._callbacks, time) if buffer.storage is Storage.STATE else math.inf
+
+
+def _first_after(times: Sequence[float], time: int) -> float:
+    place = bisect.bisect(times, time)
+    return times[place] if place < len(times) else math.inf
 
 
 def without_copies(plan: Plan) -> Plan:
-    for find in (_last_uses, _round_trips):
+    for find in (_last_uses, _round_trips, _unchanged_variables):
         copies = list(_copies(plan.main, 0))
         if copies and (mergers := list(find(copies, _Uses(plan)))):
             plan = plan._replace(main=_Rewriter(mergers).block(plan.main))
@@ -67,7 +91,7 @@ def without_copies(plan: Plan) -> Plan:
 
 
 def _copies(records: Sequence[Record], time: int) -> Iterator[_Copy]:
-    block = range(time, time + sum(1 for _ in walk(records)))
+    block = range(time, time + _length(records))
     for record in records:
         if isinstance(record, Map) and not record.moved_by and record.expr.op == "load":
             target, source = record.target, record.expr.detail.expand(record.target.shape)
@@ -77,7 +101,11 @@ def _copies(records: Sequence[Record], time: int) -> Iterator[_Copy]:
         time += 1 + (len(record.stages) if isinstance(record, Group) else 0)
         for inner in _blocks(record).values():
             yield from _copies(inner, time)
-            time += sum(1 for _ in walk(inner))
+            time += _length(inner)
+
+
+def _length(records: Sequence[Record]) -> int:
+    return sum(1 for _ in walk(records))
 
 
 def _blocks(record: Record) -> dict[str, tuple[Record, ...]]:
@@ -106,16 +134,27 @@ def _last_uses(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
 def _round_trips(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
     """A copy that is changed and copied back, with no other use of the original while it lives, is the original."""
     by_time: dict[float, _Copy] = {copy.time: copy for copy in copies}
-    last_use = {buffer: times[-1] for buffer, times in uses.used.items()}
+    last_use = {buffer: uses.end_of_life(buffer) for buffer in uses.used}
     for there in reversed(copies):
         original, spare = there.source.buffer, there.target.buffer
-        back = by_time.get(uses.after(original, there.time))
+        back = by_time.get(uses.next_use(original, there.time))
         if not back or back != there._replace(source=there.target, target=there.source, time=back.time):
             continue
-        is_final = uses.written[spare][-1] < back.time and last_use[spare] < uses.after(original, back.time)
+        is_final = uses.written[spare][-1] < back.time and last_use[spare] < uses.next_use(original, back.time)
         if is_final and _starts_target(there, uses) and last_use[spare] < there.block.stop and not original.limits:
             last_use[original] = max(last_use[original], last_use[spare])
             yield _Merger(spare, there.source, (there.time, back.time))
+
+
+def _unchanged_variables(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
+    """A variable is read where it is, if neither it nor its copy changes while the copy lives."""
+    for copy in copies:
+        variable, spare = copy.source.buffer, copy.target.buffer
+        if variable.storage is not Storage.STATE or not _starts_target(copy, uses):
+            continue
+        change = min(uses.next_write(variable, copy.time), uses.next_write(spare, copy.time), copy.block.stop)
+        if uses.end_of_life(spare) < change:
+            yield _Merger(spare, copy.source, (copy.time,))
 
 
 class _Rewriter:
