@@ -172,7 +172,7 @@ def caught_by(tests, plantings):
         if test.expected_error:
             continue
         graph = test.graph
-        # Control flow is tested with whatever operators it holds, but those have tests of their own.
+        # Operators within control flow are passed over, since they have tests of their own.
         places = dict.fromkeys((node.op, row_of(node)) for node in graph.nodes)
         candidates = [planting for place in places for planting in waiting[place] if planting not in caught]
         inputs = [np.asarray(data) for data in test.job.data(graph)] if candidates else []

@@ -66,6 +66,15 @@ def pad_name(s):
     return "out_pad" if s.op == "TRANSPOSE_CONV2D" else "pad"
 
 
+def with_stride(s, stride):
+    """A transposed convolution keeps its output's size, whatever its stride."""
+    if s.op != "TRANSPOSE_CONV2D":
+        return s.result(stride=stride)
+    lost = [(size - 1) * (old - new) for size, old, new in zip(s.x.shape[1:3], s.stride, stride, strict=True)]
+    top, bottom, left, right = s.out_pad
+    return s.result(stride=stride, out_pad=(top, bottom + lost[0], left, right + lost[1]))
+
+
 def padded_explicitly(s, **how):
     sides = [(0, 0), *zip(s.pad[::2], s.pad[1::2], strict=True), (0, 0)]
     return s.result(np.pad(s.x, sides, **how), pad=(0,) * len(s.pad))
@@ -248,12 +257,12 @@ def padding_field_is_narrow(s, bits):
 
 @fault(CONVOLUTIONS)
 def strides_swapped(s):
-    return s.result(stride=s.stride[::-1]) if max(s.stride) < 64 else None
+    return with_stride(s, s.stride[::-1])
 
 
 @fault(CONVOLUTIONS, bits=(2, 8))
 def stride_field_is_narrow(s, bits):
-    return s.result(stride=tuple((step - 1) % 2**bits + 1 for step in s.stride))
+    return with_stride(s, tuple((step - 1) % 2**bits + 1 for step in s.stride))
 
 
 @fault(SLIDING, bits=(1, 3, 8))
