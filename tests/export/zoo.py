@@ -23,7 +23,7 @@ CHECKS = {
     "valgrind": {"cpu": "x86-64-v3", "launcher": ["valgrind", "--error-exitcode=9", "--leak-check=full"]},
     "aarch64": {"cpu": "aarch64", "compiler": ["aarch64-linux-gnu-gcc", "-static"], "launcher": ["qemu-aarch64"]},
 }
-ROUNDS, SECONDS = 4, 0.1
+ROUNDS, SECONDS = 8, 0.05
 
 TIMER = r"""
 #include <stdio.h>
@@ -50,13 +50,16 @@ int main(int argc, char **argv) {
 
 @contextmanager
 def undisturbed():
-    """Take a core from all ordinary processes, if that is allowed. Children inherit it."""
+    """Stay on one core, and take it from all ordinary processes if that is allowed. Children inherit both."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
     with suppress(PermissionError):
         os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
     try:
         yield
     finally:
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        os.sched_setaffinity(0, cores)
 
 
 def best_run(model, inputs):

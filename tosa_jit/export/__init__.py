@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from tosa_jit import api
-from tosa_jit.blocks import ports
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.export.header import header
@@ -68,7 +67,7 @@ def export(
 
 def _with_shapes(graph: Graph, shapes: Shapes) -> tuple[Graph, dict[str, Array]]:
     """A static graph, and the elements of the inputs that decided its shapes."""
-    declared = {value.name: value for value in ports(graph.inputs)}
+    declared = {value.name: value for value in graph.inputs}
     for name in shapes:
         if name not in declared:
             listing = ", ".join(f"'{value.name}' {value.type}" for value in declared.values()) or "none"
