@@ -104,17 +104,18 @@ def test_valgrind_finds_nothing(demo, tmp_path):
 @on_x86_linux
 @needs("qemu-x86_64", "qemu-aarch64", "aarch64-linux-gnu-gcc")
 @pytest.mark.parametrize(
-    ("cpu", "compiler", "qemu", "enough", "too_old"),
+    ("cpu", "first_cpu", "compiler", "qemu", "new", "old"),
     [
-        ("aarch64", ["aarch64-linux-gnu-gcc", "-static"], "qemu-aarch64", "neoverse-n1", "cortex-a53"),
-        ("x86-64-v3", ["cc"], "qemu-x86_64", "Haswell", "Nehalem"),
+        ("aarch64", "armv8-a", ["aarch64-linux-gnu-gcc", "-static"], "qemu-aarch64", "neoverse-n1", "cortex-a53"),
+        ("x86-64-v3", "x86-64", ["cc"], "qemu-x86_64", "Haswell", "core2duo"),
     ],
-    ids=["aarch64", "x86-64-v3"],
+    ids=["arm", "x86"],
 )
-def test_another_cpu_gives_the_same_bits_or_a_status(demo, tmp_path, cpu, compiler, qemu, enough, too_old):
-    assert_example_agrees(demo, tmp_path, cpu, compiler, [qemu, "-cpu", enough])
+def test_another_cpu_gives_the_same_bits_or_a_status(demo, tmp_path, cpu, first_cpu, compiler, qemu, new, old):
+    assert_example_agrees(demo, tmp_path, cpu, compiler, [qemu, "-cpu", new])
     files = example_files(tmp_path, demo.inputs, 1)
-    assert "net needs a CPU with" in call(qemu, "-cpu", too_old, tmp_path / "main", *files, status=1)
+    assert "net needs a CPU with" in call(qemu, "-cpu", old, tmp_path / "main", *files, status=1)
+    assert_example_agrees(dict(samples.corners())["pointwise fp32"], tmp_path, first_cpu, compiler, [qemu, "-cpu", old])
 
 
 def test_a_graph_may_have_no_input(tmp_path):
