@@ -18,7 +18,7 @@ def run(model, inputs):
     match inputs["x"].item():
         case 1: raise ValueError("no such tile")
         case 2: raise NotImplementedError("later")
-        case 3: os.kill(os.getpid(), 9)
+        case 3: os.kill(os.getpid(), 9 if os.name == "posix" else -0x3FFFFFFB)  # 0xC0000005, an access violation
         case 4: time.sleep(60)
         case 5: return None
         case 6: sys.exit(77)

@@ -1,3 +1,5 @@
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -96,6 +98,7 @@ def test_a_protected_file_is_not_replaced(tmp_path, monkeypatch):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b""]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
 def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.touch(0o600)

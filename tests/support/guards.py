@@ -2,8 +2,10 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
+import pytest
 
 from tosa_jit.blocks import split
 from tosa_jit.graph.plan.checks import ANY_CHECK
@@ -22,6 +24,8 @@ class Guarded:
     """`size` bytes that touch a guard page at one end, and have guard bytes up to the page at the other."""
 
     def __init__(self, size, at_end):
+        if sys.platform == "win32":
+            pytest.skip("needs mprotect")
         page = mmap.PAGESIZE
         room = -(-size // page) * page
         whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)

@@ -36,12 +36,13 @@ def serve(name: str) -> None:
     os.dup2(_STDERR, _STDOUT)
     function = _load(name)
     _flush()
+    _redirect(os.devnull, "wb", _STDOUT, _STDERR)  # Windows cannot delete a file that is open
     print(0, file=answers, flush=True)
     for request in map(json.loads, requests):
         _redirect(request["log"], "wb", _STDOUT, _STDERR)
         status = _run(function, Path(request["folder"]))
         _flush()
-        _redirect(os.devnull, "wb", _STDOUT, _STDERR)  # Windows cannot delete a file that is open
+        _redirect(os.devnull, "wb", _STDOUT, _STDERR)
         print(status, file=answers, flush=True)
 
 
