@@ -21,8 +21,8 @@ from tosa_jit.formats.to_document import from_graph
 from tosa_jit.graph.validate import requirements
 from tosa_jit.ir import Version
 from tosa_jit.kernels import targets
-from tosa_jit.oracle.numerics import widen
 from tosa_jit.spec import OPERATORS
+from tosa_jit.spec.number_formats import widen
 
 F32, I32, I64, E8M0, FP4 = DType.FP32, DType.INT32, DType.INT64, DType.FP8UE8M0, DType.FP4E2M1
 LEAST, MOST = I64.limits

@@ -14,6 +14,7 @@ from tosa_jit.conformance.accuracy import graph_references
 from tosa_jit.conformance.construct import Seeded, Style, operator_case
 from tosa_jit.formats.npy import read_npy
 from tosa_jit.spec import OPERATORS
+from tosa_jit.spec.number_formats import narrow
 
 # Arm's command cannot run CUSTOM without a plug-in, and keeps variables in files of its own.
 COMPARABLE = [op for op in OPERATORS.values() if op.family not in ("custom", "variable", "cond_if", "while_loop")]
@@ -62,7 +63,7 @@ def test_zoo(folder):
 def test_narrow_floats_are_rounded_once(dtype, step):
     """Just above a tie, by less than fp32 can hold: rounding by way of fp32 would go down."""
     values = np.array([1 + step / 2 + 2**-40, 1 + step / 2, 1 + 3 * step / 2])
-    assert oracle.numerics.narrow(values, dtype).tolist() == [1 + step, 1, 1 + 2 * step]
+    assert narrow(values, dtype).tolist() == [1 + step, 1, 1 + 2 * step]
 
 
 @pytest.mark.parametrize("shape", [(2, 4, 16), (1, 8, 2), (1, 1, 1)])

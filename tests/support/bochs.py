@@ -120,7 +120,7 @@ def guest():
 def compiling_for(cpu):
     """Have the package take the host for LLVM's `cpu`: "cascadelake", or one that also has VBMI."""
     features = llvm.FeatureMap(dict.fromkeys(targets.AVX512.needs, True), avx512vbmi=cpu != "cascadelake")
-    caches = targets.host_features, machine.target_machine, loader._toolchain_digest
+    caches = targets.host_features, machine.target_machine, loader.toolchain_digest
 
     def forget():
         for cached in caches:

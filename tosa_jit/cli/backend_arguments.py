@@ -1,7 +1,10 @@
 """The options that name a backend and say what it supports."""
 
 import argparse
+import os
+import shlex
 import signal
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -55,3 +58,8 @@ def backend_of(args: argparse.Namespace) -> Iterator["Backend"]:
             earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, earlier)
         yield stack.enter_context(open_backend(args.command, args.timeout))
+
+
+def command_line(words: list[str]) -> str:
+    """Quoted for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

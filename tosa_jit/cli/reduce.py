@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tosa_jit.cli import SUCCESS, printable
 from tosa_jit.cli.arguments import add_inputs, add_json, add_model
-from tosa_jit.cli.backend_arguments import add_backend, backend_of
+from tosa_jit.cli.backend_arguments import add_backend, backend_of, command_line
 from tosa_jit.cli.judging import add_test_folder, add_tolerance, load_case, outline, size_of
 
 if TYPE_CHECKING:
@@ -84,4 +83,4 @@ def _print_result(best: "Run", runs: int, args: argparse.Namespace) -> None:
         return
     print(_report(best))
     print(printable(f"wrote {folder}: {size_of(best.case)}, after {runs} runs"))
-    print(printable(f"repeat it with: {shlex.join(['tosa-jit', 'test', str(folder), '--command', args.command])}"))
+    print(printable(f"repeat it with: {command_line(['tosa-jit', 'test', str(folder), '--command', args.command])}"))

@@ -4,9 +4,7 @@ import argparse
 import json
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import tempfile
 from collections import defaultdict
 from contextlib import suppress
@@ -14,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tosa_jit.cli import FINDING, SUCCESS, html_report, note, printable
+from tosa_jit.cli.backend_arguments import command_line
 from tosa_jit.conformance.suite import junit
 from tosa_jit.conformance.suite.bench import Result
 from tosa_jit.conformance.suite.folder import Folder
@@ -137,7 +136,7 @@ class Reports:
             words += ["--command", self._args.command]
         if result.problem and result.problem.kind is Kind.TIMEOUT:
             words += ["--timeout", f"{self._args.timeout:g}"]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return command_line(words)
 
     def close(self) -> None:
         self._spool.close()

@@ -35,7 +35,7 @@ def _constants_symbol(name: str) -> str:
 
 def _bitcode(kernel: Kernel, cpu: Cpu, machine: Any) -> bytes:
     """An optimised module that defines `_UNNAMED`, from the disk cache if it is there."""
-    sources = loader._toolchain_digest() + cache.source_digest("export")
+    sources = loader.toolchain_digest() + cache.source_digest("export")
     entry = hashlib.sha256(sources + repr((kernel, cpu)).encode()).hexdigest()[: cache.NAME_LENGTH]
     code = cache.read(entry)
     if code is None:

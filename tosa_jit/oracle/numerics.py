@@ -6,15 +6,6 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InvalidGraphError, UnpredictableError
-from tosa_jit.spec.number_formats import from_blocks as from_blocks
-from tosa_jit.spec.number_formats import narrow as narrow
-from tosa_jit.spec.number_formats import normal_frac as normal_frac
-from tosa_jit.spec.number_formats import normal_max as normal_max
-from tosa_jit.spec.number_formats import normal_min as normal_min
-from tosa_jit.spec.number_formats import saturates as saturates
-from tosa_jit.spec.number_formats import to_blocks as to_blocks
-from tosa_jit.spec.number_formats import ulp as ulp
-from tosa_jit.spec.number_formats import widen as widen
 
 
 def require(holds: Any, rule: str, **values: Any) -> None:

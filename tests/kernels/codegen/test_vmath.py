@@ -9,9 +9,9 @@ import tosa_jit
 from tosa_jit import Builder, DType, oracle
 from tosa_jit.conformance.accuracy import check
 from tosa_jit.datagen import FullRange, Random, Special
-from tosa_jit.oracle.numerics import narrow, widen
 from tosa_jit.spec import OPERATORS
 from tosa_jit.spec.features import V1_0
+from tosa_jit.spec.number_formats import narrow, widen
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value")  # numpy meets signalling NaNs
 

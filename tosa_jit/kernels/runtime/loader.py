@@ -31,7 +31,7 @@ def _engine() -> Any:
 
 
 @functools.cache
-def _toolchain_digest() -> bytes:
+def toolchain_digest() -> bytes:
     """All that shapes object code besides the kernel's description. Numba's version is read without importing it."""
     numba = find_spec("numba")
     release = Path(numba.origin).with_name("_version.py").read_bytes() if numba and numba.origin else b""
@@ -56,7 +56,7 @@ def _load(kernel: Kernel, target: Target) -> int:
     engine = _engine()
     package = kernel.module.split(".")[1] if isinstance(kernel, LoopNest) else "kernels"
     name = hashlib.sha256(
-        _toolchain_digest() + cache.source_digest(package) + repr((kernel, target)).encode()
+        toolchain_digest() + cache.source_digest(package) + repr((kernel, target)).encode()
     ).hexdigest()[: cache.NAME_LENGTH]
     symbol = f"tosa_{type(kernel).__name__.lower()}_{name}"
     code = cache.read(name)
