@@ -86,12 +86,9 @@ def _write(
     args: argparse.Namespace, outputs: dict[str, "Array"], among: Iterable[str], sources: list[Path]
 ) -> dict[str, Path]:
     from tosa_jit.formats.npy import write_arrays
+    from tosa_jit.formats.testbench import FORMATS
 
-    if args.format == "npy":
-        return write_arrays(args.output_dir, outputs, among, sources)
-    from tosa_jit.formats.testbench import write_memories
-
-    return write_memories(args.output_dir, outputs, among, sources, args.format)
+    return write_arrays(args.output_dir, outputs, among, sources, FORMATS.get(args.format))
 
 
 def describe(name: str, array: "Array", path: Path | None = None) -> str:

@@ -8,7 +8,7 @@ import io
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -161,18 +161,27 @@ def write_npy(path: Path, array: Array) -> None:
     write_files({path: encode(array)})
 
 
+class ArrayFormat(NamedTuple):
+    suffix: str
+    encode: Callable[[Array], Chunks]
+
+
 def write_arrays(
-    folder: Path, arrays: Mapping[str, Array], among: Iterable[str] = (), sources: Iterable[Path] = ()
+    folder: Path,
+    arrays: Mapping[str, Array],
+    among: Iterable[str] = (),
+    sources: Iterable[Path] = (),
+    form: ArrayFormat | None = None,
 ) -> dict[str, Path]:
-    """Write all of the arrays or none, each as `NAME.npy` directly inside `folder`, and return their paths.
+    """Write all of the arrays or none, each as `NAME.npy` or in another `form`, in `folder`; return their paths.
 
     Each gets the file that it would if all the names in `among` were written. None may replace one of `sources`.
     """
-    stems = file_stems([*among, *arrays])
-    paths = {name: folder / f"{stems[name]}.npy" for name in arrays}
+    stems, form = file_stems([*among, *arrays]), form or ArrayFormat(".npy", encode)
+    paths = {name: folder / f"{stems[name]}{form.suffix}" for name in arrays}
     refuse_to_replace(sources, paths.values())
     make_folder(folder)
-    write_files({paths[name]: encode(array) for name, array in arrays.items()})
+    write_files({paths[name]: form.encode(array) for name, array in arrays.items()})
     return paths
 
 
