@@ -96,7 +96,7 @@ def memory(threads: int, file: str) -> dict[str, Any]:
     tosa_jit.execute(file, _zeros(tosa_jit.compile(file, threads=threads)), threads=threads)
     before = resident()
     model = tosa_jit.compile(file, threads=threads)
-    model.run(_zeros(model))
+    outputs = sum(array.nbytes for array in model.run(_zeros(model)).values())  # the model keeps their memory
     after = resident()
     constants = {
         np.asarray(x.data).tobytes() for node in model.graph.walk() for x in node.outputs if x.data is not None
@@ -107,7 +107,7 @@ def memory(threads: int, file: str) -> dict[str, Any]:
     return {
         "held": after - before if after and before else None,
         "weights": sum(map(len, constants)),
-        "arena": model.executor([]).arena_bytes,
+        "arena": model.executor([]).arena_bytes + outputs,
         "winograd": sum(view.buffer.size for view in transformed),
     }
 

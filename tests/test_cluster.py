@@ -1,6 +1,7 @@
 """Data sets and suites on a real Dask scheduler and two worker processes, all on loopback."""
 
 import contextlib
+import gc
 import json
 import os
 import subprocess
@@ -58,6 +59,13 @@ def started(folder, workers, threads=1):
 def cluster(tmp_path_factory):
     with started(tmp_path_factory.mktemp("dask"), workers=2) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module", autouse=True)
+def collected():
+    """Dask's abandoned tasks log a traceback when they are collected. Inside a later `ast.parse`, that breaks it."""
+    yield
+    gc.collect()
 
 
 def calling(function):

@@ -138,7 +138,9 @@ def test_an_error_within_the_tolerance_is_not_reduced(cli, monkeypatch):
 
 @posix
 def test_an_interrupted_reduction_leaves_its_best_result(cli, net):
-    code = "import sys, tosa_jit.cli; sys.exit(tosa_jit.cli.main())"
+    code = """import signal, sys, tosa_jit.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+sys.exit(tosa_jit.cli.main())"""
     finish(start_python(code, "reduce", "m.tosa", "x.npy", *backend("interrupts"), "-o", "bug"), status=130)
     assert 10 <= sum(bool(node.inputs) for node in tosa_jit.load("bug/test.tosa").nodes) <= 13
     cli("test", "bug", *backend("loses_a_tap"), status=1)

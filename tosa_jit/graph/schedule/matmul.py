@@ -18,6 +18,8 @@ _INPUT_BYTES = 192 << 10  # of a block, to stay in the second-level cache beside
 _CACHED_WEIGHTS_BYTES = 256 << 10
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400  # what fetching weights adds, if they are more than that and if not
 _TILE_CYCLES, _BLOCK_CYCLES, _LOOP_CYCLES = 12, 400, 0.25
+_CACHED_PANEL_BYTES = 384 << 10  # a panel of this size stays in the second-level cache beside the next and the input
+_OVERFLOW_COST = 0.4  # the share of time that one of twice the size adds
 
 
 class Problem(NamedTuple):
@@ -82,7 +84,12 @@ def panel_widths(model: MatmulTile, target: Target) -> list[MatmulTile]:
 @functools.lru_cache(1024)
 def with_best_panel(model: MatmulTile, channels: int, depth: int, target: Target) -> MatmulTile:
     """Choose the tile's vectors. That fixes the layout of the weights, so it takes no account of the input's shape."""
-    return min(panel_widths(model, target), key=lambda tile: row_cycles(tile, channels, depth, target) / tile.rows)
+
+    def pixel_cycles(tile: MatmulTile) -> float:
+        overflow = max(depth * tile.vectors * target.vector_bytes / _CACHED_PANEL_BYTES, 1)
+        return row_cycles(tile, channels, depth, target) / tile.rows * (1 + _OVERFLOW_COST * min(overflow - 1, 1))
+
+    return min(panel_widths(model, target), key=pixel_cycles)
 
 
 def tiles(model: MatmulTile, pixels: int, channels: int, target: Target) -> Iterator[MatmulTile]:
