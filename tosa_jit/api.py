@@ -70,9 +70,9 @@ def execute(graph: GraphLike, inputs: Any = (), *, entry: str | None = None, **o
 
 
 def _name(source: GraphLike) -> str | Path | None:
-    return (
-        source.source if isinstance(source, Graph) else Path(source) if isinstance(source, str | os.PathLike) else None
-    )
+    if isinstance(source, Graph):
+        return source.source
+    return Path(source) if isinstance(source, str | os.PathLike) else None
 
 
 def _model(source: GraphLike, entry: str | None, options: dict[str, Any]) -> "Model":

@@ -1,16 +1,15 @@
 """A program with its weights, and one run of it."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tosa_jit.dtypes import Array, DType, Shape, plain_bools
+from tosa_jit.dtypes import Array, DType, plain_bools
 from tosa_jit.errors import InputError
 from tosa_jit.graph.capacity import allocating, require_memory
 from tosa_jit.graph.inputs import conform, fits
-from tosa_jit.graph.runtime.outputs import OutputMemory
+from tosa_jit.graph.runtime.outputs import OutputMemory, aligned_array
 from tosa_jit.graph.runtime.program import ARENA, STATUS, Binding, Callback, Program
 from tosa_jit.graph.runtime.status import Handler, Status
 from tosa_jit.graph.runtime.weights import link, memory_needed, set_up
@@ -95,7 +94,8 @@ class Runner:
         value, what = port.value, f"input '{port.value.name}'"
         with allocating(what):
             if fits(given, value):
-                target = own if own is not None and own.dtype == given.dtype else _empty(value.shape, given.dtype)
+                fills_own = own is not None and own.dtype == given.dtype
+                target = own if fills_own else aligned_array(value.shape, given.dtype)
                 given.fill(target, self._program.threads)
                 given = target
             return conform(given, value, what, port.dtype == np.float64, value.name in self._program.unsigned_inputs)
@@ -121,10 +121,6 @@ class Runner:
             what = f"result '{port.value.name}' of {call.operator}"
             array = plain_bools(conform(result, port.value, what, port.dtype == np.float64))
             np.ndarray(port.value.shape, port.dtype, self._memory, port.offset or 0)[...] = array
-
-
-def _empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    return np.ndarray(shape, dtype, aligned(math.prod(shape) * dtype.itemsize))
 
 
 class Arena:

@@ -13,6 +13,10 @@ _KEPT = 2  # for each output: a caller in a loop still holds the last result whi
 _WORTH_KEEPING = 1 << 17  # bytes; the C library keeps less by itself
 
 
+def aligned_array(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return np.ndarray(shape, dtype, aligned(math.prod(shape) * dtype.itemsize))
+
+
 class _Loan(NamedTuple):
     memory: Array
     lent: "weakref.ref[Array]"  # the base of every array that the caller has of it
@@ -27,7 +31,7 @@ class OutputMemory:
     def empty(self, output: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
         size = math.prod(shape) * dtype.itemsize
         if size < _WORTH_KEEPING:
-            return np.ndarray(shape, dtype, aligned(size))
+            return aligned_array(shape, dtype)
         loans = self._loans.get(output, [])
         returned = [loan for loan in loans if loan.lent() is None and loan.memory.size == size]
         memory = returned[0].memory if returned else aligned(size)
