@@ -54,6 +54,7 @@ class Job:
     macs: int = 0
     twin: Path | None = None
     twin_inputs: Sequence[Array] = ()
+    decodes_a_token: bool = False
 
 
 class Contender(NamedTuple):

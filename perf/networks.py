@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not find_spec("onnx"):
         print("There are no twins for the runtimes: onnx is not installed")
-    return models.run(args, jobs(args.only), dict.fromkeys(_NETWORKS, 1), mean_targets=False)
+    return models.run(args, jobs(args.only), dict.fromkeys(_NETWORKS, 1), mean_targets={})
 
 
 def jobs(only: Sequence[str]) -> Iterator[Job]:

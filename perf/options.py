@@ -6,6 +6,8 @@ from pathlib import Path
 
 from perf.race import ROOT
 
+ZOO = ROOT.parent / "shared" / "zoo"
+
 
 def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
@@ -31,8 +33,7 @@ def add_engines(parser: argparse.ArgumentParser, choices: Sequence[str], default
 
 
 def add_zoo(parser: argparse.ArgumentParser) -> None:
-    default = ROOT.parent / "shared" / "zoo"
-    parser.add_argument("--zoo", type=Path, default=default, metavar="DIR", help="default: ../shared/zoo")
+    parser.add_argument("--zoo", type=Path, default=ZOO, metavar="DIR", help="default: ../shared/zoo")
 
 
 def chosen(names: Iterable[str], only: Sequence[str]) -> list[str]:

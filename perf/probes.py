@@ -3,17 +3,16 @@
 import ctypes
 import gc
 import json
-import re
 import sys
 import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tosa_jit
+from perf.memory import peak_bytes, resident_bytes
 from tosa_jit import Builder, DType, Graph, Model
 
 
@@ -27,19 +26,12 @@ def chain(count: int) -> Graph:
     return b.build(x)
 
 
-def _status_bytes(field: str) -> int | None:
-    """Linux's own figure for this program; `ru_maxrss` would start from that of its parent."""
-    status = Path("/proc/self/status")
-    found = re.search(rf"{field}:\s*(\d+) kB", status.read_text()) if status.exists() else None
-    return int(found[1]) * 1024 if found else None
-
-
 def growth(threads: int, file: str) -> dict[str, Any]:
     """The CPU time and memory that loading and compiling a chain take, once its kernels are loaded."""
     tosa_jit.compile(chain(100), threads=threads)
-    before, start = _status_bytes("VmHWM"), time.process_time()
+    before, start = peak_bytes(), time.process_time()
     tosa_jit.compile(tosa_jit.load(file), threads=threads)  # a Graph, for which no program is cached
-    seconds, after = time.process_time() - start, _status_bytes("VmHWM")
+    seconds, after = time.process_time() - start, peak_bytes()
     return {"seconds": seconds, "bytes": after - before if after and before else None}
 
 
@@ -91,7 +83,7 @@ def memory(threads: int, file: str) -> dict[str, Any]:
     def resident() -> int | None:
         gc.collect()
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
-        return _status_bytes("VmRSS")
+        return resident_bytes()
 
     tosa_jit.execute(file, _zeros(tosa_jit.compile(file, threads=threads)), threads=threads)
     before = resident()

@@ -14,7 +14,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Self
 
-from perf.engines import IREE_FLAGS, PACKAGES, RUNTIMES, Contender, Job
+from perf.engines import IREE_FLAGS, OURS, PACKAGES, RUNTIMES, Contender, Job
+from perf.memory import peak_bytes
 
 ROOT = Path(__file__).resolve().parents[1]
 _SMALL_MACS = 20e6  # below this a runtime gets its better time of one thread and all
@@ -66,16 +67,22 @@ class Result:
 
     A runtime whose twin disagrees is timed all the same and named in `doubts`. Without VNNI the runtimes' int8 sums
     saturate, and to leave them out would flatter us.
+
+    `peak_bytes` are those of each whole process, so they include any earlier job of the same track.
     """
 
     rounds: dict[Contender, list[float]] = field(default_factory=dict)
     failures: dict[Contender, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
+    peak_bytes: dict[Contender, int | None] = field(default_factory=dict)
+
+    def fastest(self) -> dict[str, Contender]:
+        """For each engine, the contender with the best median round."""
+        slowest_first = sorted(self.rounds, key=lambda who: statistics.median(self.rounds[who]), reverse=True)
+        return {who.engine: who for who in slowest_first}
 
     def seconds(self) -> dict[str, float]:
-        """For each engine, the median round of its best contender."""
-        medians = sorted((statistics.median(times), who.engine) for who, times in self.rounds.items())
-        return {engine: median for median, engine in reversed(medians)}
+        return {engine: statistics.median(self.rounds[who]) for engine, who in self.fastest().items()}
 
     def failed(self) -> dict[str, str]:
         """The engines of which no contender has a time."""
@@ -106,11 +113,15 @@ class Track:
                 self._workers.pop(who).close()
             raise
 
+    def prepare(self, who: Contender, job: Job) -> Any:
+        """Load the job in the contender's process, and give the outputs of one run."""
+        return self._ask(who, replace(job, check=_unchecked))
+
     def race(self, job: Job, contenders: Sequence[Contender]) -> Result:
         result = Result()
         for who in contenders:
             try:
-                if fault := job.check(who.engine, self._ask(who, replace(job, check=_unchecked))):
+                if fault := job.check(who.engine, self.prepare(who, job)):
                     if who.engine not in RUNTIMES:
                         raise RuntimeError(f"wrong output: {fault}")
                     result.doubts[who.engine] = fault
@@ -124,11 +135,20 @@ class Track:
                 except RuntimeError as error:
                     result.failures[who] = str(error)
                     del result.rounds[who]
+        result.peak_bytes = {who: peak_bytes(self._workers[who].process.pid) for who in result.rounds}
         return result
 
 
 def _unchecked(*_: object) -> None:
     """Stands in for a job's check, which stays in this process."""
+
+
+def fill_caches(job: Job, entrants: Sequence[Contender]) -> None:
+    """Run tosa_jit once in a process that then ends, or Numba's compiler would count in a later one's memory."""
+    with Track(rounds=0, seconds=0) as track, suppress(RuntimeError):  # the race reports a failure
+        for who in entrants:
+            if who.engine == OURS:
+                track.prepare(who, job)
 
 
 def installed(engines: Sequence[str]) -> dict[str, str]:

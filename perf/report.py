@@ -31,10 +31,12 @@ def ratio(above: float | None, below: float | None) -> float | None:
     return above / below if above and below else None
 
 
-def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+def print_table(rows: Sequence[Mapping[str, str]], title: str = "") -> None:
     """The keys are the headings. A column without any figure is left out."""
     if not rows:
         return
+    if title:
+        print(f"\n{title}")
     columns = [[key, *(row[key] for row in rows)] for key in rows[0] if any(row[key] not in ("-", "") for row in rows)]
     widths = [max(map(len, column)) for column in columns]
     for first, *rest in zip(*columns, strict=True):

@@ -39,23 +39,29 @@ def _arrays(folder: Path, stem: str) -> list[Array]:
 def _job(folder: Path) -> Job:
     about = json.loads((folder / "about.json").read_text())
     inputs, expected = _arrays(folder, "input"), _arrays(folder, "precise") or _arrays(folder, "expected")
-    twin, is_quantized = next(folder.glob("twin.*"), None), all(x.dtype.kind != "f" for x in expected)
-    twin_inputs = _as_floats(inputs, about) if twin and twin.suffix == ".onnx" else inputs
+    described, twin = _describe_inputs(about, len(inputs)), next(folder.glob("twin.*"), None)
+    twin_inputs = list(map(_as_floats, inputs, described)) if twin and twin.suffix == ".onnx" else inputs
+    has_integer_outputs = all(x.dtype.kind != "f" for x in expected)
+    is_quantized = inputs[0].dtype.kind != "f" and (has_integer_outputs or "twin_agreement" in about)
+    least_correlation = _SHARE_OF_AGREEMENT * about.get("twin_agreement", {}).get("correlation", 1)
 
     def check(engine: str, outputs: Sequence[Array]) -> str | None:
-        if engine in RUNTIMES and (is_quantized or "twin_agreement" in about) and inputs[0].dtype.kind != "f":
-            return unlike(
-                outputs, expected, _SHARE_OF_AGREEMENT * about.get("twin_agreement", {}).get("correlation", 1)
-            )
+        if engine in RUNTIMES and is_quantized:
+            return unlike(outputs, expected, least_correlation)
         return unequal(outputs, expected)
 
-    return Job(folder.name, folder / "model.tosa", inputs, check, about["macs"], twin, twin_inputs)
+    decodes_a_token = any(entry.get("name") == "token" for entry in described)
+    return Job(folder.name, folder / "model.tosa", inputs, check, about["macs"], twin, twin_inputs, decodes_a_token)
 
 
-def _as_floats(inputs: Sequence[Array], about: dict[str, Any]) -> list[Array]:
-    """An ONNX twin takes every input as fp32, dequantized if about.json gives it a scale."""
-    described = about.get("input_quantization") or about.get("inputs") or [{}] * len(inputs)
-    scales = [entry if isinstance(entry, dict) else {} for entry in described]
-    return [
-        (x.astype(np.float32) - q.get("zero_point", 0)) * q.get("scale", 1) for x, q in zip(inputs, scales, strict=True)
-    ]
+def _describe_inputs(about: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    """For each input, whichever of `name`, `scale` and `zero_point` about.json gives."""
+    entries = about.get("input_quantization") or about.get("inputs") or [{}] * count
+    return [entry if isinstance(entry, dict) else {} for entry in entries]
+
+
+def _as_floats(array: Array, described: dict[str, Any]) -> Array:
+    """An ONNX twin takes every input as fp32, dequantized if it has a scale."""
+    if array.dtype == np.float32:
+        return array  # no copy, which would count in every engine's memory
+    return (array.astype(np.float32) - described.get("zero_point", 0)) * described.get("scale", 1)

@@ -19,18 +19,22 @@ ENGINES = ["tosa_jit", "reference"] if find_spec("tosa_tools") else ["tosa_jit"]
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the suite stops idle engines with signals")
 
 
-@pytest.fixture
-def zoo(tmp_path):
-    """One model, which doubles its input."""
-    (folder := tmp_path / "zoo" / "double").mkdir(parents=True)
-    b, array = tosa_jit.Builder(), np.arange(4, dtype=np.float32)
+def write_doubler(folder, array, **about):
+    folder.mkdir(parents=True)
+    b = tosa_jit.Builder()
     x = b.input("x", tosa_jit.DType.FP32, array.shape)
     tosa_jit.save(b.build(b.add(x, x)), folder / "model.tosa")
     np.save(folder / "input_0.npy", array)
     np.save(folder / "expected_0.npy", 2 * array)
-    (folder / "about.json").write_text('{"macs": 0}')
-    (folder.parent / "README.md").write_text("| Model | MMAC | Target | ms |\n| double | 0 | 1.5 (why) | 7 |\n")
-    return folder.parent
+    (folder / "about.json").write_text(json.dumps({"macs": 0, **about}))
+
+
+@pytest.fixture
+def zoo(tmp_path):
+    """One model, which doubles its input."""
+    write_doubler(tmp_path / "zoo" / "double", np.arange(4, dtype=np.float32))
+    (tmp_path / "zoo" / "README.md").write_text("| Model | MMAC | Target | ms |\n| double | 0 | 1.5 (why) | 7 |\n")
+    return tmp_path / "zoo"
 
 
 @pytest.fixture
@@ -40,6 +44,7 @@ def perf(tmp_path):
         command = [sys.executable, "-m", "perf", *arguments, "--rounds", "1", "--seconds", "0.001", "--json", file]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
+        run.printed = done.stdout
         return json.loads(file.read_text())["rows"]
 
     return run
@@ -54,6 +59,22 @@ def module(monkeypatch):
 def test_models_are_timed(perf, zoo):
     (row,) = perf("models", "--zoo", zoo, "--engines", *ENGINES)
     assert (set(row["seconds"]), row["target"]) == (set(ENGINES), 1.5)
+
+
+def test_only_the_zoo_has_a_target_for_the_mean(perf, zoo):
+    pytest.importorskip("tosa_tools")
+    perf("models", "--zoo", zoo, "--engines", *ENGINES)
+    assert perf.printed.splitlines()[-1].endswith("; 1 models)")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_each_model_has_its_own_peak_memory_and_a_decoder_its_tokens(perf, zoo):
+    large = np.ones(2**23, np.float32)
+    write_doubler(zoo / "a_large_decoder", large, inputs=[{"name": "token"}])
+    first, second = perf("models", "--zoo", zoo, "--engines", "tosa_jit")
+    assert first["peak_bytes"]["tosa_jit"] - second["peak_bytes"]["tosa_jit"] > 1.5 * large.nbytes
+    assert first["tokens_per_second"] == {"tosa_jit": 1 / first["seconds"]["tosa_jit"]}
+    assert not second["tokens_per_second"]
 
 
 def test_a_wrong_output_gets_no_time(perf, zoo):
