@@ -73,14 +73,17 @@ class Model:
     def graph(self) -> Graph:
         return self._programs.graph
 
-    def run(self, inputs: Any = ()) -> dict[str, Array]:
-        """Run on inputs in the graph's order or by name. The outputs come by name and belong to the caller."""
+    def run(self, inputs: Any = (), out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """Run on inputs in the graph's order or by name. The outputs come by name and belong to the caller.
+
+        Those that `out` names are written into its arrays, which may be inputs too.
+        """
         if type(inputs) is not list or len(inputs) != len(self.inputs):
             inputs = in_order(inputs, self.inputs)
         if not self._takes_turns:
-            return self._arenas.run(self._executor or self.executor(inputs), inputs)
+            return self._arenas.run(self._executor or self.executor(inputs), inputs, out)
         with self._turn():
-            return self._arenas.run(self._executor or self.executor(inputs), inputs)
+            return self._arenas.run(self._executor or self.executor(inputs), inputs, out)
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:

@@ -4,9 +4,12 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, Shape
 from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.lower.layout import Reshaped, reshaped
 from tosa_jit.graph.plan.expr import Expr, apply, confined, load, param, position, take
 from tosa_jit.graph.plan.views import View
 from tosa_jit.ir import Node, Value
+
+_ELEMENT_COST = 8  # of storing an element alone, over that of transposing it
 
 
 def _along(values: Array, shape: Shape, axis: int, lane: str) -> Expr:
@@ -55,17 +58,53 @@ def _gather_rows(c: Context, node: Node) -> list[Expr]:
 
 @lowers("SCATTER")
 def _scatter(c: Context, node: Node) -> Expr:
+    """The result keeps the layout that the values have in memory, so that the transposes around SCATTER cancel."""
     values, indices, updates = node.inputs
-    (batch, count, channels), shape = values.shape, (*indices.shape, 1)
-    index, turn = _rows(c, indices, count), position(shape, 1, "i32")
-    writers = c.writer.allocate("i32", (batch, count, 1))  # of two turns with one index, one finds the other's mark
+    index, new_rows = _distinct_rows(c, indices, values.shape[1]), c.view(updates)
+    old = _rows_in_memory(c.expr(values), values.shape, indices.shape[1])
+    result = c.writer.allocate(c.lane(values), *((old.shape, old.memory_order) if old else (values.shape,)))
+    c.writer.write(result, load(old) if old else c.expr(values))
+    shape = (*indices.shape, *result.shape[2:])
+    index = index.map_views(lambda view: view.reshape(*view.shape[:2], *[1] * (len(shape) - 2)))
+    step = param(result.strides[1] // result.itemsize, "i64")
+    c.writer.write(result.cut(1, 0, 1).expand(shape), load(new_rows.reshape(*shape)), index * step)
+    return reshaped(c, result, values.shape)
+
+
+def _distinct_rows(c: Context, indices: Value, count: int) -> Expr:
+    """SCATTER's indices. They are checked in steps of their own, so that a run stops before it writes a wrong row."""
+    index, shape = _rows(c, indices, count), (*indices.shape, 1)
+    if indices.shape[1] == 1:
+        return load(c.writer.copy(index, shape)) if index.checked else index
+    writers = c.writer.allocate("i32", (shape[0], count, 1))  # of two turns with one index, one finds the other's mark
+    turn = position(shape, 1, "i32")
     c.writer.write(writers.cut(1, 0, 1).expand(shape), turn, index)
     c.demand(_pick(writers, 1, index).equals(turn), c.check("index_repeated", "a repeated index"), index, shape)
-    result, new_rows = c.writer.allocate(c.lane(values), values.shape), c.view(updates)
-    c.writer.write(result, c.expr(values))
-    rows = result.cut(1, 0, 1).expand(updates.shape)
-    c.writer.write(rows, load(new_rows), index * param(channels, "i64"))
-    return load(result)
+    return index
+
+
+def _rows_in_memory(values: Expr, shape: Shape, new_rows: int) -> View | None:
+    """The values where they lie, as the batch, the rows and any number of axes of channels; if that suits SCATTER."""
+    if values.op != "load" or values.is_fixed:
+        return None
+    whole: View = values.original if isinstance(values, Reshaped) else values.detail.expand(shape)
+    view = whole.try_reshape((*shape[:2], *_last_axes(whole.shape, shape[2])))
+    if not view or view.footprint < view.size * view.itemsize:
+        return None
+    are_rows_columns = view.strides[1] == view.itemsize  # then a row is written an element at a time
+    return None if are_rows_columns and new_rows * _ELEMENT_COST > shape[1] else view
+
+
+def _last_axes(shape: Shape, size: int) -> Shape:
+    """Factors of `size` that follow the last axes of a shape as far as they can."""
+    factors: list[int] = []
+    for extent in reversed(shape):
+        if size > extent and size % extent == 0:
+            factors.insert(0, extent)
+            size //= extent
+        else:
+            break
+    return size, *factors
 
 
 @lowers("RESIZE")

@@ -1,15 +1,40 @@
 """Operators that move elements. Most become views, or make their producers write in the right place."""
 
+from tosa_jit.dtypes import Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.expr import Expr, load
+from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.writer import natural_order
 from tosa_jit.ir import Node
 
 
+class Reshaped(Expr):
+    """Loads a copy that was made only because strides could not give `original` its new shape.
+
+    A reader that can do with the original takes that, and the copy is dropped if none needs it.
+    """
+
+    __slots__ = ("original",)
+
+    def __init__(self, copy: View, original: View) -> None:
+        super().__init__("load", copy.lane, (), copy, copy.buffer.limits)
+        self.original = original
+
+
+def reshaped(c: Context, view: View, shape: Shape) -> Expr:
+    result = c.writer.reshaped(view, shape)
+    return load(result) if result.buffer is view.buffer or view.buffer.is_fixed else Reshaped(result, view)
+
+
 @lowers("RESHAPE", "IDENTITY", role=Role.MOVE)
 def _reshape(c: Context, node: Node) -> Expr:
-    return c.reshaped(node.inputs[0], node.outputs[0].shape)
+    source, shape = node.inputs[0], node.outputs[0].shape
+    given = c.expr(source)
+    if isinstance(given, Reshaped):
+        same = given.original.try_reshape(shape)
+        return load(same) if same else Reshaped(given.detail.reshape(*shape), given.original)
+    return given.try_reshape(source.shape, shape) or reshaped(c, c.view(source), shape)
 
 
 @lowers("RESHAPE_BLOCK_SCALED")

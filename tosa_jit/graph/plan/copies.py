@@ -83,21 +83,44 @@ def _first_after(times: Sequence[float], time: int) -> float:
 
 
 def without_copies(plan: Plan) -> Plan:
+    if unread := _unread_copies(plan):
+        plan = plan._replace(main=_Rewriter({}, unread).block(plan.main))
     for find in (_last_uses, _round_trips, _unchanged_variables):
         copies = list(_copies(plan.main, 0))
         if copies and (mergers := list(find(copies, _Uses(plan)))):
-            plan = plan._replace(main=_Rewriter(mergers).block(plan.main))
+            homes = {merger.buffer: merger.home for merger in mergers}
+            dropped = {time for merger in mergers for time in merger.times}
+            plan = plan._replace(main=_Rewriter(homes, dropped).block(plan.main))
     return plan
+
+
+def _unread_copies(plan: Plan) -> set[int]:
+    """The times of those that no record reads, since each found a way to read the original."""
+    records = list(walk(plan.main))
+    copies = {
+        time: record.target.buffer
+        for time, record in enumerate(records)
+        if isinstance(record, Map) and record.expr.op == "load" and not record.moved_by
+    }
+    read = {buffer for record in records for buffer in reads(record)} if copies else set()
+    read.update(port.view.buffer for port in plan.outputs)
+    return {time for time, buffer in copies.items() if buffer.storage is Storage.TEMPORARY and buffer not in read}
+
+
+def copied_bytes(record: Map) -> View | None:
+    """The source of a map that only copies bytes which lie together, and keeps their order."""
+    if record.moved_by or record.expr.op != "load":
+        return None
+    target, source = record.target, record.expr.detail.expand(record.target.shape)
+    return source if source.strides == target.strides and target.permute(target.memory_order).is_dense else None
 
 
 def _copies(records: Sequence[Record], time: int) -> Iterator[_Copy]:
     block = range(time, time + _length(records))
     for record in records:
-        if isinstance(record, Map) and not record.moved_by and record.expr.op == "load":
-            target, source = record.target, record.expr.detail.expand(record.target.shape)
-            if source.strides == target.strides and target.permute(target.memory_order).is_dense:
-                start, end = (_Place(view.buffer, view.offset) for view in (source, target))
-                yield _Copy(start, end, target.footprint, time, block)
+        if isinstance(record, Map) and (source := copied_bytes(record)):
+            start, end = (_Place(view.buffer, view.offset) for view in (source, record.target))
+            yield _Copy(start, end, source.footprint, time, block)
         time += 1 + (len(record.stages) if isinstance(record, Group) else 0)
         for inner in _blocks(record).values():
             yield from _copies(inner, time)
@@ -158,10 +181,10 @@ def _unchanged_variables(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merg
 
 
 class _Rewriter:
-    def __init__(self, mergers: Sequence[_Merger]) -> None:
-        self._homes = {merger.buffer: merger.home for merger in mergers}
-        self._dropped = {time for merger in mergers for time in merger.times}
-        self._time = 0
+    """Moves buffers to their new homes, and drops the records at some times."""
+
+    def __init__(self, homes: dict[Buffer, _Place], dropped: set[int]) -> None:
+        self._homes, self._dropped, self._time = homes, dropped, 0
 
     def block(self, records: Sequence[Record]) -> tuple[Record, ...]:
         kept: list[Record] = []

@@ -4,18 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ascontiguousarray, ndarray  # each run uses them, and looking into numpy's module is slow
 
 from tosa_jit.dtypes import Array, DType, plain_bools
 from tosa_jit.errors import InputError
 from tosa_jit.graph.capacity import allocating, require_memory
 from tosa_jit.graph.inputs import conform, fits
+from tosa_jit.graph.runtime.destinations import Destinations, deliver
 from tosa_jit.graph.runtime.outputs import OutputMemory, aligned_array
 from tosa_jit.graph.runtime.program import ARENA, STATUS, Binding, Callback, Program
 from tosa_jit.graph.runtime.status import Handler, Status
-from tosa_jit.graph.runtime.weights import link, memory_needed, set_up
+from tosa_jit.graph.runtime.weights import link, memory_needed, set_up, step_word
 from tosa_jit.graph.variables import Variable
 from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.kernels.runtime.memory import address_of, aligned
+from tosa_jit.kernels.runtime.routine import Routine
 
 CustomFunctions: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequence[Array]]]
 _MOST_LINKED = 80  # executors, for each arena
@@ -43,50 +46,76 @@ class Executor:
 
 
 class Runner:
-    """An executor that is linked to one arena. It runs one call at a time."""
+    """An executor that is linked to one arena. It runs one call at a time.
+
+    Small inputs and outputs are copied to and from the arena. Steps use large ones where the caller has them.
+    """
 
     def __init__(self, executor: Executor, memory: Array, output_memory: OutputMemory) -> None:
         program = self._program = executor.program
         self._executor, self._memory, self._output_memory = executor, memory, output_memory
         self._status = Status(program.checks, executor.handle)
-        self._pointers = np.zeros(len(program.inputs) + len(program.outputs), np.int64)
-        addresses = executor.addresses.copy()
-        addresses[ARENA], addresses[STATUS] = address_of(memory), address_of(self._status.words)
-        self.routine = link(program.main, addresses, memory, self._status.words, program.patches, self._pointers)
+        # The address of each input and output, and then the number of chunks of each update's copy.
+        self._words = np.zeros(len(program.inputs) + len(program.outputs) + len(program.updates), np.int64)
+        self._pointers = self._words.data  # a memoryview takes a number faster than an array does
+        self.routine = self._link(program.patches)
+        self._for_out: tuple[Destinations, Routine] | None = None
         # These rows are read on every run, and Python unpacks a plain tuple several times faster than a named one.
         self._inputs = [
-            (slot, port.value.shape, None if port.value.dtype in _RANGE_CHECKED else port.dtype, self._array(port))
-            for slot, port in enumerate(program.inputs)
+            (slot, port.value.shape, _plain_dtype(port), self._array(port)) for slot, port in enumerate(program.inputs)
         ]
         outputs = list(enumerate(program.outputs, len(program.inputs)))
         self._outputs = [(slot, port.value.name, self._array(port)) for slot, port in outputs]
         self._large_outputs = [(slot, port) for slot, port in outputs if port.offset is None]
 
+    def _link(self, patches: Array) -> Routine:
+        addresses = self._executor.addresses.copy()
+        addresses[ARENA], addresses[STATUS] = address_of(self._memory), address_of(self._status.words)
+        return link(self._program.main, addresses, self._memory, self._status.words, patches, self._words)
+
     def _array(self, port: Binding) -> Array | None:
         return None if port.offset is None else np.ndarray(port.value.shape, port.dtype, self._memory, port.offset)
 
-    def run(self, inputs: Sequence[Any]) -> dict[str, Array]:
-        held, results = [], {}
+    def run(self, inputs: Sequence[Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        large, results = {}, {}
         for slot, shape, dtype, array in self._inputs:
             given = inputs[slot]
-            if type(given) is not np.ndarray or dtype is None or given.dtype != dtype or given.shape != shape:
+            if type(given) is not ndarray or dtype is None or given.dtype != dtype or given.shape != shape:
                 given = self._accept(given, self._program.inputs[slot], array)
             if array is None:
-                held.append(np.ascontiguousarray(given))
-                self._pointers[slot] = address_of(held[-1])
+                large[slot] = given = ascontiguousarray(given)
+                self._pointers[slot] = address_of(given)
             else:
                 array[...] = given
-        large = {slot: self._allocate(slot, port) for slot, port in self._large_outputs} if self._large_outputs else {}
+        routine = self.routine if out is None else self._aim(out, large)
+        for slot, port in self._large_outputs:
+            if slot not in large:
+                large[slot] = self._allocate(slot, port)
         try:
-            index = self.routine.advance()
-            if index != self.routine.length:
-                self._status.finish(self.routine, index, self._call_back)
+            index = routine.advance()
+            if index != routine.length:
+                self._status.finish(routine, index, self._call_back)
         except BaseException:
             self._status.clear()  # even after Ctrl-C, no failed check is left for the next run
             raise
         for slot, name, array in self._outputs:
             results[name] = large[slot] if array is None else array.copy()
-        return results
+        return results if out is None else deliver(results, out)
+
+    def _aim(self, out: Mapping[str, Array], large: dict[int, Array]) -> Routine:
+        """Add the arrays that steps can write to `large`. Return a routine that copies none of them onto itself."""
+        updates, pointers = self._program.updates, self._pointers
+        first = len(pointers) - len(updates)
+        if not self._for_out:
+            chunks = [(step_word(update.step, "chunks"), slot, 0) for slot, update in enumerate(updates, first)]
+            routine = self._link(np.vstack([self._program.patches, *chunks])) if chunks else self.routine
+            self._for_out = Destinations(self._program), routine
+        destinations, routine = self._for_out
+        for slot, array in destinations.direct(out, large).items():
+            large[slot], pointers[slot] = array, address_of(array)
+        for slot, (source, target, _, count) in enumerate(updates, first):
+            pointers[slot] = 0 if target in large and pointers[source] == pointers[target] else count
+        return routine
 
     @default_float_mode()
     def _accept(self, given: Any, port: Binding, own: Array | None) -> Array:
@@ -123,6 +152,11 @@ class Runner:
             np.ndarray(port.value.shape, port.dtype, self._memory, port.offset or 0)[...] = array
 
 
+def _plain_dtype(port: Binding) -> np.dtype[Any] | None:
+    """That of the arrays which an input takes as they are, if there is one."""
+    return None if port.value.dtype in _RANGE_CHECKED else port.dtype
+
+
 class Arena:
     """The memory of one run at a time. It grows to suit whichever executor needs most."""
 
@@ -146,12 +180,14 @@ class Arenas:
     def __init__(self) -> None:
         self._idle: list[Arena] = []
 
-    def run(self, executor: Executor, inputs: Sequence[Any]) -> dict[str, Array]:
+    def run(
+        self, executor: Executor, inputs: Sequence[Any], out: Mapping[str, Array] | None = None
+    ) -> dict[str, Array]:
         try:
             arena = self._idle.pop()
         except IndexError:
             arena = Arena()
         try:
-            return (arena.runners.get(executor) or arena.link(executor)).run(inputs)
+            return (arena.runners.get(executor) or arena.link(executor)).run(inputs, out)
         finally:
             self._idle.append(arena)

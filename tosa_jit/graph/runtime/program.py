@@ -62,6 +62,18 @@ class Callback(NamedTuple):
     outputs: tuple[Binding, ...]
 
 
+class Update(NamedTuple):
+    """A large output that starts as a copy of a large input, which is not read once the output is changed.
+
+    Both are numbered among the inputs and then the outputs. Where they are one array, `step` need not run.
+    """
+
+    input: int
+    output: int
+    step: int
+    chunks: int  # of that step
+
+
 class Program(NamedTuple):
     target: Target
     threads: int
@@ -77,6 +89,7 @@ class Program(NamedTuple):
     folded_bytes: int
     main: Code
     patches: Array  # rows of a word of the main table, the number of an input or output, and an offset from that
+    updates: tuple[Update, ...]
     callbacks: dict[int, Callback]  # by the step that follows their RETURN
     checks: tuple[Check, ...]
     unsigned_inputs: frozenset[str] = frozenset()

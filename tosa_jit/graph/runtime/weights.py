@@ -18,6 +18,11 @@ def memory_needed(code: Code) -> int:
     return code.arena_bytes + code.threads * scratch_pitch(code.scratch_bytes)
 
 
+def step_word(step: int, field: str) -> int:
+    """Where a table has a field of a step's record."""
+    return step * len(StepRecord._fields) + StepRecord._fields.index(field)
+
+
 def link(
     code: Code,
     addresses: Array,
@@ -82,7 +87,7 @@ def _run_setup(program: Program, addresses: Array, missing: Sequence[int], handl
         if step.writes in wanted:
             wanted.update(number for number in step.reads if number >= len(program.weights))
         else:
-            words[index * len(StepRecord._fields) + StepRecord._fields.index("chunks")] = 0
+            words[step_word(index, "chunks")] = 0
     code = program.setup._replace(table=program.setup.table._replace(words=words))
     routine = link(code, addresses, memory, status.words)
     status.finish(routine, routine.advance(), call_back=lambda _: None)

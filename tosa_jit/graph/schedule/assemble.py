@@ -1,13 +1,14 @@
 """Turns steps into a program: tables of words, with a place for every buffer."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.graph.plan.checks import ANY_CHECK, Check
-from tosa_jit.graph.plan.records import Custom, Port
+from tosa_jit.graph.plan.copies import copied_bytes
+from tosa_jit.graph.plan.records import Custom, Map, Port
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 from tosa_jit.graph.runtime.program import (
     ARENA,
@@ -20,6 +21,7 @@ from tosa_jit.graph.runtime.program import (
     Code,
     Program,
     SetupStep,
+    Update,
     Weights,
 )
 from tosa_jit.graph.schedule import memory
@@ -146,6 +148,7 @@ def assemble(schedule: Schedule, digests: Digests | None) -> Program:
         folded_bytes=homes.folded_bytes,
         main=Code(main_table, len(main.uses), main.threads, arena.size, main.scratch_bytes),
         patches=patches,
+        updates=tuple(_updates(schedule, main, ports)),
         callbacks={
             index: Callback(step.sources[0], step.key, step.attributes, bind(step.inputs), bind(step.outputs))
             for index, step in enumerate(schedule.main, 1)
@@ -153,6 +156,19 @@ def assemble(schedule: Schedule, digests: Digests | None) -> Program:
         },
         checks=tuple(checks),
     )
+
+
+def _updates(schedule: Schedule, main: Listing, ports: dict[Buffer, int]) -> Iterator[Update]:
+    inputs, lives = {port.view.buffer for port in schedule.inputs}, memory.through_loops(main.lives, main.loops)
+    for output in (port.view.buffer for port in schedule.outputs if port.view.buffer.size > _COPIED_BYTES):
+        step = schedule.main[first := lives[output].first]
+        if not isinstance(step, Step) or not isinstance(step.record, Map):
+            continue
+        source = copied_bytes(step.record)
+        if source and source.buffer in inputs and source.footprint == source.buffer.size == output.size:
+            meanwhile = main.uses[first + 1 : lives[source.buffer].last + 1]
+            if not any(output in buffers for buffers in meanwhile):
+                yield Update(ports[source.buffer], ports[output], first, step.chunks)
 
 
 def _dtype(declared: DType, view: View) -> np.dtype[Any]:

@@ -40,7 +40,7 @@ def lives_of(uses: Sequence[Sequence[Buffer]]) -> dict[Buffer, Life]:
 
 def place(lives: Mapping[Buffer, Life], loops: Sequence[Life] = ()) -> Layout:
     """Place the largest first, each at the lowest offset that is free while it lives."""
-    lives = _through_loops(lives, loops)
+    lives = through_loops(lives, loops)
     neighbours: dict[Buffer, list[Buffer]] = {}
     crowded: dict[Buffer, Life] = {}
     live: dict[Buffer, None] = {}
@@ -63,7 +63,7 @@ def place(lives: Mapping[Buffer, Life], loops: Sequence[Life] = ()) -> Layout:
     return Layout(offsets | more, size, peak)
 
 
-def _through_loops(lives: Mapping[Buffer, Life], loops: Sequence[Life]) -> Mapping[Buffer, Life]:
+def through_loops(lives: Mapping[Buffer, Life], loops: Sequence[Life]) -> Mapping[Buffer, Life]:
     """Keep a buffer that enters a loop alive until the loop's last step, since the next turn may read it."""
     around: dict[int, list[Life]] = defaultdict(list)
     for loop in loops:
