@@ -11,12 +11,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tosa_jit.errors import InputError
+from tosa_jit.extras import install_advice
 
 try:
     import cloudpickle
     import distributed
 except ImportError:
-    raise InputError("a scheduler needs Dask: install tosa_jit's `cluster` extra, or dask[distributed]") from None
+    raise InputError(f"a scheduler needs Dask; {install_advice('cluster')}") from None
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -102,33 +102,21 @@ def run(
     if tosa_level not in LEVELS:
         raise ValueError("tosa_level must be NONE or EIGHTK")
     data = tosa_binary.encode() if isinstance(tosa_binary, str) else bytes(tosa_binary)
-    precise, failures = bool(precise_mode), []
     request = _Request(inputs, bool(initialize_variable_tensor_from_numpy), bool(dump_intermediates), bounds_mode)
     with Path(debug_filename).open("w", encoding="utf-8") if debug_filename else nullcontext(sys.stderr) as log:
         try:
-            try:
-                model, lock = _compiled(data, LEVELS[tosa_level], precise)
-                with lock:
-                    found = _evaluate(model, request)
-            except UnpredictableError as error:
-                if error.rule == "max_log2_size":  # its outputs would take gigabytes
-                    raise
-                failures = [error]
-                model = api.compile(data, precise=precise, on_unpredictable=failures.append)
-                found = _evaluate(model, request)
+            model, found, failures = _run_to_the_end(data, LEVELS[tosa_level], bool(precise_mode), request)
             if debug_mode and verbosity != "NONE":
                 log_operators(model.graph, log)
             if dump_intermediates:
                 log_tensors(found, fp_format, log)
         except (FormatError, InputError) as error:
-            raise ValueError(
-                f"Invalid {'inputs' if isinstance(error, InputError) else 'TOSA graph'}: {error}"
-            ) from error
+            culprit = "inputs" if isinstance(error, InputError) else "TOSA graph"
+            raise ValueError(f"Invalid {culprit}: {error}") from error
         except TosaError as error:
             print(error, file=log)
-            return [], GraphStatus.TOSA_UNPREDICTABLE if isinstance(
-                error, UnpredictableError
-            ) else GraphStatus.TOSA_ERROR
+            is_unpredictable = isinstance(error, UnpredictableError)
+            return [], GraphStatus.TOSA_UNPREDICTABLE if is_unpredictable else GraphStatus.TOSA_ERROR
         log.writelines(f"{message}\n" for message in dict.fromkeys(map(str, failures)))
     is_valid = all(failure.rule in UNCHECKED_RULES for failure in failures)
     status = GraphStatus.TOSA_VALID if is_valid else GraphStatus.TOSA_UNPREDICTABLE
@@ -140,6 +128,22 @@ class _Request(NamedTuple):
     zeroes_variables: bool  # the binding would read them from files, but has no argument for those
     traces: bool
     wants_bounds: bool
+
+
+def _run_to_the_end(
+    data: bytes, level: str, precise: bool, request: _Request
+) -> tuple[Model, dict[str, Array], list[UnpredictableError]]:
+    """The model, its results and the rules that failed. If one does, a second model runs on past it."""
+    try:
+        model, lock = _compiled(data, level, precise)
+        with lock:
+            return model, _evaluate(model, request), []
+    except UnpredictableError as error:
+        if error.rule == "max_log2_size":  # its outputs would take gigabytes
+            raise
+        failures = [error]
+    model = api.compile(data, precise=precise, on_unpredictable=failures.append)
+    return model, _evaluate(model, request), failures
 
 
 def _evaluate(model: Model, request: _Request) -> dict[str, Array]:

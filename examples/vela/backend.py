@@ -11,9 +11,8 @@ import tosa_jit
 
 
 def run(model, inputs):
-    status = subprocess.run(
-        ["vela", model, "--accelerator-config=ethos-u85-256", "--output-dir", model.parent]
-    ).returncode
+    command = ["vela", model, "--accelerator-config=ethos-u85-256", "--output-dir", model.parent]
+    status = subprocess.run(command).returncode
     if status:
         sys.exit(status if status > 0 else 128 - status)  # a death by a signal is a crash, as a shell reports it
     return tosa_jit.execute(model, inputs, threads=1)

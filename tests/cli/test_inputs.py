@@ -68,3 +68,8 @@ def test_run_and_profile_a_network_that_begins_with_an_embedding(tmp_path):
     assert main(["profile", str(path), "--seconds", "0.01"]) == 0
     code = "import sys; from tosa_jit.cli import main; sys.exit(main() or 'tosa_jit.oracle' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, "run", path, "--seed", "0"], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("seconds", ["inf", "nan", "-1"])
+def test_profile_refuses_a_time_that_cannot_be_measured(cli, seconds):
+    assert "expected a number that is 0 or more" in cli("profile", "m.tosa", f"--seconds={seconds}", status=2)

@@ -23,7 +23,7 @@ COMMANDS = {
     "extract": "cut a part out of a network, as a test",
     "info": "show a model's version, inputs, outputs, operators and MACs",
     "validate": "report every way in which models break the specification",
-    "convert": "convert between .tosa, .json and .mlir",
+    "convert": "write a model as .tosa, .json or .mlir",
     "export": "compile a model to a C header and object files",
     "test": "run and judge test suites and case files, on tosa_jit or your backend",
     "verify": "judge result files by the specification's accuracy rules",
@@ -100,7 +100,7 @@ def printable(text: str) -> str:
 
 def _dispatch(argv: list[str]) -> int:
     if argv and argv[0] in COMMANDS:
-        command = import_module(f"{__name__}.{argv[0].replace('-', '_')}")
+        command = import_module(f"{__name__}.{argv[0]}")
         parser = argparse.ArgumentParser(prog=f"tosa-jit {argv[0]}", description=COMMANDS[argv[0]])
         command.add_arguments(parser)
         return int(command.main(parser.parse_intermixed_args(argv[1:])))

@@ -1,16 +1,20 @@
 """Options that several commands share."""
 
 import argparse
+import math
+from contextlib import suppress
 from pathlib import Path
+
+MODEL_FILE = "a .tosa, .json, .mlir, .tflite or .pte file"
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a .tosa, .json or .mlir file")
+    parser.add_argument("model", metavar="MODEL", type=Path, help=MODEL_FILE)
     add_entry(parser)
 
 
 def add_entry(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--entry", metavar="NAME", help="the MLIR function or flatbuffer region to read")
+    parser.add_argument("--entry", metavar="NAME", help="the MLIR function, flatbuffer region or .pte method to read")
 
 
 def add_split(parser: argparse.ArgumentParser) -> None:
@@ -35,3 +39,11 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+
+
+def not_negative(text: str) -> float:
+    """The type of an option that takes a finite number, from 0 up."""
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number that is 0 or more, found {text!r}")

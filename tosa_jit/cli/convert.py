@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tosa_jit.cli import SUCCESS
-from tosa_jit.cli.arguments import add_entry, add_split
+from tosa_jit.cli.arguments import MODEL_FILE, add_entry, add_split
 from tosa_jit.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="IN", type=Path, help="a .tosa, .json or .mlir file")
-    parser.add_argument("target", metavar="OUT", type=Path, help="its suffix chooses the format")
+    parser.add_argument("source", metavar="IN", type=Path, help=MODEL_FILE)
+    parser.add_argument("target", metavar="OUT", type=Path, help="a .tosa, .json or .mlir file to write")
     add_entry(parser)
     add_split(parser)
 

@@ -2,13 +2,13 @@
 
 import argparse
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosa_jit.cli import FINDING, SUCCESS, printable
 from tosa_jit.cli.arguments import add_inputs, add_json, add_model
-from tosa_jit.cli.judging import add_tolerance, load_case, some, subject
+from tosa_jit.cli.judging import add_tolerance, load_case, subject
+from tosa_jit.cli.wording import for_json, some
 from tosa_jit.errors import InputError
 
 if TYPE_CHECKING:
@@ -117,24 +117,19 @@ def _entry(verdict: "Verdict") -> dict[str, Any]:
         "operator": verdict.node and verdict.node.op,
         "origin": str(verdict.node.origin) if verdict.node and verdict.node.origin else None,
         "verdict": _outcome(verdict),
-        "own_error": verdict.own.greatest_error,
-        "total_error": verdict.total.greatest_error,
-        "own_sqnr": _number(verdict.own.sqnr),
-        "sqnr": _number(verdict.total.sqnr),
+        "own_error": for_json(verdict.own.greatest_error),
+        "total_error": for_json(verdict.total.greatest_error),
+        "own_sqnr": for_json(verdict.own.sqnr),
+        "sqnr": for_json(verdict.total.sqnr),
         "cosine": verdict.total.cosine,
         "failure": failure
         and {
             "message": failure.message,
             "count": failure.wrong,
             "index": failure.position,
-            "actual": _number(failure.actual),
-            "expected": _number(failure.expected),
-            "bound": _number(failure.bound),
+            "actual": for_json(failure.actual),
+            "expected": for_json(failure.expected),
+            "bound": for_json(failure.bound),
             "not_dumped": [node.outputs[0].name for node in verdict.unseen],
         },
     }
-
-
-def _number(number: float | None) -> float | str | None:
-    """JSON has no infinity or NaN."""
-    return number if number is None or math.isfinite(number) else str(number)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from tosa_jit.cli import printable
+from tosa_jit.cli.wording import counted
 from tosa_jit.conformance.suite.bench import Result
 from tosa_jit.conformance.suite.tally import Group, Status, Tally
 from tosa_jit.dtypes import DType
@@ -84,7 +85,7 @@ def _define(definitions: Element, term: str, text: str, tag: str = "span", style
 
 def _section(group: Group, command: str) -> Element:
     section = Element("section", {"class": "known"} if group.entry else {})
-    _add(section, "h3", f"{_tests(group.count)}: {group.title}")
+    _add(section, "h3", f"{counted(group.count, 'test')}: {group.title}")
     details = SubElement(section, "dl")
     if group.operators:
         _define(details, "Operators", ", ".join(sorted(group.operators)))
@@ -99,14 +100,10 @@ def _section(group: Group, command: str) -> Element:
 
 def _unexpected(tally: Tally) -> Element:
     entries = Element("ul")
-    counts = {entry: _tests(count) for entry, count in tally.unexpected.items()}
+    counts = {entry: counted(count, "test") for entry, count in tally.unexpected.items()}
     for entry, passing in (counts | dict.fromkeys(tally.idle_entries(), "All tests")).items():
         _add(entries, "li", f"{passing} of {entry.place}, which says: {entry.reason}")
     return entries
-
-
-def _tests(count: int) -> str:
-    return f"{count} test{'s' * (count != 1)}"
 
 
 def _grid(tally: Tally) -> Element:

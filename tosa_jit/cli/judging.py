@@ -1,9 +1,11 @@
 """What `diff`, `reduce` and `extract` share: a network with its inputs, tolerances, and the names in reports."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from tosa_jit.cli.arguments import not_negative
+from tosa_jit.cli.wording import counted
 
 if TYPE_CHECKING:
     from tosa_jit.conformance.construct import Case
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
     from tosa_jit.dtypes import Array
     from tosa_jit.ir import Graph
 
-_LISTED, _OUTLINED = 5, 12
+_OUTLINED = 12  # operators
 
 
 def add_test_folder(parser: argparse.ArgumentParser) -> None:
@@ -20,17 +22,8 @@ def add_test_folder(parser: argparse.ArgumentParser) -> None:
 
 def add_tolerance(parser: argparse.ArgumentParser) -> None:
     absolute = "accept this much more error in each element than the specification permits"
-    parser.add_argument("--atol", type=_tolerance, default=0.0, metavar="X", help=absolute)
-    parser.add_argument("--rtol", type=_tolerance, default=0.0, metavar="X", help="and this share of its magnitude")
-
-
-def _tolerance(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number that is 0 or more, found {text!r}")
+    parser.add_argument("--atol", type=not_negative, default=0.0, metavar="X", help=absolute)
+    parser.add_argument("--rtol", type=not_negative, default=0.0, metavar="X", help="and this share of its magnitude")
 
 
 def load_case(args: argparse.Namespace) -> tuple["Graph", list["Array"]]:
@@ -57,11 +50,6 @@ def load_case(args: argparse.Namespace) -> tuple["Graph", list["Array"]]:
     return graph, join_ports(list(map(plain_bools, inputs)), graph.inputs)
 
 
-def some(items: list[str]) -> str:
-    """The first few items, and how many more there are."""
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if items[_LISTED:] else "")
-
-
 def subject(verdict: "Verdict") -> str:
     """The operator of a judged tensor. A result other than its first is named too."""
     node, name = verdict.node, verdict.value.name
@@ -74,7 +62,7 @@ def size_of(case: "Case") -> str:
     from tosa_jit.conformance.shrink import weight
 
     operators, elements = weight(case)
-    return f"{operators} operator{'s' * (operators != 1)}, {elements:,} elements"
+    return f"{counted(operators, 'operator')}, {elements:,} elements"
 
 
 def outline(case: "Case") -> list[str]:

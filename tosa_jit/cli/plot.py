@@ -14,6 +14,7 @@ from tosa_jit.cli import printable
 from tosa_jit.cli.judging import subject
 from tosa_jit.conformance.divergence import Verdict
 from tosa_jit.errors import InputError
+from tosa_jit.extras import install_advice
 from tosa_jit.formats.files import read_file, write_files
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def check_plot(path: Path, is_named: bool) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {path}: the suffix must be .png, .svg or .pdf")
     if find_spec("matplotlib") is None:
-        raise InputError("--plot needs matplotlib: install it, or tosa_jit's `plot` extra")
+        raise InputError(f"--plot needs matplotlib; {install_advice('plot')}")
     if not is_named and path.exists() and _SOFTWARE.encode() not in read_file(path):
         raise InputError(f"{path} exists and is not a chart of ours; name a file, as in --plot errors.png")
 

@@ -5,14 +5,16 @@ import itertools
 import json
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tosa_jit.cli import SUCCESS, printable
-from tosa_jit.cli.arguments import add_json, add_model, add_threads
+from tosa_jit.cli.arguments import add_json, add_model, add_threads, not_negative
+from tosa_jit.cli.wording import counted, some
 
 if TYPE_CHECKING:
     from tosa_jit.graph.runtime.profile import Timing
 
+_Row: TypeAlias = dict[str, Any]  # of a table, as `--json` gives it
 _NAMED = 3  # operators on each line
 _SLOWEST = 5
 
@@ -21,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("inputs", metavar="INPUT", nargs="*", default=[], help="as for run")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the inputs that are not given")
-    parser.add_argument("--seconds", type=float, default=1.0, help="how long to measure (default: 1)")
+    parser.add_argument("--seconds", type=not_negative, default=1.0, help="how long to measure (default: 1)")
     parser.add_argument("--trace", metavar="FILE", type=Path, help="write a trace that Perfetto opens")
     add_threads(parser)
     add_json(parser)
@@ -29,15 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from tosa_jit import api
-    from tosa_jit.cli.inputs import gather_inputs
+    from tosa_jit.cli.inputs import citing, gather_inputs
     from tosa_jit.formats.files import refuse_to_replace, write_files
-    from tosa_jit.formats.graph_files import naming
     from tosa_jit.graph.runtime.profile import peak
 
     graph = api.load(args.model, entry=args.entry)
     inputs, origins = gather_inputs(graph, args.inputs, args.seed)
     refuse_to_replace([args.model, *origins.values()], [args.trace] if args.trace else [])
-    with naming(graph.source):
+    with citing(graph.source, origins):
         model = api.compile(graph, threads=args.threads)
         timings = model.profile(inputs, args.seconds)
     operands = sorted({timing.step.work.operand for timing in timings} - {""})
@@ -49,7 +50,12 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         limits = {operand: rate / 1e9 for operand, rate in peaks.items()}
         print(json.dumps({"threads": model.threads, "peak_gmacs": limits, "kernels": kernels, "steps": steps}))
-        return SUCCESS
+    else:
+        _print_report(steps, kernels, peaks, model.threads)
+    return SUCCESS
+
+
+def _print_report(steps: list[_Row], kernels: list[_Row], peaks: dict[str, float], threads: int) -> None:
     total = sum(step["us"] for step in steps)
     _print_steps(steps, total)
     if len(steps) > _SLOWEST:
@@ -59,21 +65,19 @@ def main(args: argparse.Namespace) -> int:
     for kernel in kernels:
         print(f"{kernel['kernel']:<14} {kernel['steps']:6} {kernel['us']:9.1f} {kernel['us'] / total:6.1%}")
     rates = "".join(f"; the peak for {operand} is {rate / 1e9:.0f} GMAC/s" for operand, rate in peaks.items())
-    print(f"\n{total:.1f} us in {len(steps)} steps on {model.threads} thread{'s' * (model.threads > 1)}{rates}")
-    return SUCCESS
+    print(f"\n{total:.1f} us in {counted(len(steps), 'step')} on {counted(threads, 'thread')}{rates}")
 
 
-def _print_steps(steps: list[dict[str, Any]], total: float) -> None:
+def _print_steps(steps: list[_Row], total: float) -> None:
     print("step  kernel                us   time  GMAC/s  peak   GB/s threads  operators")
     for step in steps:
-        names = step["operators"]
-        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+        listed = some(step["operators"], _NAMED)
         time = f"{step['us']:9.1f} {step['us'] / total:6.1%}"
         rate = f"{step['gmacs']:7.1f} {step['of_peak']:5.0%} {'':6}" if step["gmacs"] else f"{step['gbytes']:20.1f}"
         print(printable(f"{step['step']:4}  {step['kernel']:<14} {time} {rate} {step['threads']:7}  {listed}"))
 
 
-def _describe(timing: "Timing", peaks: dict[str, float]) -> dict[str, Any]:
+def _describe(timing: "Timing", peaks: dict[str, float]) -> _Row:
     step, work, seconds = timing.step, timing.step.work, timing.seconds
     return {
         "step": timing.number,
@@ -88,7 +92,7 @@ def _describe(timing: "Timing", peaks: dict[str, float]) -> dict[str, Any]:
     }
 
 
-def _by_kernel(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _by_kernel(steps: list[_Row]) -> list[_Row]:
     """The slowest first."""
     times: dict[str, list[float]] = {}
     for step in steps:
@@ -97,7 +101,7 @@ def _by_kernel(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(kernels, key=itemgetter("us"), reverse=True)
 
 
-def _trace(steps: list[dict[str, Any]]) -> dict[str, Any]:
+def _trace(steps: list[_Row]) -> dict[str, Any]:
     """The steps end to end, in the Trace Event format."""
     starts = itertools.accumulate((step["us"] for step in steps), initial=0.0)
     events = [

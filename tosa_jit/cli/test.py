@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tosa_jit.cli import note
-from tosa_jit.cli.arguments import add_scheduler
+from tosa_jit.cli.arguments import add_json, add_scheduler
 from tosa_jit.cli.backend_arguments import add_backend, add_target, backend_of, target_of
 from tosa_jit.conformance.generate.arguments import pattern
 from tosa_jit.errors import InputError
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scheduler(parser)
     add("--report", type=Path, metavar="FILE.html", help="write a page of totals, failures and coverage")
     add("--junit", type=Path, metavar="FILE", help="write a JUnit XML report")
-    add("--json", action="store_true", help="print the counts and failures as JSON")
+    add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:

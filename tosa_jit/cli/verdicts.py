@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tosa_jit.cli import FINDING, SUCCESS, UNUSABLE, printable, report
 from tosa_jit.cli.backend_arguments import target_of
+from tosa_jit.cli.wording import counted
 from tosa_jit.conformance.target import Target
 from tosa_jit.errors import FormatError, InputError, LimitError, RuleError
 from tosa_jit.formats.files import read_file, to_text
@@ -126,19 +127,15 @@ def _print(found: FileReport, verifying: bool) -> None:
         report(error)
     lines = found.mismatches.copy()
     if verifying and not found.errors:
-        outcome = f"{_count(len(lines), 'mismatch', 'mismatches')}" if lines else "all met"
-        lines.append(f"{found.path}: {_count(found.expectations, 'expectation', 'expectations')}, {outcome}")
+        outcome = counted(len(lines), "mismatch", "mismatches") if lines else "all met"
+        lines.append(f"{found.path}: {counted(found.expectations, 'expectation')}, {outcome}")
     for verdict in [] if verifying else found.verdicts:
         lines += [str(problem) if problem.location else f"{found.path}: {problem}" for problem in verdict.problems]
-        outcome = _count(len(verdict.problems), "problem", "problems") if verdict.problems else "valid"
+        outcome = counted(len(verdict.problems), "problem") if verdict.problems else "valid"
         function = f" @{verdict.name}" if len(found.verdicts) > 1 else ""
         lines.append(f"{found.path}{function}: {outcome}{f'; needs {verdict.needs}' if verdict.needs else ''}")
     for line in lines:
         print(printable(line))
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"
 
 
 def _as_json(found: FileReport, verifying: bool) -> dict[str, Any]:

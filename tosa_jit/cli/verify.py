@@ -2,11 +2,12 @@
 
 import argparse
 import json
-import math
 from pathlib import Path
 from typing import Any
 
 from tosa_jit.cli import FINDING, SUCCESS, printable
+from tosa_jit.cli.arguments import add_json
+from tosa_jit.cli.wording import for_json
 from tosa_jit.errors import InputError
 
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--reference", type=Path, metavar="FILE", help="the precise result, in place of the test's")
     parser.add_argument("--bounds", type=Path, metavar="FILE", help="the bounds tensor that goes with --reference")
-    parser.add_argument("--json", action="store_true", help="print the verdicts as JSON")
+    add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -57,7 +58,5 @@ def _result_files(given: list[str], outputs: dict[str, Path]) -> dict[str, Path]
 
 
 def _as_json(failure: Any) -> dict[str, Any]:
-    """JSON has no infinity or NaN, so those become text."""
     fields = failure._asdict() if failure else {}
-    shown = {key: str(x) if isinstance(x, float) and not math.isfinite(x) else x for key, x in fields.items()}
-    return {"passed": not failure, **shown}
+    return {"passed": not failure, **{key: for_json(value) for key, value in fields.items()}}

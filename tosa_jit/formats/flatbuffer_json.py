@@ -16,6 +16,7 @@ _RELAXED = re.compile(
         | (?P<extra>,(?=\s*+[\]}]) | //.*+ | /\*(?s:.*?)(?:\*/|\Z))""",
     re.VERBOSE,
 )
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one alone, but UTF-8 cannot
 _RANGES = {"int32": range(-(1 << 31), 1 << 31), "uint32": range(1 << 32), "uint64": range(1 << 64)}
 
 
@@ -70,9 +71,7 @@ def _field(kind: str, given: Any, path: str) -> Any:
         return bool(given)
     if found is int and given in _RANGES.get(kind, ()):
         return given
-    if found is str and (
-        given in CODES.get(kind, ()) or (kind == "string" and not re.search("[\ud800-\udfff]", given))
-    ):
+    if found is str and (given in CODES.get(kind, ()) or (kind == "string" and not _SURROGATE.search(given))):
         return given
     raise FormatError(f"{path} must be of type {kind}, but is {given!r:.60}")
 

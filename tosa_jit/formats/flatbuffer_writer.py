@@ -21,6 +21,7 @@ from tosa_jit.formats.schema import CODES, DEFAULTS, IDENTIFIER, ROOT, SCALARS, 
 # A flatbuffer holds under 2 GB. With more constant data than this, all of it is stored after the buffer.
 MAX_INLINE_BYTES = 2_000_000_000
 _ALIGNMENT = 16
+_SOME_OFFSET = 2  # until the buffer's size is known, which is the same for any offset but the default
 
 
 def encode(document: Document) -> Chunks:
@@ -33,8 +34,8 @@ def encode(document: Document) -> Chunks:
     if inline_bytes <= MAX_INLINE_BYTES:
         return [_build(document, inline_bytes)]
     for tensor, data, offset, size in constants:
-        tensor.update({data: b"", size: len(tensor[data]), offset: 2})
-    end = len(_build(document, 0))  # which the offsets' values do not change
+        tensor.update({data: b"", size: len(tensor[data]), offset: _SOME_OFFSET})
+    end = len(_build(document, 0))
     gaps = []
     for tensor, _, offset, size in constants:
         gaps.append(bytes(-end % _ALIGNMENT))

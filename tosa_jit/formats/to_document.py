@@ -35,9 +35,8 @@ def from_graph(graph: Graph) -> Document:
     version = dict(zip(TABLES["Version"], graph.version, strict=True))
     document = DEFAULTS[ROOT] | {"version": version, "regions": writer.regions}
     if writer.features:
-        reader = DEFAULTS["SoftwareVersion"] | dict(
-            zip(("_major", "_minor", "_micro"), (*SCHEMA_RELEASE, 0), strict=True)
-        )
+        year, month = SCHEMA_RELEASE
+        reader = DEFAULTS["SoftwareVersion"] | {"_major": year, "_minor": month, "_micro": 0}
         document["compatibility"] = {"min_reader_version": reader, "features": writer.features}
     return document
 

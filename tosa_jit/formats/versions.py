@@ -7,6 +7,7 @@ from tosa_jit.ir import Version
 SUPPORTED = ((1, 0), (1, 1))
 SCHEMA_RELEASE = 2026, 11  # of tosa-tools, whose reading of the draft we follow
 READABLE = f"TOSA 1.0 and the 1.1 draft of tosa-tools {SCHEMA_RELEASE[0]}.{SCHEMA_RELEASE[1]} are read"
+_KNOWN_FEATURES = 1 | MXFP_FEATURE | UNSIGNED_CAST_FEATURE  # the schema gives bit 0 no meaning
 
 
 def check_version(stamp: Document | None) -> Version:
@@ -26,5 +27,5 @@ def check_compatibility(stamp: Document | None) -> None:
     reader = stamp and stamp["min_reader_version"]
     if reader and (reader["_major"], reader["_minor"]) > SCHEMA_RELEASE:
         raise FormatError(f"the file needs the schema of tosa-tools {reader['_major']}.{reader['_minor']}; {READABLE}")
-    if stamp and (unknown := stamp["features"] & ~(1 | MXFP_FEATURE | UNSIGNED_CAST_FEATURE)):
+    if stamp and (unknown := stamp["features"] & ~_KNOWN_FEATURES):
         raise FormatError(f"the file needs feature {unknown.bit_length() - 1} of a newer schema; {READABLE}")

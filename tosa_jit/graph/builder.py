@@ -193,15 +193,10 @@ def as_constant(array: Any, dtype: DType | None) -> tuple[Array, DType]:
     if dtype is None:
         plain = {"i": DType.INT32, "f": DType.FP32}.get(source.dtype.kind)
         dtype = plain if plain and not hasattr(array, "dtype") else _NATURAL.get(source.dtype)
-    if (
-        dtype is None
-        or dtype is DType.FP64
-        or source.dtype.kind in "OSUc"
-        or source.dtype.names
-        or dtype.is_block_scaled
-    ):
+    holds_real_numbers = source.dtype.kind not in "OSUc" and not source.dtype.names
+    if dtype is None or dtype is DType.FP64 or dtype.is_block_scaled or not holds_real_numbers:
         raise InputError(f"a constant cannot be made of {source.dtype}; give numbers and their dtype")
-    if source.size and 0 in source.strides and not any(source.strides) and source.ndim:  # a splat stays one element
+    if source.size and source.ndim and not any(source.strides):  # a splat stays one element
         return np.broadcast_to(as_constant(source.flat[0], dtype)[0], source.shape), dtype
     is_rounded = dtype.is_float and source.dtype.kind in "iu" and dtype.bits < DType.FP32.bits
     data = narrow(source.astype(np.float64) if is_rounded else source, dtype)
@@ -262,9 +257,8 @@ def _choose_row(
     """The first type row that best fits what is given. If none fits wholly, the validator will say why."""
     known = [(operand, item.dtype) for operand, item in given if isinstance(item, Value)]
     known += [(operand, dtype) for operand in operator.outputs if dtype and not operand.scales]
-    if operator.name in ("CAST", "CAST_TO_BLOCK_SCALED", "RESCALE") and not any(
-        operand.type == "out_t" for operand, _ in known
-    ):
+    knows_output = any(operand.type == "out_t" for operand, _ in known)
+    if operator.name in ("CAST", "CAST_TO_BLOCK_SCALED", "RESCALE") and not knows_output:
         raise InputError(f"{operator.name} needs dtype, the type of its output")
     arrays = [(operand, item.dtype) for operand, item in given if isinstance(item, np.ndarray)]
     acc_type = attrs.get("acc_type")

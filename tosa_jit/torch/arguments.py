@@ -54,9 +54,8 @@ class Arguments:
         inputs = list(args) if is_usual else self._leaves(args, kwargs)
         for place, dtype in enumerate(self._dtypes):
             x = inputs[place]
-            if dtype and (
-                type(x) is not Tensor or x.dtype is not dtype or x.requires_grad or not x.is_cpu or x.is_neg()
-            ):
+            is_ready = type(x) is Tensor and x.dtype is dtype and x.is_cpu and not (x.requires_grad or x.is_neg())
+            if dtype and not is_ready:
                 inputs[place] = _converted(x, dtype, self._nodes[place].name)
         return inputs
 

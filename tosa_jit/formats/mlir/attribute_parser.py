@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from tosa_jit.blocks import join, scale_shape
-from tosa_jit.dtypes import BLOCK, Array, DType, Shape
+from tosa_jit.dtypes import BLOCK, Array, Shape
 from tosa_jit.formats.limits import MAX_EXPANSION
 from tosa_jit.formats.mlir import attributes, elements
 from tosa_jit.formats.mlir.printer import print_attribute
@@ -40,13 +41,26 @@ _ALIAS_USE = re.compile(r'"(?:[^"\\]|\\.)*+"|[#!][\w$.-]++')
 _QUANTIZED = re.compile(r"!quant(?:\.\w+<|<\"?\w+<)\s*([su]?)i?(\d+)\b")
 _SCALAR = re.compile(r"[su]?i\d+|index|none|mxi8|(?:b|t)?f\d+\w*")
 _LITERAL_TYPE = re.compile(r":\s*+\w++|//.*")
+_COMMENT = re.compile("//.*")
 _CONTAINERS = ("tensor", "vector", "memref", "complex", "tuple")
+
+_ElementParser: TypeAlias = Callable[[str, elements.Layout, Shape], Array]
 
 
 class _Alias(NamedTuple):
     meaning: Any
     size: int  # of its text with every alias in it expanded
     depth: int
+
+
+def _holds_numbers(kind: Type) -> TypeGuard[Tensor]:
+    return isinstance(kind, Tensor) and elements.layout_of(kind.element.storage) is not None
+
+
+def _layout(tensor: Tensor) -> elements.Layout:
+    layout = elements.layout_of(tensor.element.storage)
+    assert layout, "it holds numbers"
+    return layout
 
 
 def _constant(tensor: Tensor, values: Array) -> Dense:
@@ -57,7 +71,7 @@ def _constant(tensor: Tensor, values: Array) -> Dense:
     literals = _LITERAL_TYPE.sub("", tensor.element.scales).split(",") if tensor.element.scales else []
     if not values.ndim or values.shape[-1] % BLOCK or len(literals) * BLOCK != values.size:
         raise ValueError(f"it has {len(literals)} scales, but needs one for each {BLOCK} values along its last axis")
-    scales = elements.parse_literals(literals, elements.Layout(DType.FP8UE8M0, 8))
+    scales = elements.parse_literals(literals, elements.SCALE_LAYOUT)
     return Dense(tensor, join(values, scales.reshape(scale_shape(values.shape)), dtype))
 
 
@@ -258,19 +272,15 @@ class AttributeParser(Scanner):
         self.expect(">")
         self.expect(":")
         tensor = self.type()
-        layout = elements.layout_of(tensor.element.storage) if isinstance(tensor, Tensor) else None
-        if layout is None or not isinstance(tensor, Tensor):
+        if not _holds_numbers(tensor):
             return Verbatim(f"{word}<{self.text[body_start:body_end]}> : {tensor}")
-        shape = self._static_shape(tensor, start)
         if digits is None and word != "dense":
+            self._static_shape(tensor, start)
             self._resource_uses[body].append(Dense(tensor, None, body))
             return self._resource_uses[body][-1]
-        try:
-            if digits is not None:
-                return _constant(tensor, elements.from_bytes(elements.parse_hex(digits), layout, shape))
-            return _constant(tensor, elements.parse_list(re.sub("//.*", "", body), layout, shape))
-        except ValueError as error:
-            raise self.error(f"bad constant of type {tensor}: {error}", body_start) from None
+        if digits is not None:
+            return self._decoded(tensor, elements.parse_hex_elements, digits, start, body_start)
+        return self._decoded(tensor, elements.parse_list, _COMMENT.sub("", body), start, body_start)
 
     def _typed_dense(self, start: int) -> Dense | Verbatim:
         """The rest of `dense<TYPE : [1 : i8, 2 : i8]>`, the form for element types that MLIR itself lacks."""
@@ -278,28 +288,26 @@ class AttributeParser(Scanner):
         self.expect(":")
         body = self.need(_LIST_BODY, "elements")
         self.expect(">")
-        layout = elements.layout_of(tensor.element.storage) if isinstance(tensor, Tensor) else None
-        if layout is None or not isinstance(tensor, Tensor):
+        if not _holds_numbers(tensor):
             return Verbatim(f"dense<{tensor} : {body}>")
-        shape = self._static_shape(tensor, start)
-        try:
-            return _constant(tensor, elements.parse_list(_LITERAL_TYPE.sub("", body), layout, shape))
-        except ValueError as error:
-            raise self.error(f"bad constant of type {tensor}: {error}", start) from None
+        return self._decoded(tensor, elements.parse_list, _LITERAL_TYPE.sub("", body), start, start)
 
     def _sparse(self, start: int) -> Dense | Verbatim:
         """The rest of `sparse<INDICES, VALUES> : TYPE`, whose other elements are zero."""
         body = self.balanced() if self.at("<") else ""
         self.expect(":")
         tensor = self.type()
-        layout = elements.layout_of(tensor.element.storage) if isinstance(tensor, Tensor) else None
-        if layout is None or not isinstance(tensor, Tensor):
+        if not _holds_numbers(tensor):
             return Verbatim(f"sparse{body} : {tensor}")
+        return self._decoded(tensor, elements.parse_sparse, _COMMENT.sub("", body[1:-1]), start, start)
+
+    def _decoded(self, tensor: Tensor, parse: _ElementParser, body: str, start: int, body_start: int) -> Dense:
+        """The constant that `parse` makes of `body`. A bad type is reported at `start`, bad data at `body_start`."""
         shape = self._static_shape(tensor, start)
         try:
-            return _constant(tensor, elements.parse_sparse(re.sub("//.*", "", body[1:-1]), layout, shape))
+            return _constant(tensor, parse(body, _layout(tensor), shape))
         except (MemoryError, ValueError) as error:
-            raise self.error(f"bad constant of type {tensor}: {error}", start) from None
+            raise self.error(f"bad constant of type {tensor}: {error}", body_start) from None
 
     def _static_shape(self, tensor: Tensor, start: int) -> Shape:
         if tensor.shape is None or DYNAMIC in tensor.shape:
@@ -342,10 +350,9 @@ class AttributeParser(Scanner):
         for name in [name for name in self._resource_uses if name in self._resources]:
             blob, start = self._resources[name]
             for dense in self._resource_uses[name]:
-                layout = elements.layout_of(dense.type.element.storage)
-                assert layout and dense.type.shape is not None
+                assert dense.type.shape is not None
                 try:
-                    values = elements.from_bytes(memoryview(blob)[4:], layout, dense.type.shape)
+                    values = elements.from_bytes(memoryview(blob)[4:], _layout(dense.type), dense.type.shape)
                     dense.data = _constant(dense.type, values).data
                 except ValueError as error:
                     raise self.error(f"resource '{name}' is no {dense.type}: {error}", start) from None

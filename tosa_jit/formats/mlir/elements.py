@@ -52,6 +52,9 @@ class Layout(NamedTuple):
     unsigned: bool = False  # held as its bits in the signed type, as TOSA holds it
 
 
+SCALE_LAYOUT = Layout(DType.FP8UE8M0, 8)
+
+
 @lru_cache(maxsize=256)
 def layout_of(storage: str) -> Layout | None:
     """Of a block-scaled type, the layout is that of its values."""
@@ -125,7 +128,7 @@ def parse_sparse(body: str, layout: Layout, shape: Shape) -> Array:
         raise ValueError(f"its indices do not lie inside the shape {list(shape)}")
     places = np.ravel_multi_index(tuple(np.array(numbers, np.int64).reshape(-1, rank).T), shape or (1,))
     if parts["values"].startswith('"0x'):
-        values = from_bytes(parse_hex(parts["values"][3:-1]), layout, places.shape)
+        values = parse_hex_elements(parts["values"][3:-1], layout, places.shape)
     else:
         values = parse_list(parts["values"], layout, places.shape)
     distinct, first = np.unique(places, return_index=True)  # of equal indices, MLIR takes the first
@@ -138,6 +141,10 @@ def parse_hex(digits: str) -> bytes:
         return binascii.a2b_hex(digits)
     except ValueError:
         raise ValueError("expected pairs of hexadecimal digits") from None
+
+
+def parse_hex_elements(digits: str, layout: Layout, shape: Shape) -> Array:
+    return from_bytes(parse_hex(digits), layout, shape)
 
 
 def from_bytes(data: Buffer, layout: Layout, shape: Shape) -> Array:

@@ -51,12 +51,11 @@ def print_attribute(attr: Any) -> str:
 def _typed_dense(tensor: Tensor, data: Array, layout: elements.Layout) -> str:
     """The form for element types that MLIR itself lacks. The type comes first, and holds any block scales."""
     values, *scales = split(data)
-    kind, literal = (
-        str(Tensor(tensor.element, tensor.shape)),
-        "i8" if layout.dtype is DType.MXINT8 else elements.SPELLINGS[layout.dtype],
-    )
+    kind = str(Tensor(tensor.element, tensor.shape))
+    literal = "i8" if layout.dtype is DType.MXINT8 else elements.SPELLINGS[layout.dtype]
     if scales:
-        kind = f"{kind[:-2]}, {{{', '.join(elements.print_literals(scales[0], elements.Layout(DType.FP8UE8M0, 8)))}}}>>"
+        listed = ", ".join(elements.print_literals(scales[0], elements.SCALE_LAYOUT))
+        kind = kind.removesuffix(">>") + ", {" + listed + "}>>"
     return f"dense<{kind} : {elements.print_dense(values, layout, f' : {literal}')}>"
 
 

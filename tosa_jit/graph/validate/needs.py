@@ -65,7 +65,7 @@ def unmet(walk: Walk, features: Collection[str], version: Version) -> Iterator[D
             lacks_extension = any(name not in features for name in needs[0] & EXTENSIONS.keys())
             rule = "extension_missing" if lacks_extension else "profile_missing"
             op = subject.op if isinstance(subject, Node) else "VARIABLE"
-            bases = {base: 0 for name in needs[0] & EXTENSIONS.keys() for base in EXTENSIONS[name]}
+            bases = dict.fromkeys(base for name in needs[0] & EXTENSIONS.keys() for base in EXTENSIONS[name])
             text = f"{mlir_name(op)} illegal: {cause} requires {describe_needs(needs)}"
             text += f" with {' or '.join(bases)}" if bases and not lacks_extension else ""
             yield broken(subject, rule, f"{text}, but the target has {', '.join(features) or 'nothing'}", "types")

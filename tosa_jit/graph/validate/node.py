@@ -67,19 +67,18 @@ def row_of(node: Node, operator: Operator) -> Row | None:
     if operator.has_acc_type:
         key.append(node.attrs.get("acc_type", DType.FP64))
     elif operator.is_variadic:
-        if operator.outputs[0].type is None:
+        if operator.outputs[0].type is None:  # its lists may hold tensors of any types
             if DType.SHAPE in key:
                 return None
             key = key[: len(operator.inputs) - 1]
-        else:
+        else:  # one type for the whole list and the result
             key = key[-1:] * 2 if len(set(key)) == 1 else []
     return operator.stable_signatures.get(signature := tuple(key)) or operator.signatures.get(signature)
 
 
 def _type_problem(node: Node, operator: Operator, operands: Sequence[Operand]) -> Diagnostic:
-    typed = {
-        f"{operand.name} {value.dtype}": 0 for operand, value in zip(operands, node.inputs + node.outputs, strict=True)
-    }
+    pairs = zip(operands, node.inputs + node.outputs, strict=True)
+    typed = dict.fromkeys(f"{operand.name} {value.dtype}" for operand, value in pairs)
     found = ", ".join(typed) + (f", acc_type {node.attrs['acc_type']}" if operator.has_acc_type else "")
     first = (node.inputs or node.outputs)[0].dtype if node.inputs or node.outputs else None
     near = [key for key in operator.signatures if key[:1] == (first,)]
@@ -89,7 +88,7 @@ def _type_problem(node: Node, operator: Operator, operands: Sequence[Operand]) -
         hint = "it takes " + " or ".join(f"({', '.join(map(str, key))})" for key in near[:_HINTS])
         hint += f" or {len(near) - _HINTS} more" * (len(near) > _HINTS)
     else:
-        hint = f"{operands[0].name} must be " + " or ".join({str(key[0]): 0 for key in operator.signatures})
+        hint = f"{operands[0].name} must be " + " or ".join(dict.fromkeys(str(key[0]) for key in operator.signatures))
     return broken(node, "types_unsupported", f"no profile or extension allows {found}; {hint}", "types")
 
 

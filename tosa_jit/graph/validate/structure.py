@@ -47,9 +47,17 @@ class Walk:
         self._constants: dict[Value, Value] = {}  # the results of shape operators
         self._is_draft = graph.version >= V1_1[:2]
         self._interface(graph)
-        seen: set[Graph] = set()
-        layer: dict[Graph, Node | None] = {graph: None}
-        # Layer by layer, so that deep, shared or cyclic sub-graphs cost at most their size times the limit.
+        self._all_graphs(graph)
+        if not stop:
+            for value in dict.fromkeys(graph.inputs + graph.outputs):
+                if value.dtype is _SHAPE:
+                    text = "it is a shape, but a graph takes and gives only tensors"
+                    self._report(value, "interface_not_tensor", text)
+
+    def _all_graphs(self, outermost: Graph) -> None:
+        """Layer by layer, so that deep, shared or cyclic sub-graphs cost at most their size times the limit."""
+        level, seen = self.level, set[Graph]()
+        layer: dict[Graph, Node | None] = {outermost: None}
         for depth in range(LEVELS["none"].MAX_NESTING + 1):
             owners: list[Node] = []
             for inner, owner in layer.items():
@@ -66,18 +74,19 @@ class Walk:
             layer = {inner: node for node in owners for inner in node.subgraphs}
             if not layer:
                 break
-        for value in () if stop else dict.fromkeys(graph.inputs + graph.outputs):
-            if value.dtype is _SHAPE:
-                self._report(value, "interface_not_tensor", "it is a shape, but a graph takes and gives only tensors")
 
     def _settle(self) -> None:
         if self.stop and self.problems:
             raise self.problems[0].exception()
 
     def _report(self, subject: Node | Value | None, rule: str, text: str, check: str = "rules") -> int:
+        """Add a problem, and return the flag for a value that has it."""
         self.problems.append(broken(subject, rule, text, check))
         self._settle()
         return _UNSOUND
+
+    def _report_rank(self, subject: Node | Value, op: str, role: str, value: Value) -> None:
+        self.problems.append(exceeded(subject, op, [rank_failure(role, value, self.level)], self.level))
 
     def _interface(self, graph: Graph) -> None:
         for side, values in (("input", graph.inputs), ("output", set(graph.outputs))):
@@ -99,13 +108,11 @@ class Walk:
                     variable, "variable_dynamic", f"variable '{name}' is {variable.type}, but needs a fixed shape"
                 )
             if variable.rank > self.level.MAX_RANK:
-                self.problems.append(
-                    exceeded(variable, "VARIABLE", [rank_failure("attribute", variable, self.level)], self.level)
-                )
+                self._report_rank(variable, "VARIABLE", "attribute", variable)
 
     def _inspect(self, value: Value, subject: Node | Value, op: str = "") -> int:
         """The flags of a value at its definition."""
-        dtype, shape, data = value.dtype, value.shape, value.data
+        dtype, shape = value.dtype, value.shape
         # Unsigned data runs as its bits, but as in LLVM only RESCALE, and the inputs it reads, may have such a type.
         foreign = value.foreign_type and not (
             value.foreign_type in UNSIGNED_TYPES and (self.stop or op in ("", "RESCALE"))
@@ -129,9 +136,7 @@ class Walk:
                     subject, "dimension_below_one", f"'{value.name}' is {value.type}, but every size must be at least 1"
                 )
         if len(shape) > MAX_DIMENSIONS:
-            self.problems.append(
-                exceeded(subject, op or "IDENTITY", [rank_failure("result", value, self.level)], self.level)
-            )
+            self._report_rank(subject, op or "IDENTITY", "result", value)
             self._settle()
             return _UNSOUND
         if len(shape) > self.usual_rank or abs(math.prod(shape)) > self.usual_size:
@@ -145,15 +150,19 @@ class Walk:
         if dtype.is_block_scaled and not value.unranked and (not shape or max(shape[-1], 0) % BLOCK):
             text = f"'{value.name}' is {value.type}, but its last size must be a multiple of {BLOCK}"
             return self._report(subject, "block_incomplete", text)
-        if data is not None:
-            if not isinstance(data, _DATA) or data.shape != shape or data.dtype != dtype.numpy or flags & _DYNAMIC:
-                found = f"{data.dtype}{list(data.shape)}" if isinstance(data, _DATA) else f"a {type(data).__name__}"
-                return self._report(
-                    subject, "constant_data", f"'{value.name}' is {value.type}, but its data is {found}"
-                )
+        return flags if value.data is None else self._inspect_data(value, subject, flags)
+
+    def _inspect_data(self, value: Value, subject: Node | Value, flags: int) -> int:
+        data = value.data
+        if not isinstance(data, _DATA):
+            found = f"a {type(data).__name__}"
+        elif data.shape != value.shape or data.dtype != value.dtype.numpy or flags & _DYNAMIC:
+            found = f"{data.dtype}{list(data.shape)}"
+        else:
             if reason := data_out_of_range(value):
                 self._report(subject, "constant_data", reason)
-        return flags
+            return flags
+        return self._report(subject, "constant_data", f"'{value.name}' is {value.type}, but its data is {found}")
 
     def _graph(self, graph: Graph, owner: Node | None) -> None:
         defined: dict[Value, int] = {}
@@ -171,9 +180,7 @@ class Walk:
             if value not in defined:
                 self._report(owner, "value_undefined", f"nothing defines '{value.name}', an output of '{graph.name}'")
             elif defined[value] & _LARGE and value.rank > LEVELS["none"].MAX_RANK and value in graph.inputs:
-                self.problems.append(
-                    exceeded(value, "IDENTITY", [rank_failure("operand", value, self.level)], self.level)
-                )
+                self._report_rank(value, "IDENTITY", "operand", value)
         if owner and graph.variables and graph.variables is not self.variables:
             self._report(
                 owner, "variable_nested", f"'{graph.name}' declares variables, but only the outermost graph may"
