@@ -17,7 +17,8 @@ from tosa_jit.kernels.targets.machine import instructions, target_machine
 
 # All that object code may need from outside. A CPU that lacks an instruction calls the function of that name.
 _MATHEMATICS = {name + suffix for name in ("fma", "floor", "ceil", "rint") for suffix in ("", "f")}
-_C_LIBRARY = {"sched_yield", "usleep", "Sleep", "SwitchToThread", "memcpy", "memmove", "memset", *_MATHEMATICS}
+_WINDOWS = {"Sleep", "SwitchToThread", "__chkstk"}  # the last, from ntdll, grows the stack for a frame above a page
+_C_LIBRARY = {"sched_yield", "usleep", "memcpy", "memmove", "memset", *_MATHEMATICS, *_WINDOWS}
 
 
 def parse(text: str, machine: Any) -> Any:
