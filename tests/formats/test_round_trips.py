@@ -41,7 +41,24 @@ def test_valid_graphs_come_back(case):
 @given(strategies.invalid_operators(), st.sampled_from(SUFFIXES))
 def test_no_format_makes_an_invalid_graph_valid(invalid, suffix):
     with pytest.raises((InvalidGraphError, tosa_jit.FormatError)):
-        check(decoded(encoded(invalid[0].graph, suffix), suffix))
+        graph = decoded(encoded(invalid[0].graph, suffix), suffix)
+        check(graph)
+        if suffix == ".mlir":  # what older text allowed still runs, and only `validate` refuses it
+            for problem in tosa_jit.validate(graph, "none", checks="rules"):
+                raise problem.exception()
+
+
+@pytest.mark.parametrize(("op", "shape", "rule"), [("ADD", (2,), "rank_mismatch"), ("PAD", (), "rank_out_of_range")])
+def test_a_rank_that_only_older_text_allows_is_reported_and_runs(op, shape, rule):
+    b, x = tosa_jit.Builder(), np.float32([[1, 2]])
+    last = b.const(x if op == "ADD" else [7.0])
+    graph = b.build(
+        b.op(op, b.input("x", last.dtype, x.shape), *([] if op == "ADD" else [[0, 0, 0, 1]]), last, name="y")
+    )
+    last.shape, last.data = shape, last.data.reshape(shape)
+    found = decoded(encoded(graph, ".mlir"), ".mlir")
+    assert [problem.rule for problem in tosa_jit.validate(found)] == [rule]
+    assert tosa_jit.execute(found, [x])["y"].tolist() == [[2, 4] if op == "ADD" else [1, 2, 7]]
 
 
 @pytest.mark.parametrize(("op", "operand"), [("MUL", np.float32([1, 2])), ("PAD", [1, 1])])

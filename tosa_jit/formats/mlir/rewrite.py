@@ -67,6 +67,11 @@ class Rewrite:
         """Whether the operation has this many operands, and one result."""
         return len(self.op.operands) == inputs and len(self.op.results) == 1
 
+    def forbid_today(self, rule: str, reason: str) -> None:
+        """Only older text may break this rule. Today's still runs, but `validate` reports it."""
+        if not self.in_old_text:
+            self.op.liberty = Fault(rule, reason)
+
     def derived(self, name: str, operands: list[Ssa], result: Ssa, **attrs: Any) -> Operation:
         return Operation(name, operands, [result], attrs, location=self.op.location, origin=self.op.origin)
 

@@ -230,6 +230,7 @@ def _equalise_ranks(r: Rewrite) -> None:
     for index, sizes in enumerate(shapes):
         if sizes is not None and len(sizes) < rank:
             r.op.operands[index] = r.reshaped(values[index], (1,) * (rank - len(sizes)) + sizes)
+            r.forbid_today("rank_mismatch", f"%{values[index].name} has rank {len(sizes)}, but another has rank {rank}")
 
 
 @_upgrades("mul")
@@ -245,6 +246,8 @@ def _pad(r: Rewrite) -> None:
         operands.append(r.zero_point("input_zp", operands[0]))
     if r.has(3) and tensor(operands[2]).shape == ():
         operands[2] = r.reshaped(operands[2], (1,))
+        if isinstance(operands[1].type, ShapeType):
+            r.forbid_today("rank_out_of_range", "pad_const has rank 0, but must have rank 1")
 
 
 @_upgrades("reshape", "slice", "tile")
@@ -355,15 +358,15 @@ def _rescale(r: Rewrite) -> None:
 
 @_upgrades("cond_if", "while_loop")
 def _outer_values(r: Rewrite) -> None:
-    """Regions could use the values around them. They still run, but today's text is told that TOSA forbids it."""
-    for region in [] if r.in_old_text else r.op.regions:
+    """Regions could use the values around them."""
+    for region in r.op.regions:
         inner = list(region.walk())
         own = {value for op in inner for value in op.results}
         own.update(region.arguments, *(each.arguments for op in inner for each in op.regions))
         if outer := next((value for op in inner for value in op.operands if value not in own), None):
-            r.op.liberty = Fault("region_not_isolated", f"a region uses %{outer.name}, but must take it as an argument")
+            r.forbid_today("region_not_isolated", f"a region uses %{outer.name}, but must take it as an argument")
         elif r.op.name == "tosa.cond_if" and r.op.operands[1:] and not region.arguments:
-            r.op.liberty = Fault("region_not_isolated", "a region has no arguments, but needs one for each input")
+            r.forbid_today("region_not_isolated", "a region has no arguments, but needs one for each input")
 
 
 @_upgrades("variable")
