@@ -1,14 +1,15 @@
 """The functions that `tosa_jit` exports."""
 
 import functools
+import mmap
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tosa_jit.dtypes import Array
 from tosa_jit.errors import InputError
-from tosa_jit.formats.files import read_file
-from tosa_jit.formats.graph_files import naming, parse_graph, reading_of, write_graph
+from tosa_jit.formats.files import open_file
+from tosa_jit.formats.graph_files import naming, parse_graph, read_graph, reading_of, write_graph
 from tosa_jit.ir import Graph
 
 if TYPE_CHECKING:
@@ -26,15 +27,16 @@ def load(source: GraphLike, *, entry: str | None = None) -> Graph:
     """
     if isinstance(source, Graph):
         return source
-    return parse_graph(*_read(source), entry)
+    data = _bytes_or_path(source)
+    return read_graph(data, entry) if isinstance(data, Path) else parse_graph(data, None, entry)
 
 
-def _read(source: GraphLike) -> tuple[bytes, Path | None]:
+def _bytes_or_path(source: GraphLike) -> bytes | Path:
     if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source), None  # constants are views, so a mutable buffer is copied
+        return bytes(source)  # constants are views, so a mutable buffer is copied
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a graph must be a Graph, a path or flatbuffer bytes, but is {type(source).__name__}")
-    return read_file(Path(source)), Path(source)
+    return Path(source)
 
 
 def save(graph: GraphLike, path: str | os.PathLike[str]) -> None:
@@ -83,6 +85,14 @@ def _model(source: GraphLike, entry: str | None, options: dict[str, Any]) -> "Mo
     with naming(_name(source)):
         if isinstance(source, Graph):
             return Model(source, **options)
-        data, path = _read(source)
+        given = _bytes_or_path(source)
+        data, path = (_read_or_set_aside(given), given) if isinstance(given, Path) else (given, None)
         file = GraphFile(data, functools.partial(parse_graph, path=path, entry=entry), reading_of(data, path, entry))
         return Model(file, **options)
+
+
+def _read_or_set_aside(path: Path) -> bytes | mmap.mmap:
+    from tosa_jit.graph.runtime.graph_file import NEVER_HELD, set_aside
+
+    with open_file(path) as file:
+        return set_aside(file, NEVER_HELD)

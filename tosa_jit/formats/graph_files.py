@@ -50,9 +50,9 @@ def format_of(path: Path | None, data: bytes) -> str:
     return _BY_SUFFIX.get(suffix, "tosa")
 
 
-def reading_of(data: bytes, path: Path | None, entry: str | None) -> str | None:
+def reading_of(data: bytes | mmap.mmap, path: Path | None, entry: str | None) -> str | None:
     """What decides a file's graph besides its bytes; None if another program has a say."""
-    form = format_of(path, data)
+    form = format_of(path, data[:_HEAD_BYTES])
     if form in ("bytecode", "tflite"):
         return None
     return repr((form, entry, str(path) if form == "mlir" else None))  # operators of MLIR text name their file

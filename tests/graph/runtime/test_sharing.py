@@ -56,7 +56,7 @@ def test_a_new_length_packs_nothing_again(monkeypatch):
     monkeypatch.setattr(weights, "_run_setup", lambda *args: (missing.append(len(args[2])), run_setup(*args)))
     for rows in (9, 1, 2, 30, 64):
         assert_same(model.run(data(rows)), tosa_jit.execute(network(rows, seed=1), data(rows), threads=1))
-    assert missing == [4] + [0] * 9
+    assert missing == [4, 3, 2, 1] + [0] * 9
 
 
 def test_two_files_of_one_network_hold_one_copy_of_its_weights(tmp_path, own_cache):

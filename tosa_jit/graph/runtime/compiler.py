@@ -8,6 +8,7 @@ from tosa_jit.graph.lower.graph import lower
 from tosa_jit.graph.plan.fusion import fuse
 from tosa_jit.graph.plan.records import Plan
 from tosa_jit.graph.runtime.executor import Arenas, Executor
+from tosa_jit.graph.runtime.graph_file import release
 from tosa_jit.graph.runtime.program import Program
 from tosa_jit.graph.runtime.status import always_raise
 from tosa_jit.graph.schedule.assemble import assemble
@@ -19,9 +20,16 @@ from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.kernels.targets import Target
 
 
+class _ReleasingDigests(Digests):
+    def of(self, data: Array) -> bytes:
+        found = super().of(data)
+        release(data)
+        return found
+
+
 class Compiler:
     def __init__(self, target: Target, threads: int, precise: bool) -> None:
-        self._machine, self._precise, self._digests = Machine(target, threads), precise, Digests()
+        self._machine, self._precise, self._digests = Machine(target, threads), precise, _ReleasingDigests()
 
     @default_float_mode()
     def plan(self, graph: Graph) -> Plan:

@@ -35,6 +35,7 @@ class Weights(NamedTuple):
     key: bytes | None  # None for a constant that only the setup reads
     size: int
     data: Array | None  # None if the setup computes it
+    is_table: bool = False  # whether runs pick rows from it, as from an embedding
 
 
 class SetupStep(NamedTuple):

@@ -4,7 +4,6 @@ An entry refers to large constants by their place in the model's file, so it is 
 """
 
 import functools
-import hashlib
 import io
 import pickle
 from typing import Any
@@ -13,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from tosa_jit.dtypes import Array
-from tosa_jit.graph.runtime.graph_file import GraphFile
+from tosa_jit.graph.runtime.graph_file import GraphFile, digest
 from tosa_jit.kernels.runtime import cache
 from tosa_jit.kernels.runtime.memory import address_of
 
@@ -26,14 +25,14 @@ class ProgramCache:
 
     def __init__(self, file: GraphFile, options: Any) -> None:
         self._file = file
-        self._digest = hashlib.sha256(file.data)
+        self._digest = digest(file.data)
         self._digest.update(b"".join(map(cache.source_digest, _PACKAGES)))
         self._digest.update(repr((file.reading, options, np.__version__, ml_dtypes.__version__)).encode())
 
     def _name(self, key: Any) -> str:
-        digest = self._digest.copy()
-        digest.update(repr(key).encode())
-        return digest.hexdigest()[: cache.NAME_LENGTH]
+        hashed = self._digest.copy()
+        hashed.update(repr(key).encode())
+        return hashed.hexdigest()[: cache.NAME_LENGTH]
 
     def read(self, key: Any) -> Any:
         """What was written under a key, or None."""

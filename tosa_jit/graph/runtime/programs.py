@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tosa_jit.blocks import ports
-from tosa_jit.graph.runtime.graph_file import GraphFile
+from tosa_jit.graph.runtime.graph_file import GraphFile, release
 from tosa_jit.graph.runtime.program import Program
 from tosa_jit.graph.runtime.program_cache import ProgramCache
 from tosa_jit.ir import Graph, Value
@@ -92,7 +92,7 @@ class Programs:
 
     def release(self) -> None:
         if isinstance(self._source, GraphFile):
-            self._source.release()
+            release(self._source.data)
 
 
 def _with_own_data(value: Value) -> Value:

@@ -1,16 +1,19 @@
 """Runs a program's setup, for the weights that the process does not hold yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tosa_jit.dtypes import Array
+from tosa_jit.graph.runtime.graph_file import PIECE_BYTES, is_set_aside, release
 from tosa_jit.graph.runtime.program import ARENA, FIRST_KERNEL, FOLDED, SMALL, STATUS, Code, Program, Weights
 from tosa_jit.graph.runtime.status import Handler, Status
 from tosa_jit.kernels.runtime import loader, store
 from tosa_jit.kernels.runtime.memory import address_of, aligned
 from tosa_jit.kernels.runtime.routine import Routine, scratch_pitch
 from tosa_jit.kernels.runtime.steps import StepRecord
+
+_MOST_BATCHES, _LEAST_BATCH_BYTES = 32, 1 << 20
 
 
 def memory_needed(code: Code) -> int:
@@ -55,8 +58,10 @@ def set_up(program: Program, variables: Sequence[Array], handle: Handler) -> tup
         return table
 
     missing = [number for number, data in enumerate(found) if data is None]
-    if program.setup.length:
-        _run_setup(program, addresses(), missing, handle)
+    unmade = set(missing)
+    for number, batch in enumerate(_batches(program, missing) if program.setup.length else ()):
+        _run_setup(program, addresses(), unmade, batch if number else batch | program.setup_roots, handle)
+        release(next(filter(is_set_aside, found), None))
     for number in missing:
         arrays[number] = store.keep(program.weights[number].key or b"", arrays[number])
     kept = [array for weights, array in zip(program.weights, arrays, strict=True) if weights.key]
@@ -65,29 +70,50 @@ def set_up(program: Program, variables: Sequence[Array], handle: Handler) -> tup
 
 def _aligned_copy(data: Array) -> Array:
     copy = aligned(data.size)
-    copy[:] = data
+    for start in range(0, data.size, PIECE_BYTES):
+        copy[start : start + PIECE_BYTES] = data[start : start + PIECE_BYTES]
+        release(data)
     return copy
 
 
 def _existing(weights: Weights) -> Array | None:
-    """A constant that runs read is copied into the store, where nothing that the caller does can change it."""
+    """A constant that runs read is copied into the store, where nothing that the caller does can change it.
+
+    A large table stays in the model's file if that has been set aside, since runs read few of its rows.
+    """
     if weights.key is None:
         return weights.data
     found = store.find(weights.key)
     if found is None and weights.data is not None:
-        return store.keep(weights.key, _aligned_copy(weights.data))
+        stays = weights.is_table and weights.size >= PIECE_BYTES and is_set_aside(weights.data)
+        return store.keep(weights.key, weights.data if stays else _aligned_copy(weights.data))
     return found
 
 
-def _run_setup(program: Program, addresses: Array, missing: Sequence[int], handle: Handler) -> None:
+def _batches(program: Program, missing: Sequence[int]) -> Iterator[set[int]]:
+    """The weights to make at a time. The largest come first, as there is then most room for what they are made of."""
+    sizes = {number: program.weights[number].size for number in missing}
+    enough, batch, size = max(sum(sizes.values()) // _MOST_BATCHES, _LEAST_BATCH_BYTES), set[int](), 0
+    for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if size >= enough:
+            yield batch
+            batch, size = set(), 0
+        batch.add(number)
+        size += sizes[number]
+    yield batch
+
+
+def _run_setup(program: Program, addresses: Array, unmade: set[int], batch: set[int], handle: Handler) -> None:
+    """Run the steps that some buffers need. The weights that those make leave `unmade`."""
     memory, status = aligned(memory_needed(program.setup), zeroed=True), Status(program.checks, handle)
     addresses[ARENA], addresses[STATUS] = address_of(memory), address_of(status.words)
-    words, wanted = program.setup.table.words.copy(), {*missing, *program.setup_roots}
+    words, wanted = program.setup.table.words.copy(), {x for x in batch if x >= len(program.weights) or x in unmade}
     for index, step in reversed(list(enumerate(program.setup_steps))):
         if step.writes in wanted:
-            wanted.update(number for number in step.reads if number >= len(program.weights))
+            wanted.update(number for number in step.reads if number >= len(program.weights) or number in unmade)
         else:
             words[step_word(index, "chunks")] = 0
     code = program.setup._replace(table=program.setup.table._replace(words=words))
     routine = link(code, addresses, memory, status.words)
     status.finish(routine, routine.advance(), call_back=lambda _: None)
+    unmade -= wanted

@@ -8,7 +8,7 @@ import numpy as np
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.graph.plan.checks import ANY_CHECK, Check
 from tosa_jit.graph.plan.copies import copied_bytes
-from tosa_jit.graph.plan.records import Custom, Map, Port
+from tosa_jit.graph.plan.records import Custom, Map, Port, Reduce, walk
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 from tosa_jit.graph.runtime.program import (
     ARENA,
@@ -121,6 +121,7 @@ def assemble(schedule: Schedule, digests: Digests | None) -> Program:
     ports = {port.view.buffer: number for number, port in enumerate(schedule.inputs + schedule.outputs)}
     main_table, patches = homes.settle(main, arena, ports)
     setup_steps, roots = _dependencies(schedule.setup, setup, homes)
+    tables = _tables(schedule) if homes.weights else set()
 
     def bind(ports: Iterable[Port]) -> tuple[Binding, ...]:
         return tuple(
@@ -134,7 +135,7 @@ def assemble(schedule: Schedule, digests: Digests | None) -> Program:
         outputs=bind(schedule.outputs),
         kernels=tuple(homes.kernels),
         small=homes.small,
-        weights=tuple(homes.weights.values()),
+        weights=tuple([x._replace(is_table=buffer in tables) for buffer, x in homes.weights.items()]),
         variables=tuple([str(buffer.key) for buffer in homes.variables]),
         setup=Code(
             homes.settle(setup, setup_arena, {})[0],
@@ -169,6 +170,13 @@ def _updates(schedule: Schedule, main: Listing, ports: dict[Buffer, int]) -> Ite
             meanwhile = main.uses[first + 1 : lives[source.buffer].last + 1]
             if not any(output in buffers for buffers in meanwhile):
                 yield Update(ports[source.buffer], ports[output], first, step.chunks)
+
+
+def _tables(schedule: Schedule) -> set[Buffer]:
+    """The buffers from which runs pick elements by index."""
+    records = walk([step.record for step in schedule.main if isinstance(step, Step)])
+    nodes = [node for record in records if isinstance(record, Map | Reduce) for node in record.expr.nodes()]
+    return {node.detail.buffer for node in nodes if node.op == "take"}
 
 
 def _dtype(declared: DType, view: View) -> np.dtype[Any]:
