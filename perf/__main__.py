@@ -6,7 +6,7 @@ from importlib import import_module
 
 from tosa_jit import TosaError
 
-COMMANDS = ["models", "networks", "operators", "startup", "compare", "chart"]
+COMMANDS = ["models", "hub", "networks", "operators", "startup", "compare", "chart"]
 
 
 def main() -> int:
@@ -20,7 +20,7 @@ def main() -> int:
     args = parser.parse_args()
     try:
         return int(args.main(args))
-    except TosaError as error:
+    except (OSError, TosaError) as error:
         raise SystemExit(str(error)) from None
 
 

@@ -23,6 +23,10 @@ def unequal(found: Sequence[Array], expected: Sequence[Array], tolerance: float 
     return None
 
 
+def correlation(a: Array, b: Array) -> float:
+    return float(np.corrcoef(a.ravel(), b.ravel())[0, 1])
+
+
 def unlike(found: Sequence[Array], expected: Sequence[Array], least: float) -> str | None:
     """For quantized twins, which round in their own way: the correlation must be at least `least`."""
     if (sizes := [x.size for x in found]) != [x.size for x in expected]:
@@ -30,6 +34,6 @@ def unlike(found: Sequence[Array], expected: Sequence[Array], least: float) -> s
     for actual, wanted in zip(found, expected, strict=True):
         if actual.dtype == np.uint8 and wanted.dtype == np.int8:
             wanted = wanted.view(np.uint8)
-        if not (correlation := np.corrcoef(actual.ravel(), wanted.ravel())[0, 1]) >= least:
-            return f"the correlation is {correlation:.3f}, below {least:.3f}"
+        if not (found_correlation := correlation(actual, wanted)) >= least:
+            return f"the correlation is {found_correlation:.3f}, below {least:.3f}"
     return None

@@ -72,6 +72,10 @@ class Runner(NamedTuple):
     outputs: Callable[[Any], Sequence[Array]] = list
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tosa_jit_perf")
+
+
 def tosa_jit(job: Job, who: Contender) -> Runner:
     import tosa_jit
 
@@ -120,7 +124,7 @@ def _iree_module(graph: Path, flags: list[str]) -> Path:
     from llvmlite.binding import get_host_cpu_features
 
     facts = [version(PACKAGES["iree"]), get_host_cpu_features().flatten(), *flags]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tosa_jit_perf")
+    folder = cache_folder()
     module = folder / f"{hashlib.sha256(graph.read_bytes() + repr(facts).encode()).hexdigest()[:32]}.vmfb"
     refusal, tools = module.with_suffix(".txt"), Path(sysconfig.get_path("scripts"))
     if not module.exists() and not refusal.exists():

@@ -17,6 +17,8 @@ _WEIGHT_LIMIT = 63  # seven bits: the runtimes' int8 sums cannot saturate, so th
 
 
 class Tensor(NamedTuple):
+    """A tensor of the TOSA graph, and the name of the same one in the twin."""
+
     real: Real
     twin: str
 
@@ -26,6 +28,7 @@ class Tensor(NamedTuple):
 
 
 def for_twin(array: Array) -> Array:
+    """With the channels second, and int8 moved up to uint8."""
     moved = np.ascontiguousarray(np.moveaxis(array, -1, 1) if array.ndim > 3 else array)
     return moved.view(np.uint8) ^ 128 if array.dtype == np.int8 else moved
 
@@ -39,6 +42,8 @@ def _same(x: Tensor, kernel: Sequence[int], stride: int, dilation: int = 1) -> t
 
 
 class Net:
+    """An fp32 network or, given the `samples` of its tensors from a run in fp32, an int8 one with their ranges."""
+
     def __init__(self, samples: Iterable[Array] | None = None) -> None:
         self.tosa, self._rng = Arithmetic(samples), np.random.default_rng(0)
         self._nodes: list[tuple[str, list[str], list[str], dict[str, Any]]] = []
@@ -54,6 +59,7 @@ class Net:
         return self._node(op, twin, np.float32(real.scale), np.uint8(real.zero + 128)) if self.tosa.quantized else twin
 
     def _pair(self, real: Real, twin: str) -> Tensor:
+        """In an int8 twin, each result is quantized and dequantized again."""
         return Tensor(real, self._linear("DequantizeLinear", self._linear("QuantizeLinear", twin, real), real))
 
     def _weights(self, x: Tensor, shape: Sequence[int], terms: float) -> tuple[Array, Array, Array]:

@@ -42,7 +42,7 @@ def _job(file: Path, write: Callable[[Net, Tensor], Tensor], quantized: bool) ->
     sample = np.random.default_rng(1).uniform(-1, 1, INPUT_SHAPES[write]).astype(np.float32)
     net = Net()
     y = write(net, net.input(sample.shape))
-    if quantized:
+    if quantized:  # the same layers again, with the range that each tensor has in fp32
         net = Net(list(oracle.run(net.tosa.b.build(net.tosa.results), [sample]).values()))
         y = write(net, x := net.input(sample.shape))
         sample = (sample / x.real.scale + x.real.zero).round().clip(-128, 127).astype(np.int8)

@@ -22,6 +22,8 @@ _SMALL_MACS = 20e6  # below this a runtime gets its better time of one thread an
 
 
 class Worker:
+    """The process of one contender, which runs `perf.worker`."""
+
     def __init__(self, who: Contender) -> None:
         command = [sys.executable, "-m", "perf.worker", *map(str, who)]
         threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(who.threads))
@@ -90,7 +92,7 @@ class Result:
 
 
 class Track:
-    """Keeps the processes from one job to the next."""
+    """Where contenders race: `rounds` turns of `seconds` each. It keeps their processes from one job to the next."""
 
     def __init__(self, rounds: int, seconds: float) -> None:
         self.rounds, self.seconds = rounds, seconds

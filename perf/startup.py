@@ -37,10 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _row(name: str, value: float | None, unit: str, least: float | None = None, most: float | None = None) -> Row:
+    """One measurement. Its target is `least` or `most`, if it has one."""
     return {"name": name, "value": value, "unit": unit, "least": least, "most": most}
 
 
 def _python(*arguments: object, **environment: str) -> tuple[float, str]:
+    """The seconds that a new Python process takes, and what it prints."""
     command, start = [sys.executable, *map(str, arguments)], perf_counter()
     done = subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True)
     if done.returncode:
@@ -72,7 +74,9 @@ def _execute(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
                 result = track.race(job, contenders(job, engines, args.threads))
                 ours, theirs = map(result.seconds().get, ["execute", "reference"])
                 yield _row(f"execute from bytes: {job.name}", ours, " s") | {"failed": result.failed()}
-                yield _row(f"execute from bytes, speed over the reference: {job.name}", ratio(theirs, ours), "x", 2)
+                yield _row(
+                    f"execute from bytes, speed over the reference: {job.name}", ratio(theirs, ours), "x", least=2
+                )
 
 
 def _trivial(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -121,7 +125,7 @@ def _ops(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 
 def _callers(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     graph = next(zoo.jobs(args.zoo, [args.model])).graph
-    yield _row(f"{args.threads} callers of a one-thread model over one", _probe("callers", args, graph), "x", 1.7)
+    yield _row(f"{args.threads} callers of a one-thread model over one", _probe("callers", args, graph), "x", least=1.7)
 
 
 def _memory(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:

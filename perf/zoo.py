@@ -1,4 +1,4 @@
-"""Reads a folder of models as jobs."""
+"""Reads a folder of models as jobs. README.md describes the files of each."""
 
 import json
 import re
@@ -18,25 +18,26 @@ _SHARE_OF_AGREEMENT = 0.95  # of the correlation that about.json records for a q
 def jobs(zoo: Path, only: Sequence[str]) -> Iterator[Job]:
     names = sorted(path.parent.name for path in zoo.glob("*/model.tosa"))
     if not names:
-        raise SystemExit(f"{zoo} holds no NAME/model.tosa; give the zoo's folder with --zoo")
-    return (_job(zoo.resolve() / name) for name in chosen(names, only))
+        raise SystemExit(f"{zoo} holds no NAME/model.tosa; give a folder of models with --zoo, or use `hub`")
+    return (read_job(zoo.resolve() / name) for name in chosen(names, only))
 
 
 def targets(zoo: Path) -> dict[str, float]:
     """The column "Target" of the table in the zoo's README: our speed over the best runtime's."""
-    text = readme.read_text() if (readme := zoo / "README.md").exists() else ""
-    header, *rows = [
-        [cell.strip() for cell in line.split("|")] for line in text.splitlines() if line.startswith("|")
-    ] or [[]]
-    found = [(row[1], re.match(r"[\d.]+", row[header.index("Target")])) for row in rows if "Target" in header]
-    return {name: float(number[0]) for name, number in found if number}
+    readme = zoo / "README.md"
+    lines = readme.read_text(encoding="utf-8").splitlines() if readme.exists() else []
+    table = [[cell.strip() for cell in line.split("|")[1:]] for line in lines if line.startswith("|")]
+    if not table or "Target" not in table[0]:
+        return {}
+    column = table[0].index("Target")
+    return {row[0]: float(number[0]) for row in table if (number := re.match(r"[\d.]+", row[column]))}
 
 
 def _arrays(folder: Path, stem: str) -> list[Array]:
     return [np.load(folder / f"{stem}_{index}.npy") for index, _ in enumerate(folder.glob(f"{stem}_*.npy"))]
 
 
-def _job(folder: Path) -> Job:
+def read_job(folder: Path) -> Job:
     about = json.loads((folder / "about.json").read_text())
     inputs, expected = _arrays(folder, "input"), _arrays(folder, "precise") or _arrays(folder, "expected")
     described, twin = _describe_inputs(about, len(inputs)), next(folder.glob("twin.*"), None)

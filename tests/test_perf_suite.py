@@ -83,6 +83,25 @@ def test_a_wrong_output_gets_no_time(perf, zoo):
     assert not row["seconds"] and "wrong output" in row["failed"]["tosa_jit"]
 
 
+def test_hub_times_an_export_that_it_has_kept(perf, zoo):
+    (zoo / "double").rename(zoo / "minilm_fp32")
+    (row,) = perf("hub", "--folder", zoo, "-k", "minilm_fp32", "--engines", "tosa_jit")
+    assert (row["name"], list(row["seconds"])) == ("minilm_fp32", ["tosa_jit"])
+
+
+def test_a_chart_has_a_panel_for_each_file(tmp_path):
+    pytest.importorskip("matplotlib")
+    for name, speedup in (("small", 2.5), ("large", 1.25)):
+        row = {"name": f"{name}_net", "seconds": {"tosa_jit": 1, "openvino": speedup}}
+        means = row["speedup"] = {"best runtime": speedup}
+        setting = {"machine": {"cpu": "any", "isa": "portable"}, "settings": {"threads": 2}}
+        (tmp_path / f"{name}.json").write_text(json.dumps({"rows": [row], "means": means, **setting}))
+    files = [tmp_path / name for name in ("small.json", "large.json", "chart.svg")]
+    subprocess.run([sys.executable, "-m", "perf", "chart", *files, "--titles", "$1 & $2", "B"], cwd=ROOT, check=True)
+    drawn = files[-1].read_text()
+    assert [text for text in ("small_net", "large_net", "2.50x", "1.25x", "$1 &amp; $2") if text not in drawn] == []
+
+
 def test_networks_are_timed(perf):
     (row,) = perf("networks", "-k", "language_one_token_int8", "--engines", "tosa_jit")
     assert list(row["seconds"]) == ["tosa_jit"]
