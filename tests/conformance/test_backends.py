@@ -86,3 +86,21 @@ def test_causes_ignore_sizes_and_paths_but_not_types_or_statuses():
     assert first == cause(1, "/tmp/zz/x.mlir:13:9: bf16 %7 tensor<5xbf16> [4]")
     assert first != cause(2, "/tmp/a1/x.mlir:3:4: bf16 %arg0 tensor<2x3xbf16> [1, 2]")
     assert cause(1, "no fp16") != cause(1, "no fp32")
+
+
+def test_a_functions_file_need_not_be_named_like_a_module(tmp_path):
+    (tmp_path / "my-backend.py").write_text("def run(model, inputs): return inputs['x']")
+    with open_backend(f"{tmp_path / 'my-backend.py'}:run") as backend:
+        assert backend(job(np.int32([4])))["y"].tolist() == [4]
+
+
+def test_a_file_that_exits_when_it_is_imported_cannot_be_loaded(tmp_path):
+    (tmp_path / "script.py").write_text("def run(model, inputs): pass\nraise SystemExit")
+    with pytest.raises(InputError, match="cannot be loaded: it ended with status 0"):
+        open_backend(f"{tmp_path / 'script.py'}:run")
+
+
+def test_a_function_that_exits_with_a_negative_status_has_crashed(tmp_path):
+    (tmp_path / "exits.py").write_text("def run(model, inputs): raise SystemExit(-100)")
+    with open_backend(f"{tmp_path / 'exits.py'}:run") as backend:
+        assert attempt(backend, job(np.int32([4])), str) == (Kind.CRASH, "the command crashed, with status 156")

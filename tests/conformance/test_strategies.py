@@ -79,6 +79,11 @@ def test_any_wrong_output_is_a_difference():
     assert "expected the outputs" in strategies.differences(case, {})[0]
 
 
+def test_the_order_of_the_outputs_is_no_difference():
+    case = operator_case(Seeded(0), OPERATORS["RFFT2D"], OPERATORS["RFFT2D"].rows[0], Style(max_elements=16))
+    assert strategies.differences(case, dict(reversed(expected(case).items()))) == []
+
+
 @examples(15)
 @given(strategies.graphs(["add", "clamp", "transpose"], dtypes=["fp32"]))
 def test_graphs_keep_to_the_operators_and_types_named(case):

@@ -200,3 +200,10 @@ def test_wrong_usage(tmp_path, monkeypatch, capsys, options, complaint):
     (tmp_path / "empty").mkdir()
     assert main(["test", *options]) == 2
     assert complaint in capsys.readouterr().err
+
+
+def test_a_rule_may_name_its_type_as_the_specification_does(tmp_path):
+    meta = {"compliance": {"tensors": {"y": {"mode": "EXACT", "data_type": "fp32"}}}}
+    test = Folder(absolute(tmp_path, meta=meta))
+    assert test.verify("y", np.abs(X)) is None
+    assert test.verify("y", X).wrong == 1

@@ -78,6 +78,7 @@ def test_arms_requirements():
         ("operator = []", "the top level: unknown key 'operator'"),
         ('operators = ["add", "conv2"]', "operators[1]: there is no operator 'conv2'; did you mean conv2d?"),
         ('excluded_types = ["i7"]', "excluded_types[0]: there is no type 'i7'"),
+        ('types = ["32"]', "types[0]: there is no type '32'"),
         ('profiles = ["int16"]', "profiles[0]: there is no profile"),
         ('profiles = "pro_int"', "profiles: expected a list"),
         ("version = 2027-01-01", "version: there is no version"),

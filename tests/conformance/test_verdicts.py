@@ -15,7 +15,10 @@ from tosa_jit import Builder, DType, oracle, strategies
 from tosa_jit.cli import main
 from tosa_jit.conformance.accuracy import check, graph_references
 from tosa_jit.conformance.suite.folder import Folder
+from tosa_jit.conformance.suite.refusals import Trial
 from tosa_jit.conformance.suite.runner import find_tests
+from tosa_jit.conformance.target import Target
+from tosa_jit.spec import OPERATORS
 
 TINY = 1e-40  # subnormal in fp32
 
@@ -140,6 +143,27 @@ def test_a_broken_command_passes_no_test(negatives, capsys):
 def test_a_backend_that_works_passes_by_its_refusals_alone(negatives, capsys):
     assert main(["test", *negatives, "--command", backends.named(backends.right), "-j1"]) == 0
     assert capsys.readouterr().out == f"{len(negatives)} passed, 0 failed\n"
+
+
+@pytest.mark.parametrize("op", ["CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D"])
+def test_a_backend_that_needs_constant_weights_can_be_shown_to_work(op):
+    for row in OPERATORS[op].stable:
+        target = Target(operators=frozenset([op]), types=frozenset(row.types.values()), constant_weights=True)
+        assert Trial(backends.in_process(backends.right), target).succeeds([op])
+
+
+def test_a_known_failure_of_one_case_file_hides_none_of_another(tmp_path):
+    def write_case(folder, expected):
+        x, y = ({"dtype": "int32", "shape": [1], "data": {"kind": "constant", "value": k}} for k in (1, expected))
+        case = {"name": "one", "inputs": {"input1": x}, "outputs": {"y": y}}
+        folder.mkdir(parents=True)
+        (folder / "cases.json").write_text(json.dumps({"op": "tosa.abs", "cases": [case]}))
+
+    suite, known = tmp_path / "suite", str(tmp_path / "known.toml")
+    write_case(suite / "old", expected=2)
+    assert main(["test", str(suite), "-j1", "--write-known-failures", known]) == 0
+    write_case(suite / "new", expected=3)
+    assert main(["test", str(suite), "-j1", "--known-failures", known]) == 1
 
 
 def test_our_own_refusal_of_a_graph_is_not_the_backends(tmp_path, capsys):

@@ -26,7 +26,8 @@ def differences(case: Case, outputs: Mapping[str, Array], *, flushing: bool = Tr
     flushed subnormal inputs to zero, as the specification allows.
     """
     graph = case.graph
-    if list(outputs) != (names := list(dict.fromkeys(value.name for value in ports(graph.outputs)))):
+    names = list(dict.fromkeys(value.name for value in ports(graph.outputs)))
+    if set(outputs) != set(names):
         return [f"expected the outputs {names}, found {list(outputs)}"]
     outputs = dict(outputs)
     for value in dict.fromkeys(value for value in graph.outputs if value.dtype.is_block_scaled):

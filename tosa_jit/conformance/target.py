@@ -1,6 +1,7 @@
 """What a backend supports, and the TOML file that says so."""
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -181,8 +182,7 @@ def operator_named(text: str) -> str:
 
 def type_named(text: str) -> DType:
     """The type that any of `i8`, `int8`, `fp32` or `f32` names."""
-    name = text.lower()
-    return _TYPES.get(f"fp{name.removeprefix('f')}") or _TYPES[_choice(name, _TYPES, "type")]
+    return _TYPES[_choice(re.sub(r"^f(?=\d)", "fp", text.lower()), _TYPES, "type")]
 
 
 def profile_named(text: str) -> str:

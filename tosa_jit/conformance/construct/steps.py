@@ -1,6 +1,5 @@
 """Apply one operator to a value, with all its other arguments chosen."""
 
-import difflib
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import Any
@@ -11,8 +10,8 @@ from tosa_jit.blocks import scale_shape
 from tosa_jit.conformance.construct import arithmetic, layout, windows
 from tosa_jit.conformance.construct.data import Domain, whole
 from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.target import operator_named
 from tosa_jit.dtypes import DType
-from tosa_jit.errors import InputError
 from tosa_jit.ir import Value
 from tosa_jit.spec import OPERATORS, Operand, Operator, Row
 from tosa_jit.spec.dot_products import DOT_PRODUCTS
@@ -78,16 +77,11 @@ def apply(d: Draft, operator: Operator, row: Row, x: Value) -> list[Value]:
 
 
 def find_operators(names: str | Iterable[str] | None) -> list[Operator]:
-    """The operators of these names, in either case and perhaps in one string with commas. None stands for all."""
+    """The operators of these names, which may stand in one string with commas. None stands for all."""
     if names is None:
         return list(OPERATORS.values())
-    found = []
-    for name in names.split(",") if isinstance(names, str) else names:
-        if (operator := OPERATORS.get(str(name).strip().upper())) is None:
-            near = difflib.get_close_matches(str(name).upper(), OPERATORS, 1)
-            raise InputError(f"there is no operator '{name}'" + (f"; did you mean {near[0].lower()}?" if near else ""))
-        found.append(operator)
-    return list(dict.fromkeys(found))
+    listed = names.split(",") if isinstance(names, str) else names
+    return list(dict.fromkeys(OPERATORS[operator_named(str(name).strip())] for name in listed))
 
 
 def rows_taking(operator: Operator, dtypes: Collection[DType] | None, draft: bool = False) -> list[Row]:

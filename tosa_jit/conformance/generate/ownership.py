@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from tosa_jit.conformance.suite.folder import DESC
+from tosa_jit.conformance.suite.staging import DESC
 from tosa_jit.errors import InputError
 from tosa_jit.formats.files import read_file, write_files
 

@@ -20,7 +20,8 @@ from tosa_jit.conformance.construct.case import MAX_STORED, Case
 from tosa_jit.conformance.generate.ownership import CHECKSUMS, checksum_list, checksums, extending, new_test_folder
 from tosa_jit.conformance.generate.recipes import Test
 from tosa_jit.conformance.suite.constants import STAND_IN, demote
-from tosa_jit.conformance.suite.folder import DESC, LEVEL_8K_TAG, UNPREDICTABLE_TAG, Folder
+from tosa_jit.conformance.suite.folder import LEVEL_8K_TAG, UNPREDICTABLE_TAG, Folder, bounds_file
+from tosa_jit.conformance.suite.staging import DESC, GRAPH
 from tosa_jit.conformance.target import arm_requirements
 from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Reference
 from tosa_jit.datagen import Fixed, Lazy, to_metadata
@@ -34,7 +35,6 @@ from tosa_jit.spec import OPERATORS
 from tosa_jit.spec.number_formats import widen
 
 MARKER = "tosa-jit-suite.json"
-_GRAPH = "test.tosa"
 _SCHEMA = "1.2"  # of Arm's test descriptions
 
 
@@ -62,7 +62,7 @@ def write_tests(
     """
     for batch in [tests] if lazy else [[test] for test in tests]:
         contents = [_contents(test, lazy, described) for test in batch]
-        files = [{_GRAPH: b"".join(encode_graph(graph, ".tosa"))} for graph, _, _ in contents]
+        files = [{GRAPH: b"".join(encode_graph(graph, ".tosa"))} for graph, _, _ in contents]
         for test, found, (_, desc, _) in zip(batch, files, contents, strict=True):
             if cpp:
                 found |= {f"meta_{key}.cpp": _cpp(test.name, key, value) for key, value in desc["meta"].items()}
@@ -94,7 +94,7 @@ def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str,
         graph = _promoted(graph, constants)
     outputs = list(dict.fromkeys(value.name for value in graph.outputs))
     desc: dict[str, Any] = {
-        "tosa_file": _GRAPH,
+        "tosa_file": GRAPH,
         **_input_lists(graph),
         "ofm_name": outputs,
         "ofm_file": [f"result-{index}.npy" for index in range(len(outputs))],
@@ -134,9 +134,8 @@ def _input_lists(graph: Graph) -> dict[str, list[str]]:
 
 def _write_result(file: Path, reference: Reference) -> None:
     """Bounds come first, since a result without them would be judged by other ones. Any that are there stay."""
-    bounds = file.with_name(f"bounds_{file.name}")
-    if reference.bound is not None and not bounds.exists():
-        write_npy(bounds, reference.bound)
+    if reference.bound is not None and not bounds_file(file).exists():
+        write_npy(bounds_file(file), reference.bound)
     write_npy(file, reference.value)
 
 

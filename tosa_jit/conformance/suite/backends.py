@@ -132,8 +132,10 @@ class Function(Backend):
         with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch, Path(scratch, LOG).open("wb") as log:
             pipe = subprocess.PIPE
             self._host = host = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True)
-            if self._ask(host, None):
-                raise InputError(f"the backend {self.name!r} cannot be loaded: {telling_line(Path(log.name))}")
+            status = self._ask(host, None)
+            if host.returncode is not None:
+                reason = telling_line(Path(log.name)) or f"it ended with {ending(status)}"
+                raise InputError(f"the backend {self.name!r} cannot be loaded: {reason}")
         return host
 
     def _run(self, folder: Path) -> int:

@@ -28,16 +28,16 @@ _DATA_KEYS = {
 }
 
 
-def read_cases(path: Path) -> list[Case]:
-    """Read and check every case. No tensor is generated yet."""
+def read_cases(path: Path, root: Path | None = None) -> list[Case]:
+    """Read and check every case of a file, which was found in `root`. No tensor is generated yet."""
     document = read_document(path)
     document.allow(["op", "fixtureArrays", "cases"])
     if not (entries := document.at("cases").items()):
         document.at("cases").fail("there are no cases")
-    return [_case(entry, document) for entry in entries]
+    return [_case(entry, document, root or path) for entry in entries]
 
 
-def _case(entry: Entry, document: Entry) -> Case:
+def _case(entry: Entry, document: Entry, root: Path) -> Case:
     entry.allow(["name", "op", "inputs", "attributes", "outputs", "provenance", "tunables"])
     op = _operator((entry if entry.has("op") else document).at("op"))
     inputs, outputs = entry.at("inputs", {}), entry.at("outputs")
@@ -50,7 +50,7 @@ def _case(entry: Entry, document: Entry) -> Case:
         outputs.fail("a case needs an output")
     return Case(
         f"{document.file}::{entry.at('name').a(str)}",
-        document.file,
+        root,
         op,
         {name: _tensor(item, document, is_output=False) for name, item in inputs.fields().items()},
         _attributes(entry.at("attributes", {}), op),

@@ -73,7 +73,7 @@ class Case:
     """One case of a case file."""
 
     name: str
-    root: Path  # the file
+    root: Path  # its file, or the folder in which that was found
     op: str
     inputs: dict[str, Tensor]
     attributes: dict[str, Any]

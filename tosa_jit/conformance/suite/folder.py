@@ -31,7 +31,7 @@ from tosa_jit.conformance.suite.executors import (
 )
 from tosa_jit.conformance.suite.problems import Kind, Problem, problem_of
 from tosa_jit.conformance.suite.staging import DESC
-from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Failure, Reference
+from tosa_jit.conformance.verifier import MODES_WITH_BOUNDS, Failure, Reference, Rule
 from tosa_jit.datagen import from_metadata
 from tosa_jit.datagen.metadata import PREFIX
 from tosa_jit.datagen.values import element_type
@@ -41,8 +41,6 @@ from tosa_jit.formats.npy import read_npy, restore, scale_file
 from tosa_jit.graph.validate import check
 from tosa_jit.ir import Graph
 from tosa_jit.spec.number_formats import widen
-
-__all__ = ["DESC", "LEVEL_8K_TAG", "UNPREDICTABLE_TAG", "Folder"]
 
 UNPREDICTABLE_TAG, LEVEL_8K_TAG = "unpredictable", "level-8k"
 
@@ -61,18 +59,25 @@ class Folder:
         return read_document(self.desc_file)
 
     @property
+    def _tags(self) -> list[str]:
+        return self.desc.at("tag", []).a(list)
+
+    @property
     def expected_error(self) -> type[RuleError] | None:
-        if UNPREDICTABLE_TAG in self.desc.at("tag", []).a(list):
+        if UNPREDICTABLE_TAG in self._tags:
             return UnpredictableError
         return InvalidGraphError if self.desc.at("expected_failure", False).a(bool) else None
+
+    def _tensors(self, section: str) -> Entry:
+        """The entries of `meta.data_gen` or `meta.compliance`, by the tensor's name."""
+        return self.desc.at("meta", {}).at(section, {}).at("tensors", {})
 
     def _files(self, names_key: str, files_key: str) -> dict[str, Path]:
         names, files = self.desc.at(names_key).items(), self.desc.at(files_key).items()
         if len(names) != len(files):
             self.desc.fail(f"{names_key} has {len(names)} entries, but {files_key} has {len(files)}")
         listed = {name.a(str): file.path(self.root) for name, file in zip(names, files, strict=True)}
-        section = "data_gen" if names_key == "ifm_name" else "compliance"
-        described, found = self.desc.at("meta", {}).at(section, {}).at("tensors", {}), {}
+        described, found = self._tensors("data_gen" if names_key == "ifm_name" else "compliance"), {}
         for name, file in listed.items():
             found[name] = file
             if scale_name(name) not in listed and (described.has(scale_name(name)) or _has_scales(file, listed)):
@@ -84,31 +89,39 @@ class Folder:
         return self._files("ifm_name", "ifm_file")
 
     @functools.cached_property
+    def output_files(self) -> dict[str, Path]:
+        """The files that an implementation writes."""
+        return self._files("ofm_name", "ofm_file")
+
+    @functools.cached_property
     def result_files(self) -> dict[str, Path]:
-        return self._files("ofm_name", "expected_result_file" if self.desc.has("expected_result_file") else "ofm_file")
+        """The files of the right results."""
+        if self.desc.has("expected_result_file"):
+            return self._files("ofm_name", "expected_result_file")
+        return self.output_files
 
     @functools.cached_property
     def job(self) -> Job:
         """The test as it is stored."""
         files = self.input_files
         inputs = {name: file if file.exists() else self._described(name, file) for name, file in files.items()}
-        level = "8k" if LEVEL_8K_TAG in self.desc.at("tag", []).a(list) else "none"
+        level = "8k" if LEVEL_8K_TAG in self._tags else "none"
         return Job(self.desc.at("tosa_file").path(self.root), inputs, list(self.result_files), level, self.desc.value)
 
     def _described(self, name: str, file: Path) -> Source:
-        config = self.desc.at("meta", {}).at("data_gen", {})
-        if not config.at("tensors", {}).has(name):
+        if not self._tensors("data_gen").has(name):
             raise FormatError(f"{file} is missing, and {self.desc_file} does not describe the input '{name}'")
-        entry = config.at("tensors").at(name)
+        entry = self._tensors("data_gen").at(name)
         with entry.blamed():
             if entry.at("generator").a(str).startswith(PREFIX):
                 return from_metadata(entry.value)
-            return ArmData(entry.at("shape").value, entry.at("data_type").value, name, config.value)
+            config = self.desc.at("meta").at("data_gen").value
+            return ArmData(entry.at("shape").value, entry.at("data_type").value, name, config)
 
     @functools.cached_property
     def _job_with_constants(self) -> Job:
         """The job with the inputs that stand for constants made constants again, as a compiler needs them."""
-        job, described = self.job, self.desc.at("meta", {}).at("data_gen", {}).at("tensors", {})
+        job, described = self.job, self._tensors("data_gen")
         entries = {name: described.at(name) for name in job.inputs if described.has(name)}
         constants = {name for name, entry in entries.items() if entry.at("input_type", "").value == "CONSTANT"}
         if self.expected_error:  # Arm's graph may be too broken to be read and written again
@@ -135,30 +148,36 @@ class Folder:
         """What the output `name` is judged against. The files default to the test's own."""
         if name not in self.result_files:
             raise InputError(f"{self.desc_file} has no output '{name}'; it has {', '.join(self.result_files)}")
-        rules = self.desc.at("meta", {}).at("compliance", {}).at("tensors", {})
-        rule = rules.at(name) if rules.has(name) else Entry(self._judge.references[name].rule, self.desc_file)
-        with rule.blamed():
-            mode, dtype = rule.at("mode").a(str), element_type(rule.at("data_type").value)
+        rule = self._rule(name)
         if file is None and not self.result_files[name].exists():
-            return self._judge.references[name]._replace(rule=rule.value)
-        file = file or self.result_files[name]
+            return self._judge.references[name]._replace(rule=rule)
+        file, mode, dtype = file or self.result_files[name], rule["mode"], DType[rule["data_type"]]
         value = read_npy(file, dtype, mapped=True)
         if value.dtype not in (dtype.numpy, np.float64 if dtype.is_float else np.int64):
             raise FormatError(f"{file}: expected a result of type {dtype}, found {value.dtype}")
         if dtype.is_float and mode != "EXACT" and value.dtype != np.float64:
-            if rules.has(name):
+            if self._tensors("compliance").has(name):
                 raise FormatError(f"{file}: rule {mode} needs a precise (fp64) result, but this is {value.dtype}")
             if not self._judge.failure(name, {name: value}):  # it is only one of the right results
                 return self._judge.references[name]
         if mode not in MODES_WITH_BOUNDS:
-            scales = rule.at("scale_tensor_name", name).a(str)
-            return Reference(rule.value, value, scale=None if scales == name else widen(self._scales(scales)))
-        beside = file.with_name(f"bounds_{file.name}")
-        if bounds is None and not beside.exists():
+            scales = rule.get("scale_tensor_name", name)
+            return Reference(rule, value, scale=None if scales == name else widen(self._scales(scales)))
+        if bounds is None and not bounds_file(file).exists():
             # One rescaled result does not give the range of those that are allowed.
             derived = self._judge.references[name]
-            return Reference(rule.value, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
-        return Reference(rule.value, value, read_npy(bounds or beside, mapped=True))
+            return Reference(rule, derived.value if mode == "RESCALE_INEXACT" else value, derived.bound)
+        return Reference(rule, value, read_npy(bounds or bounds_file(file), mapped=True))
+
+    def _rule(self, name: str) -> Rule:
+        """The test's own rule for an output, or else the specification's."""
+        if not self._tensors("compliance").has(name):
+            return self._judge.references[name].rule
+        entry = self._tensors("compliance").at(name)
+        entry.at("mode").a(str)
+        entry.at("scale_tensor_name", name).a(str)
+        with entry.blamed():
+            return entry.a(dict) | {"data_type": element_type(entry.at("data_type").value).name}
 
     def _scales(self, name: str) -> Array:
         if name not in self.result_files:
@@ -189,8 +208,8 @@ class Folder:
 
     @property
     def _has_foreign_rules(self) -> bool:
-        """Whether another generator has written the rules, which then are all that is asked."""
-        return self.desc.at("meta", {}).has("compliance") and self.job.level != "8k"
+        """Whether another generator has written the rules, which then are all that is asked. Ours tag every test."""
+        return self.desc.at("meta", {}).has("compliance") and LEVEL_8K_TAG not in self._tags
 
     def run(self, executor: Executor) -> Problem | None:
         """Return why the executor does not pass this test, or None if it does."""
@@ -219,6 +238,10 @@ class Folder:
             if failure := self.verify(name, outputs[name], others=outputs):
                 return Problem(Kind.WRONG, f"output '{name}': {failure}")
         return None
+
+
+def bounds_file(result: Path) -> Path:
+    return result.with_name(f"bounds_{result.name}")
 
 
 def _checked_inputs(job: Job, graph: Graph) -> list[Array]:

@@ -5,9 +5,10 @@ a log file, and answers each with the status that a command would have ended wit
 """
 
 import ctypes
+import importlib
 import json
+import operator
 import os
-import pkgutil
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -53,7 +54,7 @@ def _load(name: str) -> BackendFunction:
             sys.exit(f"there is no file {module}")
         sys.path.insert(0, str(Path(module).absolute().parent))
         module = Path(module).stem
-    function: BackendFunction = pkgutil.resolve_name(f"{module}:{attribute}")
+    function: BackendFunction = operator.attrgetter(attribute)(importlib.import_module(module))
     if not callable(function):
         sys.exit(f"'{attribute}' is no function")
     return function
@@ -79,7 +80,7 @@ def _run(function: BackendFunction, folder: Path) -> int:
         outputs = function(folder / GRAPH, inputs)
     except SystemExit as stop:
         if isinstance(stop.code, int | None):
-            return int(stop.code or 0)
+            return (stop.code or 0) % 256  # as a shell would see it
         print(stop.code, file=sys.stderr)
         return _REFUSED
     except Exception as error:

@@ -55,5 +55,6 @@ class Trial:
         self._tried.add(name)
         for row in OPERATORS[name].stable:
             case = operator_case(Seeded(0), OPERATORS[name], row, _SMALL).materialised()
+            case = case.with_constant_weights() or case  # which any backend takes
             if self._target.supports(case.graph):
                 yield Job.of(case.graph, case.inputs)

@@ -14,8 +14,9 @@ from typing import Any
 from tosa_jit.conformance.suite.backends import CLOSING_SECONDS, Backend, ending
 from tosa_jit.conformance.suite.bench import Bench, Result, Test
 from tosa_jit.conformance.suite.case_file import read_cases
-from tosa_jit.conformance.suite.folder import DESC, Folder
+from tosa_jit.conformance.suite.folder import Folder
 from tosa_jit.conformance.suite.problems import Kind, Problem
+from tosa_jit.conformance.suite.staging import DESC
 from tosa_jit.errors import FormatError, InputError
 
 CASE_FILE_ENDING = "cases.json"
@@ -35,7 +36,7 @@ def find_tests(paths: Iterable[Path]) -> Iterator[Test]:
                 below.clear()
                 yield Folder(Path(folder), path)
             for file in sorted(file for file in files if file.endswith(CASE_FILE_ENDING)):
-                yield from read_cases(Path(folder, file))
+                yield from read_cases(Path(folder, file), path)
             below[:] = [name for name in sorted(below) if _is_new(Path(folder, name), seen)]
 
 
