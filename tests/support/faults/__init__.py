@@ -3,7 +3,18 @@
 PYTHONPATH=tests python -m support.faults SUITE
 """
 
-from support.faults import conversions, floats, integers, movement, pooling, reductions, sums  # noqa: F401
+from support.faults import (  # noqa: F401 (they register)
+    casts,
+    floats,
+    integers,
+    movement,
+    pooling,
+    reductions,
+    rescale,
+    resize,
+    sums,
+    windows,
+)
 from support.faults.planting import CATALOGUE, PLANTINGS, caught_by
 
 __all__ = ["CATALOGUE", "PLANTINGS", "caught_by"]

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from support.faults.planting import FLOATS, fault, half_away, rounded, significant
+from support.faults.planting import FLOATS, fault
+from support.faults.rounding import half_away, rounded, significant
 from tosa_jit import DType
 from tosa_jit.spec.number_formats import normal_frac, normal_max, normal_min, ulp
 

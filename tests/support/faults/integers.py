@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from support.faults.planting import INTEGERS, fault, half_away, rounded, saturate, through_fp32, unsigned, wrap
+from support.faults.planting import INTEGERS, fault
+from support.faults.rounding import half_away, rounded, saturate, through_fp32, unsigned, wrap
 from tosa_jit import DType
 
 SHIFTS = "ARITHMETIC_RIGHT_SHIFT LOGICAL_LEFT_SHIFT LOGICAL_RIGHT_SHIFT"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from support.faults.planting import ALL_FLOATS, fault, rounded, saturate, through_fp32, unsigned, wrap
+from support.faults.planting import ALL_FLOATS, fault
+from support.faults.rounding import rounded, saturate, through_fp32, unsigned, wrap
 from tosa_jit import DType
 from tosa_jit.spec.number_formats import normal_max, normal_min
 

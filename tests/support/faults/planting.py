@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_jit import DType
 from tosa_jit.conformance.construct.steps import leading
 from tosa_jit.errors import RuleError
 from tosa_jit.oracle.interpreter import Machine
 from tosa_jit.oracle.registry import ARITHMETIC, MOVEMENT
 from tosa_jit.spec import OPERATORS
-from tosa_jit.spec.number_formats import narrow, widen
+from tosa_jit.spec.number_formats import widen
 
 INTEGERS = "i8 i16 i32"
 FLOATS = "fp16 bf16 fp32"
@@ -28,7 +27,8 @@ class Planting(NamedTuple):
     row: str
 
 
-CATALOGUE = {}  # from a fault's name to a function that gives the faulty result of a Site, or None if it is dormant
+# From a fault's name to a function that gives the faulty result of a Site, or None if the fault is dormant.
+CATALOGUE = {}
 PLANTINGS = []
 
 
@@ -72,7 +72,10 @@ def row_of(node):
 
 @dataclass
 class Site:
-    """A node as a fault sees it. Operands and results are int64, fp64 or bool, and attributes read as fields."""
+    """A node as a fault sees it. Operands and results are int64, fp64 or bool, and attributes read as fields.
+
+    `x` and `y` are the first two operands. `source` is the type of the first, and `target` that of the result.
+    """
 
     node: Any
     stored: list
@@ -181,34 +184,3 @@ def caught_by(tests, plantings):
             if outputs and any(test.verify(name, outputs[name]) for name in test.result_files):
                 caught[planting] = test.name
     return caught
-
-
-def wrap(x, bits):
-    return (x << (64 - bits)) >> (64 - bits)
-
-
-def saturate(x, bits):
-    return np.clip(x, -(1 << (bits - 1)), (1 << (bits - 1)) - 1)
-
-
-def unsigned(x, bits):
-    return x & ((1 << bits) - 1)
-
-
-def rounded(x, dtype):
-    return widen(narrow(np.asarray(x, np.float64), dtype))
-
-
-def through_fp32(x):
-    """Integers, after a trip through a float unit."""
-    return rounded(x, DType.FP32).astype(np.int64)
-
-
-def significant(x, bits, rounding=np.rint):
-    """Floats with so many bits of significand, and an unlimited exponent."""
-    fraction, exponent = np.frexp(x)
-    return np.ldexp(rounding(np.ldexp(fraction, bits)), exponent - bits)
-
-
-def half_away(x):
-    return np.trunc(x + np.copysign(0.5, x))

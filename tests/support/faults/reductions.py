@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from support.faults.planting import (
-    ALL_FLOATS,
-    FLOATS,
-    INTEGERS,
-    fault,
-    rounded,
-    significant,
-    through_fp32,
-    unsigned,
-    wrap,
-)
+from support.faults.planting import ALL_FLOATS, FLOATS, INTEGERS, fault
+from support.faults.rounding import rounded, significant, through_fp32, unsigned, wrap
 from tosa_jit import DType
 from tosa_jit.spec.number_formats import normal_max
 
