@@ -13,8 +13,6 @@ from tosa_jit.conformance.construct import Seeded, Style, graph_case, operator_c
 from tosa_jit.conformance.divergence import judge
 from tosa_jit.conformance.error_bounds import Estimate, Estimator, distance
 from tosa_jit.conformance.error_bounds.estimate import Error
-from tosa_jit.conformance.error_bounds.own import permitted_error
-from tosa_jit.conformance.verifier import verify
 from tosa_jit.errors import RuleError
 from tosa_jit.spec import OPERATORS
 from tosa_jit.spec.number_formats import narrow, widen
@@ -58,25 +56,6 @@ def test_a_result_on_disturbed_operands_is_within_the_bound(name):
                 assert (distance(widen(result), estimate.wide) <= estimate.error_or_zero.bound).all(), (row, case)
             checked += 1
     assert checked
-
-
-@pytest.mark.parametrize("name", COMPUTING)
-def test_the_permitted_error_is_the_verifiers(name):
-    operator = OPERATORS[name]
-    for row in operator.rows:
-        case = operator_case(Seeded(1, name), operator, row, Style(max_elements=64, draft=True)).materialised()
-        node = next(node for node in case.graph.nodes if node.op == name)
-        if node.subgraphs or any(x.dtype is not DType.FP32 for x in node.outputs):
-            continue
-        arrays = oracle.trace(case.graph, case.inputs)
-        for reference in accuracy.references(node, [arrays[x] for x in node.inputs]):
-            with np.errstate(all="ignore"):
-                failure = verify(np.full(reference.value.shape, -3e38, F32), reference)
-                permitted = np.broadcast_to(permitted_error(reference), reference.value.shape)
-            if failure and np.isfinite(failure.expected) and reference.rule["mode"] != "ULP":
-                assert permitted[failure.position] == pytest.approx(failure.bound)
-            elif failure and np.isfinite(failure.expected):  # the rule may permit less on one side
-                assert failure.bound <= permitted[failure.position] <= 2 * failure.bound
 
 
 def last_outputs_only(case):

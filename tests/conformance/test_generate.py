@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import zlib
 
 import pytest
 from support.shared import SHARED, needs_shared
@@ -99,6 +100,12 @@ def test_each_rule_and_limit_has_its_test(generate):
     broken = {test.desc.value.get("expected_failure_desc") for test in tests.values()}
     assert broken == {None, "max_kernel", "max_stride", *error_if_rules(OPERATORS["MAX_POOL2D"])}
     assert [failure for test in tests.values() if (failure := test.run(Own(1)))] == []
+
+
+def test_a_seed_gives_the_tests_that_it_always_gave(generate):
+    """Known-failures files name tests, and a name shows the shape and the arguments that were chosen."""
+    _, tests = generate("--lazy", "--per-op", 4)
+    assert zlib.crc32(" ".join(sorted(tests)).encode()) == 1786118367
 
 
 def test_a_test_depends_on_its_name_and_the_seed_alone(generate, tmp_path):

@@ -14,12 +14,12 @@ import numpy as np
 
 from tosa_jit import oracle
 from tosa_jit.blocks import scale_name, scale_shape, split
+from tosa_jit.conformance.permitted import VARIANCE_PER_TERM, abs_error_bound
 from tosa_jit.conformance.verifier import (
     FLUSHING_TYPES,
     Failure,
     Reference,
     Rule,
-    abs_error_bound,
     elements_failure,
     scale_reference,
     scale_rule,
@@ -122,10 +122,11 @@ def _dot_product_info(node: Node, dtype: DType, inputs: Sequence[Any], test_set:
     node, inputs = plain_form(node, inputs)
     accumulator = node.attrs.get("acc_type", DType.FP32 if dtype is DType.BF16 and node.op != "MATMUL_T" else dtype)
     has_bias = oracle.DOT_PRODUCTS[node.op] == 3 and bool(widen(np.asarray(inputs[2])).any())
+    # The specification's KSB: the number of terms, scaled down if the accumulator is more precise than the result.
     ksb = math.ceil(kernel_size(node) / 2 ** ((normal_frac(accumulator) - normal_frac(dtype)) / 2)) + has_bias
     in_blocks = "block_size" in node.attrs or all(value.dtype.is_block_scaled for value in node.inputs[:2])
     limit = 2 * max(ksb, min(ksb, 64) << 10) if in_blocks and accumulator is DType.FP32 else 2 * ksb
-    number, variance = (-1, limit**2) if test_set is None else (test_set, 4 * 0.4 * ksb)
+    number, variance = (-1, limit**2) if test_set is None else (test_set, VARIANCE_PER_TERM * ksb)
     return {"s": number, "ksb": ksb, "abs_bound": limit, "variance_error_bound": variance}
 
 
@@ -257,21 +258,29 @@ def _has_lost_values(old: Array, new: Array) -> bool:
     return new is not old and np.count_nonzero(widen(new)) < np.count_nonzero(widen(old))
 
 
-@default_float_mode()
 def check(node: Node, inputs: Sequence[Any], outputs: Sequence[Array], test_set: int | None = None) -> list[Failure]:
     """Judge an implementation's `outputs` for `node` on `inputs`, one for each operand. Empty means accurate.
 
     Raises what the oracle raises if the inputs break a REQUIRE. An implementation that flushes subnormal inputs is
     judged on each of their `flushings`.
     """
-    failures = []
-    for value, actual, reference in zip(node.outputs, outputs, references(node, inputs, test_set), strict=True):
-        actual, *scale = split(actual)
-        failure = verify(actual, reference, *(scale or outputs[1:2]))
+    found = failures_by_output(node, inputs, outputs, test_set)
+    return [failure._replace(message=f"{node.op} '{value.name}': {failure}") for value, failure in found.items()]
+
+
+@default_float_mode()
+def failures_by_output(
+    node: Node, inputs: Sequence[Any], outputs: Sequence[Array], test_set: int | None = None
+) -> dict[Value, Failure]:
+    """As `check`, with each failure under the result that it is about."""
+    failures = {}
+    for value, output, reference in zip(node.outputs, outputs, references(node, inputs, test_set), strict=True):
+        actual, *scale = split(output)
+        failure = verify(actual, reference, *(scale or outputs[1:2]))  # scales are joined to it, or the next output
         if not failure and has_table(node):
             failure = table_failure(np.asarray(inputs[0]), actual, reference.value)
         if failure:
-            failures.append(failure._replace(message=f"{node.op} '{value.name}': {failure}"))
+            failures[value] = failure
     return failures
 
 

@@ -38,6 +38,12 @@ def differences(case: Case, outputs: Mapping[str, Array], *, flushing: bool = Tr
     if graph.variables or any(node.op == "CUSTOM" for node in graph.walk()):  # no operator of these stands alone
         expected = oracle.trace(graph, case.inputs, custom=case.custom)
         return [text for value in graph.outputs for text in _unequal(value, outputs[value.name], expected[value])]
+    return _first_differences(case, outputs, flushing)
+
+
+def _first_differences(case: Case, outputs: Mapping[str, Array], flushing: bool) -> list[str]:
+    """Those of the first operator that has any."""
+    graph = case.graph
     arrays = dict(zip(graph.inputs, map(np.asarray, case.inputs), strict=True))
     found = [text for x in graph.outputs if x in arrays for text in _unequal(x, outputs[x.name], arrays[x])]
     for node in graph.nodes:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_jit import oracle
-from tosa_jit.conformance.construct import Case
+from tosa_jit.conformance.construct.case import Case, constant_node
 from tosa_jit.dtypes import Array, DType, Shape
 from tosa_jit.errors import RuleError
 from tosa_jit.graph.infer import infer_shapes
@@ -44,13 +44,17 @@ def cropped(case: Case, old: int, new: int, focus: Focus | None) -> Case | None:
             copies[value] = replace(value, shape=window.shape, data=window)
     try:
         nodes = [copy for node in graph.nodes for copy in _refitted(node, copies, old, new)]
-        ends = ([copies.get(value, value) for value in values] for values in (graph.inputs, graph.outputs))
-        smaller = replace(graph, inputs=next(ends), outputs=next(ends), nodes=nodes)
+        outputs = _copied(graph.outputs, copies)
+        smaller = replace(graph, inputs=_copied(graph.inputs, copies), outputs=outputs, nodes=nodes)
         check(smaller)
         oracle.run(smaller, list(inputs.values()))
     except RuleError:
         return None
     return Case(smaller, list(inputs.values()))
+
+
+def _copied(values: list[Value], copies: dict[Value, Value]) -> list[Value]:
+    return [copies.get(value, value) for value in values]
 
 
 def _data(case: Case) -> dict[Value, Array]:
@@ -86,8 +90,8 @@ def _centre(shape: Shape, axis: int, focus: Focus, is_input: bool) -> int:
 def _refitted(node: Node, copies: dict[Value, Value], old: int, new: int) -> list[Node]:
     """A copy of the node for the operands in `copies`, which gains its results, and any constant that it needs."""
     if not node.inputs:
-        return [replace(node, outputs=[copies.get(value, value) for value in node.outputs])]
-    operands = [copies.get(value, value) for value in node.inputs]
+        return [replace(node, outputs=_copied(node.outputs, copies))]
+    operands = _copied(node.inputs, copies)
     results = [replace(value, shape=(DYNAMIC,) * value.rank) for value in node.outputs]
     constants = []
     if node.op in ("RESHAPE", "SLICE") and operands[-1].data is not None:
@@ -98,7 +102,7 @@ def _refitted(node: Node, copies: dict[Value, Value], old: int, new: int) -> lis
         if tuple(sizes) != node.outputs[0].shape:
             name = f"{results[0].name}_sizes_{new}"
             operands[-1] = replace(operands[-1], name=name, data=np.array(sizes, np.int64))
-            constants.append(Node("CONST_SHAPE", [], [operands[-1]]))
+            constants.append(constant_node(operands[-1]))
     copy = replace(node, inputs=operands, outputs=results)
     infer_shapes(copy)
     copies.update(zip(node.outputs, results, strict=True))

@@ -199,13 +199,10 @@ def _has_subnormals(node: Node, operands: Sequence[Estimate]) -> bool:
 
 def _broken_rule(node: Node, value: Value, operands: Sequence[Estimate], dumps: Sequence[_Dump]) -> Failure | None:
     """How one result breaks the node's accuracy rule, on operands that are known exactly."""
-    prefix = f"{node.op} '{value.name}': "
     try:
-        failures = accuracy.check(node, [operand.array for operand in operands], list(map(np.asarray, dumps)))
+        return accuracy.failures_by_output(node, [x.array for x in operands], list(map(np.asarray, dumps))).get(value)
     except RuleError:
         return None  # an earlier error has led it out of its domain, where any result will do
-    mine = (x._replace(message=x.message.removeprefix(prefix)) for x in failures if x.message.startswith(prefix))
-    return next(mine, None)
 
 
 def _is_undecided(ours: Array, errors: Array, bound: Array, computed: Sequence[Value]) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tosa_jit import oracle
-from tosa_jit.conformance.construct import Case
+from tosa_jit.conformance.construct.case import Case, constant_node
+from tosa_jit.conformance.target import CONSTANTS
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import InputError
 from tosa_jit.graph.tensors import named_tensors, own_tensors
@@ -14,7 +15,7 @@ from tosa_jit.ir import Graph, Node, Value
 
 def own_operators(graph: Graph) -> list[Node]:
     """The nodes of the outermost graph that are not constants."""
-    return [node for node in graph.nodes if not node.op.startswith("CONST")]
+    return [node for node in graph.nodes if node.op not in CONSTANTS]
 
 
 def part(case: Case, nodes: Collection[Node], outputs: Sequence[Value] | None = None) -> Case:
@@ -28,7 +29,7 @@ def part(case: Case, nodes: Collection[Node], outputs: Sequence[Value] | None = 
     fixed = _fixed_values(graph)
     constants = {value: replace(value, data=array) for value, array in fed.items() if value in fixed}
     inputs = {value: array for value, array in fed.items() if value not in fixed}
-    new_nodes = [Node("CONST_SHAPE" if x.dtype is DType.SHAPE else "CONST", [], [x]) for x in constants.values()]
+    new_nodes = list(map(constant_node, constants.values()))
     new_nodes += [replace(node, inputs=[constants.get(x, x) for x in node.inputs]) for node in ordered]
     cut = replace(graph, inputs=list(inputs), outputs=list(outputs), nodes=new_nodes)
     used = {node.attrs["name"] for node in cut.walk() if node.op.startswith("VARIABLE")}

@@ -21,7 +21,7 @@ from tosa_jit.spec.draft_rows import needs_in
 from tosa_jit.spec.features import V1_0, V1_1, feature_name
 
 T = TypeVar("T")
-_CONSTANTS = ("CONST", "CONST_SHAPE")  # every backend has them
+CONSTANTS = ("CONST", "CONST_SHAPE")  # every backend has them
 WEIGHTS = ("weight", "weight_data", "weight_scale", "bias")
 _VERSIONS = {"1.0": V1_0, "1.0.0": V1_0, "1.0.1": V1_0, "1.0.2": V1_0, "1.1": V1_1, "1.1.0": V1_1, "1.1-draft": V1_1}
 _TYPES = {name.lower(): dtype for dtype in DType if dtype is not DType.FP64 for name in (dtype.name, dtype.label)}
@@ -52,7 +52,7 @@ class Use(NamedTuple):
 def working_nodes(nodes: Iterable[Node]) -> list[Node]:
     """The nodes that are no constants, or all if there are no others."""
     nodes = list(nodes)
-    return [node for node in nodes if node.op not in _CONSTANTS] or nodes
+    return [node for node in nodes if node.op not in CONSTANTS] or nodes
 
 
 def uses(nodes: Iterable[Node]) -> tuple[Use, ...]:
@@ -82,7 +82,7 @@ class Target:
     def allows(self, operator: Operator, row: Row) -> bool:
         """Whether the target has this type row. A graph may still need more of it, as `lacks` tells."""
         return (
-            (operator.name in self.operators or operator.name in _CONSTANTS)
+            (operator.name in self.operators or operator.name in CONSTANTS)
             and self.types.issuperset(row.types.values())
             and (self.version is None or row.since <= self.version)
             and met(needs_in(self.version or row.since, operator.name, row), self.profiles + self.extensions)
@@ -113,7 +113,7 @@ class Target:
         for node in working_nodes(graph.walk()):
             if node.op not in OPERATORS:
                 continue
-            if node.op not in self.operators and node.op not in _CONSTANTS:
+            if node.op not in self.operators and node.op not in CONSTANTS:
                 yield broken(node, "operator_missing", f"the target has no {node.op}", "types")
             if missing := [x for x in Use.of(node).types if x not in self.types and x is not DType.SHAPE]:
                 yield broken(node, "type_missing", f"the target has no {missing[0]}", "types")

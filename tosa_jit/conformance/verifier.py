@@ -10,20 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tosa_jit.blocks import scale_shape
+from tosa_jit.conformance.permitted import VARIANCE_PER_TERM, dot_product_unit, may_overflow, permitted_error
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import FormatError
 from tosa_jit.kernels.runtime.floatmode import default_float_mode
 from tosa_jit.oracle.numerics import zero_extend
-from tosa_jit.spec.number_formats import (
-    from_blocks,
-    narrow,
-    normal_frac,
-    normal_max,
-    normal_min,
-    saturates,
-    ulp,
-    widen,
-)
+from tosa_jit.spec.number_formats import from_blocks, normal_max, normal_min, saturates, ulp, widen
 
 Rule: TypeAlias = dict[str, Any]
 FLUSHING_TYPES = (DType.FP16, DType.BF16, DType.FP32)  # their subnormals may be replaced by zero
@@ -70,7 +62,7 @@ def verify(actual: Array, reference: Reference, scale: Array | None = None) -> F
                 expected = np.where(np.isnan(reference.scale).repeat(BLOCK, -1), widen(actual), expected)
     try:
         dtype, mode = DType[rule["data_type"]], rule["mode"]
-        judge = _JUDGES[mode]
+        check = _CHECKS[mode]
         if (actual.dtype, actual.shape) != (dtype.numpy, expected.shape):
             return Failure(f"expected {dtype.numpy}{list(expected.shape)}, found {actual.dtype}{list(actual.shape)}")
         if mode in MODES_WITH_BOUNDS and (reference.bound is None or reference.bound.shape != expected.shape):
@@ -81,12 +73,17 @@ def verify(actual: Array, reference: Reference, scale: Array | None = None) -> F
             if not dtype.is_float and mode == "EXACT":
                 return elements_failure(mode, actual == expected, actual, expected, 0)
             dtype = DType.FP64 if dtype.is_block_scaled else dtype  # `widen` applies the scales
-            info = rule.get(f"{mode.lower()}_info", {})
-            return _in_pieces(judge, _Task(mode, info, dtype, actual, expected, reference.bound, []))
+            return _in_pieces(check, _Task(mode, parameters(rule), dtype, actual, expected, reference.bound, []))
     except KeyError as error:
         raise FormatError(f"the compliance rule {rule} has a missing or unknown {error}") from None
     except (TypeError, AttributeError, ZeroDivisionError, OverflowError) as error:
         raise FormatError(f"the compliance rule {rule} is malformed: {error}") from None
+
+
+def parameters(rule: Rule) -> dict[str, Any]:
+    """Those of the rule's mode, such as `ulp_info`."""
+    info: dict[str, Any] = rule.get(f"{rule['mode'].lower()}_info", {})
+    return info
 
 
 def scale_rule(rule: Rule) -> Rule:
@@ -117,15 +114,9 @@ def _worded(mode: str, size: int, failure: Failure) -> Failure:
     return failure._replace(message=f"{message}, expected {wanted} within {limit:.6g}")
 
 
-def abs_error_bound(dtype: DType, magnitude: Any, factor: Any, lower_bound: Any = 0, normal_divisor: int = 1) -> Any:
-    """The specification's `calcAbsErrorBound`."""
-    floor = np.where(lower_bound > 0, np.divide(lower_bound, factor), 0) if np.any(lower_bound) else 0
-    scaled = np.fmax(floor, np.maximum(np.abs(magnitude), normal_min(dtype)))
-    bound = 2.0 ** (-normal_frac(dtype) / normal_divisor) * scaled * factor
-    return np.where(np.isfinite(factor) | (magnitude != 0), bound, 0)
-
-
 class _Task(NamedTuple):
+    """A tensor, or a piece of one, with all that it is judged by."""
+
     mode: str
     info: dict[str, Any]
     dtype: DType
@@ -142,7 +133,7 @@ class _Task(NamedTuple):
         return elements_failure(self.mode, right, self.actual, self.expected, bound)
 
 
-def _in_pieces(judge: Callable[[_Task], Failure | None], task: _Task) -> Failure | None:
+def _in_pieces(check: Callable[[_Task], Failure | None], task: _Task) -> Failure | None:
     """Judge the widened elements a piece at a time, so that the temporaries stay in the cache."""
     arrays = [x.reshape(-1) for x in (task.actual, task.expected, task.bound) if x is not None]
     size, first, wrong = task.actual.size, None, 0
@@ -150,7 +141,7 @@ def _in_pieces(judge: Callable[[_Task], Failure | None], task: _Task) -> Failure
         np.empty(64 * _PIECE)
     for start in range(0, size, _PIECE):
         actual, expected, *bound = (widen(x[start : start + _PIECE]) for x in arrays)
-        if failure := judge(task._replace(actual=actual, expected=expected, bound=bound[0] if bound else None)):
+        if failure := check(task._replace(actual=actual, expected=expected, bound=bound[0] if bound else None)):
             assert failure.position
             position = np.unravel_index(start + failure.position[0], task.actual.shape)
             first, wrong = first or failure._replace(position=tuple(map(int, position))), wrong + failure.wrong
@@ -193,39 +184,14 @@ def _ulps(task: _Task) -> Failure | None:
     return _within(task, unit * above, unit * below)
 
 
-def _abs_error(task: _Task) -> Failure | None:
-    info = task.info
-    if info.get("bound_as_magnitude"):
-        magnitude, factor = task.bound, info.get("base_bound", 1)
-    else:
-        magnitude, factor = task.expected, task.bound + info.get("base_bound", 0)
-    bound = abs_error_bound(task.dtype, magnitude, factor, info.get("lower_bound", 0), info.get("normal_divisor", 1))
-    return _within(task, np.maximum(bound, info.get("max_compare", 0)))
-
-
-def _from_block(task: _Task) -> Failure | None:
-    """The bounds tensor holds each value's scale."""
-    error = np.maximum(ulp(task.expected / task.bound, task.dtype) * task.bound, normal_min(task.dtype))
-    return _within(task, np.where(np.isfinite(task.expected) & (task.expected != 0), error, 0))
-
-
-def _max_relative(task: _Task) -> Failure | None:
-    greatest = float(task.info["max"])
-    ulps = abs_error_bound(task.dtype, greatest, task.info["ulp_bound"])
-    return _within(task, np.maximum(ulps, greatest * task.info["scale"]))
-
-
-def _reduce_product(task: _Task) -> Failure | None:
-    growth = np.power(1 + 2.0 ** (-normal_frac(task.dtype) - 1), task.info["n"]) - 1
-    return _within(task, np.maximum(np.abs(task.expected), normal_min(task.dtype)) * growth)
+def _permitted(task: _Task) -> Failure | None:
+    return _within(task, permitted_error(task.mode, task.info, task.dtype, task.expected, task.bound))
 
 
 def _dot_product(task: _Task) -> Failure | None:
     info, dtype, bound = task.info, task.dtype, task.bound
     limit = info.get("abs_bound", 2 * info["ksb"])
-    half_ulp = 2.0 ** (-1 - normal_frac(dtype))
-    free = ~np.isfinite(widen(narrow(np.asarray(bound * (1 + limit * half_ulp)), dtype)))  # the sum may overflow
-    unit = np.where(bound == 0, 0, np.maximum(bound * half_ulp, normal_min(dtype)))
+    free, unit = may_overflow(bound, limit, dtype), dot_product_unit(bound, dtype)
     error = np.where(free | np.isnan(task.expected) | (bound == 0), 0, (task.actual - task.expected) / unit)
     right = np.where(bound == 0, (task.expected == 0) & (task.actual == 0), np.abs(error) <= limit)
     task.errors.append((error.sum(), np.square(error).sum()))
@@ -235,7 +201,7 @@ def _dot_product(task: _Task) -> Failure | None:
 def _statistics(task: _Task) -> Failure | None:
     """The limits on the bias and the variance of a dot product's errors."""
     info, size = task.info, task.actual.size
-    variance = info.get("variance_error_bound", 1.6 * info["ksb"])
+    variance = info.get("variance_error_bound", VARIANCE_PER_TERM * info["ksb"])
     total, squares = np.sum(task.errors, 0)
     bias, most_bias = abs(total), math.sqrt(10 * variance * size)
     if 3 <= info["s"] <= 5 and bias > most_bias:
@@ -262,15 +228,10 @@ def _rescale_inexact(task: _Task) -> Failure | None:
     return elements_failure(task.mode, (low <= actual) & (actual <= high), actual, (low + high) / 2, (high - low) / 2)
 
 
-_JUDGES: dict[str, Callable[[_Task], Failure | None]] = {
-    "ABS_ERROR": _abs_error,
+_CHECKS: dict[str, Callable[[_Task], Failure | None]] = {
+    **dict.fromkeys(("ABS_ERROR", "EXACT", "FROM_BLOCK", "MAX_RELATIVE", "PRECOMPUTED", "REDUCE_PRODUCT"), _permitted),
     "DOT_PRODUCT": _dot_product,
-    "EXACT": lambda task: _within(task, 0.0),
     "FP_SPECIAL": _special_values,
-    "FROM_BLOCK": _from_block,
-    "MAX_RELATIVE": _max_relative,
-    "PRECOMPUTED": lambda task: _within(task, task.bound),
-    "REDUCE_PRODUCT": _reduce_product,
     "RESCALE_INEXACT": _rescale_inexact,
     "ULP": _ulps,
 }

@@ -31,10 +31,11 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import a name on first use, so that a run without lazy data does not load the generators."""
-    for home in ("descriptions", "dot_product", "metadata") if name in __all__ else ():
-        if found := getattr(import_module(f"{__name__}.{home}"), name, None):
-            globals()[name] = found
-            return found
+    if name in __all__:
+        for home in ("descriptions", "dot_product", "metadata"):
+            if found := getattr(import_module(f"{__name__}.{home}"), name, None):
+                globals()[name] = found
+                return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from tosa_jit.blocks import join, scale_shape
 from tosa_jit.datagen.lazy import Lazy, natural
-from tosa_jit.datagen.values import Number, as_elements, every_code, inner_range, number, numbers, special_values
+from tosa_jit.datagen.values import Number, as_elements, every_code, inner_range, numbers, special_values
 from tosa_jit.dtypes import BLOCK, Array, DType
 from tosa_jit.errors import InputError
+from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.spec.number_formats import widen
 
 _FEW = 1 << 16  # elements that are copied sooner than a kernel starts
@@ -108,11 +109,11 @@ class Periodic(Unscaled):
     def _generate(self, out: Array, threads: int | None) -> None:
         table = self.table()
         if out.size <= max(_FEW, len(table)):
-            out[:] = np.tile(table, -(-out.size // len(table)))[: out.size]
+            out[:] = np.tile(table, ceil_div(out.size, len(table)))[: out.size]
             return
         from tosa_jit.datagen import generate
 
-        generate.repeat(out, np.tile(table, -(-_RUN // len(table))), threads)
+        generate.repeat(out, np.tile(table, ceil_div(_RUN, len(table))), threads)
 
 
 @dataclass(frozen=True)
@@ -177,8 +178,7 @@ class Constant(Periodic):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle(value=number(self.value, self.element))
-        self.table()
+        self._settle(value=numbers([self.value], self.element)[0])
 
     def table(self) -> Array:
         return as_elements([self.value], self.element)

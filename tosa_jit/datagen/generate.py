@@ -1,4 +1,4 @@
-"""Prepares the arguments of the kernels in `drivers`, and runs them on the worker pool without importing Numba."""
+"""Prepares the arguments of the kernels in `loops`, and runs them on the worker pool without importing Numba."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType, Shape
+from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.kernel import LoopNest
 from tosa_jit.kernels.runtime.routine import parallel
 from tosa_jit.spec.number_formats import normal_frac, normal_min
@@ -66,13 +67,12 @@ def _word(value: float) -> int:
 def _output(out: Array, dtype: DType) -> Output:
     if not dtype.is_float:
         return Output(out, out.size, out.itemsize)
-    return Output(
-        out, out.size, out.itemsize, 1 << (dtype.bits - 1), normal_frac(dtype), _word(normal_min(dtype)) >> 52
-    )
+    sign, least_exponent = 1 << (dtype.bits - 1), _word(normal_min(dtype)) >> 52
+    return Output(out, out.size, out.itemsize, sign, normal_frac(dtype), least_exponent)
 
 
 def _run(function: str, args: RandomArgs | DotProductArgs | RepeatArgs, threads: int | None) -> None:
-    parallel(LoopNest("tosa_jit.datagen.drivers", function), args, -(-args.output.size // CHUNK), threads)
+    parallel(LoopNest("tosa_jit.datagen.loops", function), args, ceil_div(args.output.size, CHUNK), threads)
 
 
 def repeat(out: Array, table: Array, threads: int | None) -> None:
@@ -120,7 +120,7 @@ def dot_product(
         1: bound * bound / (ks + 1) if parameter == 2 else bound / math.sqrt(ks + 1),
         2: math.sqrt(ks),
     }
-    k = {2: 0, 3: 0, 4: ks // 2}.get(test_set, -1)
+    k = {2: 0, 3: 0, 4: ks // 2}.get(test_set, -1)  # the term that the test set singles out, or marks
     *outer, length = out.shape
     axes: list[int] = []
     marked = 0, 0
@@ -128,7 +128,8 @@ def dot_product(
         *digits, column = map(int, np.unravel_index(k, periods))
         marked = (0, length) if periods[-1] == 1 else (column, column + 1)
         for axis, size in enumerate(outer):
-            axes += (math.prod(outer[axis + 1 :]), size, periods[axis], digits[axis]) if periods[axis] > 1 else ()
+            if periods[axis] > 1:
+                axes += math.prod(outer[axis + 1 :]), size, periods[axis], digits[axis]
     scale = _word(scales.get(test_set, bound / math.sqrt(ks)))
     args = DotProductArgs(_output(out, dtype), test_set, parameter, first, scale, length, *marked, len(axes) // 4, axes)
     _run("dot_product", args, threads)

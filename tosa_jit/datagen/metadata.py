@@ -65,7 +65,9 @@ def _list_info(values: Sequence[float], **more: Any) -> dict[str, Any]:
 
 
 def _json_number(value: float) -> float | str:
-    return value + 0 if isinstance(value, int) else value if math.isfinite(value) else str(value)
+    if isinstance(value, int):
+        return int(value)  # also of a bool
+    return value if math.isfinite(value) else str(value)
 
 
 def from_metadata(entry: dict[str, Any]) -> Lazy:

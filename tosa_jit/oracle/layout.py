@@ -3,9 +3,8 @@
 import numpy as np
 
 from tosa_jit.dtypes import Array
-from tosa_jit.errors import InvalidGraphError
 from tosa_jit.ir import Node
-from tosa_jit.oracle.numerics import require
+from tosa_jit.oracle.numerics import error_if, require
 from tosa_jit.oracle.registry import MOVEMENT, Function, defines
 
 _PLAIN: dict[str, Function] = {
@@ -47,9 +46,7 @@ def gather(node: Node, values: Array, indices: Array) -> Array:
 def row_gather(node: Node, values: Array, indices: Array, row_count: Array) -> Array:
     (batches, rows, _), count = values.shape, int(row_count[0])
     if count < 1:
-        raise InvalidGraphError(
-            f"breaks ERROR_IF rule row_count_below_one: row_count is {count}", "row_count_below_one"
-        )
+        raise error_if("row_count_below_one", f"row_count is {count}")
     require((indices >= 0) & (indices <= rows - count), "index_out_of_range", index=indices, K=rows, row_count=count)
     return values[_rows(values, (indices[..., None] + np.arange(count)).reshape(batches, -1))]
 

@@ -18,6 +18,11 @@ def require(holds: Any, rule: str, **values: Any) -> None:
     raise UnpredictableError(f"breaks REQUIRE rule {rule}: {shown} at {[int(i) for i in index]}", rule)
 
 
+def error_if(rule: str, found: str) -> InvalidGraphError:
+    """The error for an ERROR_IF that only an operand's data shows."""
+    return InvalidGraphError(f"breaks ERROR_IF rule {rule}: {found}", rule)
+
+
 def fitting(value: Array, dtype: DType, rule: str = "result_overflows") -> Array:
     """Return `value`, which must be in the range of `dtype` if that is an integer type."""
     if dtype.is_int:
@@ -30,7 +35,7 @@ def zero_point(zp: Array, dtype: DType, rule: str, *, unsigned: bool = False) ->
     """Read a zero point operand. Only 8-bit types may have one, and uint16 may have 32768."""
     value = zero_extend(zp, dtype)[0] if unsigned else zp[0]
     if value != 0 and dtype is not DType.INT8 and not (unsigned and value == 32768):
-        raise InvalidGraphError(f"breaks ERROR_IF rule {rule}: the zero point of {dtype} data is {value}", rule)
+        raise error_if(rule, f"the zero point of {dtype} data is {value}")
     return 0 if dtype.is_float else value
 
 

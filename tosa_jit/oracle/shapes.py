@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
-from tosa_jit.errors import InvalidGraphError
 from tosa_jit.ir import Node
-from tosa_jit.oracle.numerics import fitting, require
+from tosa_jit.oracle.numerics import error_if, fitting, require
 from tosa_jit.oracle.registry import MOVEMENT, Function, defines
 
 _PLAIN: dict[str, Function] = {
@@ -53,5 +52,5 @@ def log2(node: Node, x: Array) -> Any:
 @defines("ASSERT_EQUAL_SHAPE")
 def assert_equal(node: Node, a: Array, b: Array) -> tuple[()]:
     if not np.all((a == b) | (((a == 1) | (b == 1)) & node.attrs["allow_broadcast"])):
-        raise InvalidGraphError(f"breaks ERROR_IF rule shapes_differ: they are {a} and {b}", "shapes_differ")
+        raise error_if("shapes_differ", f"they are {a} and {b}")
     return ()

@@ -90,13 +90,8 @@ def _attribute(attr: Attribute) -> list[str]:
     choices = " or ".join(f"{name} ({needs})" if needs else name for name, needs in attr.choices.items())
     kind = "int32" if attr.type is tuple else choices or _KINDS.get(attr.type, attr.type.__name__.lower())
     shape = f"`[{attr.length or 'rank'}]`" if attr.type is tuple else ""
-    return [
-        f"`{attr.name}`",
-        "attribute",
-        kind,
-        shape,
-        "" if attr.default is None else f"default {attr.default}" + ", draft" * (attr.since > V1_0),
-    ]
+    notes = "" if attr.default is None else f"default {attr.default}" + (", draft" if attr.since > V1_0 else "")
+    return [f"`{attr.name}`", "attribute", kind, shape, notes]
 
 
 def _draft_rows(rows: Sequence[Row]) -> Iterator[str]:

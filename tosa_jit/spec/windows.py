@@ -1,6 +1,7 @@
 """Convolutions and poolings: the operators that slide a window over an image."""
 
 from collections.abc import Callable, Iterable
+from operator import mod
 from typing import Any
 
 from tosa_jit.dtypes import DType, Shape
@@ -78,8 +79,8 @@ class _Window:
             Rule(
                 "stride_not_exact",
                 "the stride must divide the distance that the window travels",
-                when=lambda n: any(map(_remainder, self.travels(n), n.stride)),
-                found=lambda n: self.show(n, _remainder),
+                when=lambda n: any(map(mod, self.travels(n), n.stride)),
+                found=lambda n: self.show(n, mod),
                 provoke=lambda n: [{"input": grown(n.input, axis + 1)} for axis in range(len(n.stride))],
             ),
         )
@@ -111,10 +112,6 @@ class _Window:
             f" + padding {n.pad[2 * axis] + n.pad[2 * axis + 1]} - window {list(self.extents(n))[axis]}"
             f" = {travels[axis]} and the stride is {n.stride[axis]}"
         )
-
-
-def _remainder(travel: int, stride: int) -> int:
-    return travel % stride
 
 
 def _bias_fits(channels: Callable[[View], int]) -> Rule:

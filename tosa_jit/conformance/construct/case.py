@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 
 from tosa_jit.blocks import split
-from tosa_jit.conformance.target import WEIGHTS
+from tosa_jit.conformance.target import CONSTANTS, WEIGHTS
 from tosa_jit.datagen import Lazy
-from tosa_jit.dtypes import Array
+from tosa_jit.dtypes import Array, DType
 from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.spec import OPERATORS
 
 MAX_STORED = 64  # elements of a constant that stays in a lazy test's graph
 CUSTOM_KEY = ("tosa_jit", "reverse_list")
+
+
+def constant_node(value: Value) -> Node:
+    """The node that gives a value which has data."""
+    return Node("CONST_SHAPE" if value.dtype is DType.SHAPE else "CONST", [], [value])
 
 
 def _reverse_list(inputs: list[Array], implementation_attrs: bytes) -> list[Array]:
@@ -37,7 +42,7 @@ class Case:
     @property
     def operators(self) -> list[Node]:
         """The nodes, those of sub-graphs included, that are not constants."""
-        return [node for node in self.graph.walk() if not node.op.startswith("CONST")]
+        return [node for node in self.graph.walk() if node.op not in CONSTANTS]
 
     def materialised(self) -> "Case":
         """Replace every description of data with its array, in place, and return the case."""
@@ -69,7 +74,7 @@ class Case:
         }
         data = dict(zip(self.graph.inputs, self.inputs, strict=True))
         constants = {value: replace(value, data=data.pop(value)) for value in self.graph.inputs if value in weights}
-        nodes = [Node("CONST", [], [value]) for value in constants.values()]
+        nodes = list(map(constant_node, constants.values()))
         nodes += [replace(node, inputs=[constants.get(x, x) for x in node.inputs]) for node in self.graph.nodes]
         graph = replace(self.graph, inputs=list(data), nodes=nodes)
         return Case(graph, list(data.values()), self.test_set) if constants else None
@@ -84,7 +89,8 @@ class Case:
 
 def _data(data: Any) -> str:
     if isinstance(data, Lazy):
-        return f"{type(data).__name__}({', '.join(f'{k}={v}' for k, v in list(vars(data).items())[2:])})"[:200]
+        fields = (f"{key}={item}" for key, item in vars(data).items() if key not in ("shape", "element"))
+        return f"{type(data).__name__}({', '.join(fields)})"[:200]
     flat = (np.asarray(part).reshape(-1) for part in split(data))
     return " scaled by ".join(np.array2string(x, threshold=12, separator=", ", max_line_width=200) for x in flat)
 

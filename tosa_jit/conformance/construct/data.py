@@ -93,11 +93,9 @@ def describe(c: Choices, style: Style, dtype: DType, shape: Shape, domain: Domai
         kind = c.pick(("any", "small", "any", "extreme")) if dtype is not DType.BOOL else "any"
         if kind == "small":  # so that equal values meet
             return Random(shape, dtype, seed, *_overlap(low, high, -4, 4))
-        return (
-            Special(shape, dtype, seed, position, low, high)
-            if kind == "extreme"
-            else Random(shape, dtype, seed, low, high)
-        )
+        if kind == "extreme":
+            return Special(shape, dtype, seed, position, low, high)
+        return Random(shape, dtype, seed, low, high)
     if style.floats:
         low, high = _overlap(low, high, *(number(end, dtype) for end in style.floats))
         return Random(shape, dtype, seed, low, high, every_magnitude=high - low > 1000 and c.chance(50))

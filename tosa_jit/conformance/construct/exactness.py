@@ -23,9 +23,7 @@ def is_exact(node: Node, inputs: Sequence[Array], results: Sequence[Array], doub
         return False
     if not any(value.dtype.is_float for value in node.outputs):
         return True
-    if node.subgraphs or any(
-        _has_subnormals(array, value.dtype) for array, value in zip(results, node.outputs, strict=True)
-    ):
+    if node.subgraphs or any(map(_has_subnormals, results, (value.dtype for value in node.outputs))):
         return False
     if compliance(node, inputs)[0]["mode"] == "EXACT":
         return True
@@ -36,11 +34,13 @@ def is_exact(node: Node, inputs: Sequence[Array], results: Sequence[Array], doub
     if node.op not in oracle.DOT_PRODUCTS or node.op in _NEVER_WHOLE:
         return False
     # Whole numbers add up exactly in any order while the sum of their magnitudes has room in the significand.
-    is_whole = all(np.array_equal(np.trunc(wide), wide) for wide in map(widen, inputs))
-    return is_whole and bool(
-        oracle.dot_product_bounds(node, inputs)[0].max() <= 2 ** normal_frac(node.outputs[0].dtype)
-    )
+    if not all(np.array_equal(np.trunc(wide), wide) for wide in map(widen, inputs)):
+        return False
+    return bool(oracle.dot_product_bounds(node, inputs)[0].max() <= 2 ** normal_frac(node.outputs[0].dtype))
 
 
 def _has_subnormals(array: Array, dtype: DType) -> bool:
-    return dtype.is_float and bool(((magnitude := np.abs(widen(array))) < normal_min(dtype))[magnitude > 0].any())
+    if not dtype.is_float:
+        return False
+    magnitude = np.abs(widen(array))
+    return bool(((magnitude > 0) & (magnitude < normal_min(dtype))).any())

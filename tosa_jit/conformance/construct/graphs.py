@@ -17,9 +17,9 @@ from tosa_jit.conformance.construct import control
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.data import Domain, has_blocks
-from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.conformance.construct.exactness import SEES_SIGN_OF_ZERO, is_exact
 from tosa_jit.conformance.construct.operators import in_blocks
+from tosa_jit.conformance.construct.sketch import Sketch, as_list
 from tosa_jit.conformance.construct.steps import FAMILIES, apply, leading, rows_taking
 from tosa_jit.conformance.construct.style import Style
 from tosa_jit.datagen import Random
@@ -54,8 +54,14 @@ def _takes(operator: Operator, x: Value) -> bool:
     return operator.family != "fourier" or not any(size & (size - 1) for size in x.shape[1:])
 
 
-class Growth(Draft):
-    """A draft that knows the array of every value."""
+class Growth(Sketch):
+    """A sketch that knows the array of every value.
+
+    pool    the values that later steps may use
+    nodes   the operators that are kept
+    shown   the values that must be outputs
+    broken  a REQUIRE is broken, so the graph grows no further
+    """
 
     def __init__(self, choices: Choices, style: Style, ops: Collection[str] | None) -> None:
         super().__init__(choices, style)
@@ -77,20 +83,22 @@ class Growth(Draft):
     def add(self, data: Any, dtype: DType, constant: bool) -> Value:
         return super().add(np.asarray(data), dtype, constant)
 
-    def tensor(self, dtype: DType, shape: Shape, domain: Domain | None = None, constant: int = 30) -> Value:
+    def tensor(self, dtype: DType, shape: Shape, domain: Domain | None = None, constant_percent: int = 30) -> Value:
         """Data as networks have it: floats and wide integers are small."""
         low, high = domain[:2] if domain else (-math.inf, math.inf)
         if dtype.is_float and not dtype.is_mx and self.whole_numbers:
-            data = np.asarray(Random(shape, DType.INT8, self.c.seed(), max(low, -3), min(high, 3)))
-            return self.add(data.astype(dtype.numpy), dtype, self.c.chance(constant))
+            data = np.asarray(Random(shape, DType.INT8, self.choices.seed(), max(low, -3), min(high, 3)))
+            return self.add(data.astype(dtype.numpy), dtype, self.choices.chance(constant_percent))
         top = 2 if dtype.is_float else 1 << 14
         if (dtype.is_float or dtype.bits > 16) and low < top and high > -top:
             domain = Domain(max(low, -top), min(high, top))
-        return super().tensor(dtype, shape, domain, constant)
+        return super().tensor(dtype, shape, domain, constant_percent)
 
     def partner(self, dtype: DType, shape: Shape, domain: Domain | None = None) -> Value:
         alike = [value for value in self.pool if value.dtype is dtype and value.shape == shape]
-        return self.c.pick(alike[::-1]) if alike and self.c.chance(60) else self.tensor(dtype, shape, domain, 60)
+        if alike and self.choices.chance(60):
+            return self.choices.pick(alike[::-1])
+        return self.tensor(dtype, shape, domain, constant_percent=60)
 
     def step(self, op: str, x: Value, result: DType | None = None, **fixed: Any) -> Value:
         """Apply `op` to `x`, with the arguments `fixed` and, if there is a choice, the output type `result`."""
@@ -99,15 +107,15 @@ class Growth(Draft):
         if not rows or not self.allows(op) or not _takes(operator, x) or fixed.get("other", x).dtype is not x.dtype:
             raise _Stop
         style, self.style = self.style, replace(self.style, fixed=fixed)
-        self.reckless = self.may_break and self.c.chance(40)
+        self.reckless = self.may_break and self.choices.chance(40)
         try:
-            return self.settle(apply(self, operator, self.c.pick(rows), x))
+            return self.settle(apply(self, operator, self.choices.pick(rows), x))
         finally:
             self.style, self.reckless = style, False
 
     def settle(self, outputs: list[Value]) -> Value:
         """Evaluate the node that was just added, and keep it if it is small enough and defined."""
-        node = self.b.nodes[-1]
+        node = self.builder.nodes[-1]
         if any(value.size > 8 * self.style.max_elements for value in outputs):
             raise _Stop
         arrays = [self.data[value] for value in node.inputs]
@@ -130,39 +138,39 @@ class Growth(Draft):
             self.shown.update(value for value in node.inputs if value in self.pool[1:])
         if doubtful or not exact:
             self.uncertain.update(outputs)
-        return self.c.pick(outputs)
+        return self.choices.pick(outputs)
 
 
 def _any_step(g: Growth, x: Value) -> None:
     names = [op for op in g.steps_from(x) if g.allows(op) and _takes(OPERATORS[op], x)]
     if names:
-        g.step(g.c.pick(names), x)
+        g.step(g.choices.pick(names), x)
 
 
 def _chain(g: Growth, x: Value) -> None:
     """Elementwise operators in a row."""
-    for _ in range(g.c.integer(1, 4)):
+    for _ in range(g.choices.integer(1, 4)):
         families = ("unary", "broadcast", "rescale")
-        x = g.step(g.c.pick([op for op in g.steps_from(x) if OPERATORS[op].family in families]), x)
+        x = g.step(g.choices.pick([op for op in g.steps_from(x) if OPERATORS[op].family in families]), x)
 
 
 def _moved(g: Growth, x: Value) -> Value:
-    return g.step(g.c.pick(("RESHAPE", "TRANSPOSE", "SLICE", "PAD", "CONCAT", "TRANSPOSE", "REVERSE")), x)
+    return g.step(g.choices.pick(("RESHAPE", "TRANSPOSE", "SLICE", "PAD", "CONCAT", "TRANSPOSE", "REVERSE")), x)
 
 
 def _movement(g: Growth, x: Value) -> None:
-    for _ in range(g.c.integer(1, 3)):
+    for _ in range(g.choices.integer(1, 3)):
         x = _moved(g, x)
-    g.c.pick((_chain, _layer, _any_step))(g, x)
+    g.choices.pick((_chain, _layer, _any_step))(g, x)
 
 
 def _sandwich(g: Growth, x: Value) -> None:
     """An operator between a TRANSPOSE and its inverse, as converters from channels-first write it."""
     if x.dtype.is_block_scaled:
         raise _Stop
-    perms = g.c.shuffled(range(x.rank))
+    perms = g.choices.shuffled(range(x.rank))
     y = g.step("TRANSPOSE", x, perms=perms)
-    y = g.step(g.c.pick([op for op in g.steps_from(y) if OPERATORS[op].family in ("unary", "broadcast")]), y)
+    y = g.step(g.choices.pick([op for op in g.steps_from(y) if OPERATORS[op].family in ("unary", "broadcast")]), y)
     g.step("TRANSPOSE", y, perms=np.argsort(perms))
 
 
@@ -174,19 +182,19 @@ def _activated(g: Growth, op: str, x: Value, clamped: int = 60, **fixed: Any) ->
     y = g.step(op, x, **fixed)
     if y.dtype.is_int:
         y = g.step("RESCALE", y, x.dtype)
-    return g.step("CLAMP", y) if g.c.chance(clamped) else y
+    return g.step("CLAMP", y) if g.choices.chance(clamped) else y
 
 
 def _pooled(g: Growth, x: Value) -> Value:
-    return g.step(g.c.pick(("MAX_POOL2D", "AVG_POOL2D", "RESIZE")), x)
+    return g.step(g.choices.pick(("MAX_POOL2D", "AVG_POOL2D", "RESIZE")), x)
 
 
 def _layer(g: Growth, x: Value) -> None:
-    op = g.c.pick(("CONV2D", "DEPTHWISE_CONV2D", "MATMUL", "CONV2D", "TRANSPOSE_CONV2D", "CONV3D"))
+    op = g.choices.pick(("CONV2D", "DEPTHWISE_CONV2D", "MATMUL", "CONV2D", "TRANSPOSE_CONV2D", "CONV3D"))
     x = _ranked(g, x, OPERATORS[op].inputs[0].min_rank)
-    y = _activated(g, op, g.step("PAD", x) if g.c.chance(20) else x)
-    if g.c.chance(75):
-        g.c.pick((_chain, _moved, _pooled))(g, y)
+    y = _activated(g, op, g.step("PAD", x) if g.choices.chance(20) else x)
+    if g.choices.chance(75):
+        g.choices.pick((_chain, _moved, _pooled))(g, y)
 
 
 def _residual(g: Growth, x: Value) -> None:
@@ -195,16 +203,16 @@ def _residual(g: Growth, x: Value) -> None:
     if x.shape[-1] > _MOST_RESIDUAL_CHANNELS:
         _chain(g, x)
         return
-    if g.c.chance(50):
+    if g.choices.chance(50):
         y = _activated(g, "CONV2D", y, same=1)
         y = _activated(g, "DEPTHWISE_CONV2D", y, same=3, channels=y.shape[-1])
-    y = _activated(g, "CONV2D", y, 20, same=g.c.pick((1, 3)), channels=x.shape[-1])
+    y = _activated(g, "CONV2D", y, 20, same=g.choices.pick((1, 3)), channels=x.shape[-1])
     if x.dtype.is_float:
         total = g.step("ADD", y, other=x)
     else:
         left, right = g.step("RESCALE", y, DType.INT32), g.step("RESCALE", x, DType.INT32)
         total = g.step("RESCALE", g.step("ADD", left, other=right), x.dtype)
-    if g.c.chance(40):
+    if g.choices.chance(40):
         g.step("CLAMP", total)
 
 
@@ -212,40 +220,41 @@ def _normalised(g: Growth, x: Value) -> None:
     """Reduce rows and apply the result to them, as softmax and layer norm do."""
     if not x.dtype.is_float and x.dtype is not DType.INT32:
         x = g.step("CAST", x, DType.INT32)
-    axis = x.rank - 1 if g.c.chance(75) else 0
-    x = g.step("SUB", x, other=g.step(g.c.pick(("REDUCE_MAX", "REDUCE_SUM")), x, axis=axis))
-    y = g.step("EXP", x) if x.dtype.is_float and g.c.chance(50) else g.step("MUL", x, other=x)
+    axis = x.rank - 1 if g.choices.chance(75) else 0
+    x = g.step("SUB", x, other=g.step(g.choices.pick(("REDUCE_MAX", "REDUCE_SUM")), x, axis=axis))
+    y = g.step("EXP", x) if x.dtype.is_float and g.choices.chance(50) else g.step("MUL", x, other=x)
     total = g.step("REDUCE_SUM", y, axis=axis)
-    g.step("MUL", y, other=g.step(g.c.pick(("RECIPROCAL", "RSQRT")) if x.dtype.is_float else "CLZ", total))
+    g.step("MUL", y, other=g.step(g.choices.pick(("RECIPROCAL", "RSQRT")) if x.dtype.is_float else "CLZ", total))
 
 
 def _repeated(g: Growth, x: Value) -> None:
     """An earlier operator again: with the same attributes, which is duplicate work, or with one flag changed."""
     if not (nodes := [node for node in g.nodes if OPERATORS[node.op].family in FAMILIES]):
         return
-    node = g.c.pick(nodes[::-1])
+    node = g.choices.pick(nodes[::-1])
     operator, attrs = OPERATORS[node.op], dict(node.attrs)
-    if "nan_mode" in attrs and g.c.chance(30):
+    if "nan_mode" in attrs and g.choices.chance(30):
         attrs["nan_mode"] = "IGNORE"
-    if "round" in attrs and g.c.chance(50):
+    if "round" in attrs and g.choices.chance(50):
         attrs["round"] = not attrs["round"]
     operands = [node.inputs] if operator.is_variadic else node.inputs
     names = (operand.name for operand in operator.inputs)
     outputs = g.emit(node.op, dtype=node.outputs[0].dtype, **dict(zip(names, operands, strict=True)), **attrs)
-    _chain(g, g.settle(outputs if isinstance(outputs, list) else [outputs]))
+    _chain(g, g.settle(as_list(outputs)))
 
 
 def _from_constant(g: Growth, x: Value) -> None:
     """Work on constants alone, which can be folded, and then a use of it."""
-    _chain(g, g.tensor(x.dtype, x.shape, constant=100))
+    _chain(g, g.tensor(x.dtype, x.shape, constant_percent=100))
     _chain(g, x)
 
 
 def _control_flow(g: Growth, x: Value) -> None:
-    op, build = g.c.pick((("COND_IF", control.cond_if), ("WHILE_LOOP", control.while_loop)))
-    values = [value for value in (x, g.c.pick(g.pool))[: g.c.integer(1, 2)] if value.dtype in control.CARRIED]
+    op, build = g.choices.pick((("COND_IF", control.cond_if), ("WHILE_LOOP", control.while_loop)))
+    candidates = (x, g.choices.pick(g.pool))[: g.choices.integer(1, 2)]
+    values = [value for value in candidates if value.dtype in control.CARRIED]
     if values and g.allows(op):
-        g.settle(build(g, values, g.c.pick((1, 1, 2))))
+        g.settle(build(g, values, g.choices.pick((1, 1, 2))))
 
 
 _MOTIFS: tuple[Callable[[Growth, Value], None], ...] = (
@@ -270,7 +279,7 @@ def graph_case(
     dtype = c.pick(list(dtypes))
     if dtype.is_block_scaled or (style.draft and c.chance(50)):
         shape = in_blocks(shape, shrink=True)
-    g.pool.append(g.tensor(dtype, shape, constant=0))
+    g.pool.append(g.tensor(dtype, shape, constant_percent=0))
     for count in range(8 * max_motifs):  # a motif may add nothing, and a graph should not be empty
         if g.broken or (g.nodes and (count >= max_motifs or not c.chance(80))):
             break

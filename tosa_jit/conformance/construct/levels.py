@@ -5,6 +5,7 @@ from typing import Any
 
 from tosa_jit.conformance.construct.steps import FAMILIES, leading
 from tosa_jit.conformance.construct.style import Style
+from tosa_jit.kernels.integers import ceil_power_of_two
 from tosa_jit.spec import LEVELS, Limit, Operator
 from tosa_jit.spec.declare import ANY_RANK
 from tosa_jit.spec.view import changed
@@ -34,10 +35,9 @@ def _window(operator: Operator, limit: Limit, size: int) -> Style:
 def _reaching(operator: Operator, limit: Limit, size: int) -> Style:
     match operator.family:
         case "fourier":
-            side = 1 << (size - 1).bit_length()
-            return replace(
-                _TINY, shape=(1, side, 1) if limit.subject == "H" else (1, 1, side), fixed={"local_bound": False}
-            )
+            side = ceil_power_of_two(size)
+            shape = (1, side, 1) if limit.subject == "H" else (1, 1, side)
+            return replace(_TINY, shape=shape, fixed={"local_bound": False})
         case "resize":
             scale = (size, 1, 1, 1) if "_y_" in limit.subject else (1, 1, size, 1)
             return replace(_TINY, shape=(1, 2, 2, 1), fixed={"scale": scale, "border": (0, 0)})
@@ -54,11 +54,17 @@ def level_styles(operator: Operator, beyond: bool) -> dict[str, Style]:
     if operator.family in ("cond_if", "while_loop"):
         found["nesting"] = replace(_TINY, fixed={"count": 1, "depth": _8K.MAX_NESTING + beyond})
     for limit in operator.limits:
-        # A pooling's padding is below its kernel, and constructed lists of inputs and outputs are equally long.
-        if (limit.subject, operator.family) not in (
-            ("pad", "pool"),
-            ("input", "shape"),
-        ) and not limit.subject.startswith("output"):
-            name = limit.subject.split("/")[0].split(" * ")[-1].split("(")[0].lower()
-            found[name] = _reaching(operator, limit, getattr(_8K, limit.limit) + beyond)
+        if _can_be_met_alone(operator, limit):
+            found[_name_of(limit)] = _reaching(operator, limit, getattr(_8K, limit.limit) + beyond)
     return found
+
+
+def _can_be_met_alone(operator: Operator, limit: Limit) -> bool:
+    """A pooling's padding is below its kernel. A constructed list of outputs or of shapes has another limit too."""
+    is_tied = (limit.subject, operator.family) in (("pad", "pool"), ("input", "shape"))
+    return not is_tied and not limit.subject.startswith("output")
+
+
+def _name_of(limit: Limit) -> str:
+    """`scale_y_n` for `scale_y_n/scale_y_d`, `kh` for `dilation_y * KH`, and `length` for `length(input)`."""
+    return limit.subject.split("/")[0].split(" * ")[-1].split("(")[0].lower()

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tosa_jit.blocks import parts
-from tosa_jit.conformance.construct.case import MAX_STORED, Case
+from tosa_jit.conformance.construct.case import MAX_STORED, Case, constant_node
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.operators import operator_case
 from tosa_jit.conformance.construct.style import Style
@@ -28,18 +29,35 @@ _WRONG_TYPES = (DType.INT8, DType.INT32, DType.FP32, DType.BOOL, DType.INT48)
 Provoke = Callable[[View], Iterable[Edit]]
 
 
-def _single(n: View, operands: Iterable[Operand]) -> list[tuple[Operand, Value]]:
-    return [
-        (operand, getattr(n, operand.name)) for operand in operands if not operand.variadic and operand.name in vars(n)
-    ]
+def _single(n: View, operands: Iterable[Operand]) -> Iterator[tuple[Operand, Value]]:
+    """The operands that are there and are no lists, with their values."""
+    for operand in operands:
+        if not operand.variadic and operand.name in vars(n):
+            yield operand, getattr(n, operand.name)
 
 
-def _wrong_ranks(n: View, operator: Operator) -> Iterator[Edit]:
+def _wrong_types(operator: Operator, n: View) -> Iterator[Edit]:
+    for operand, value in _single(n, operator.operands):
+        if value.dtype is not DType.SHAPE:
+            yield from ({operand.name: retyped(value, dtype)} for dtype in _WRONG_TYPES)
+
+
+def _wrong_ranks(operator: Operator, n: View) -> Iterator[Edit]:
     for operand, value in _single(n, operator.operands):
         if operand.min_rank and value.dtype is not DType.SHAPE:
             yield {operand.name: reshaped(value, value.shape[: operand.min_rank - 1])}
             if operand.max_rank < ANY_RANK:
                 yield {operand.name: reshaped(value, value.shape + (1,) * (operand.max_rank + 1 - value.rank))}
+
+
+def _wrong_dimensions(operator: Operator, n: View) -> Iterator[Edit]:
+    for operand, value in _single(n, operator.inputs):
+        yield from ({operand.name: grown(value, axis)} for axis in range(len(operand.dims)))
+
+
+def _wrong_output_shapes(operator: Operator, n: View) -> Iterator[Edit]:
+    for operand, value in _single(n, operator.outputs):
+        yield from ({operand.name: grown(value, axis)} for axis in range(value.rank))
 
 
 def provocations(operator: Operator) -> dict[str, list[Provoke]]:
@@ -51,32 +69,13 @@ def provocations(operator: Operator) -> dict[str, list[Provoke]]:
     if not operator.is_variadic:
         found["operand_count"] = [lambda n: [{operator.inputs[-1].name: None}]]
     if any(operand.type not in (None, DType.SHAPE) for operand in operator.operands):
-        found["types_unsupported"] = [
-            lambda n: [
-                {operand.name: retyped(value, dtype)}
-                for operand, value in _single(n, operator.operands)
-                for dtype in _WRONG_TYPES
-                if value.dtype is not DType.SHAPE
-            ]
-        ]
+        found["types_unsupported"] = [partial(_wrong_types, operator)]
     if any(operand.min_rank for operand in operator.operands if operand.type is not DType.SHAPE):
-        found["rank_out_of_range"] = [lambda n: _wrong_ranks(n, operator)]
+        found["rank_out_of_range"] = [partial(_wrong_ranks, operator)]
     if any(dim.isdigit() or dims.count(dim) > 1 for dim in dims):
-        found["dimension_mismatch"] = [
-            lambda n: [
-                {operand.name: grown(value, axis)}
-                for operand, value in _single(n, operator.inputs)
-                for axis in range(len(operand.dims))
-            ]
-        ]
+        found["dimension_mismatch"] = [partial(_wrong_dimensions, operator)]
     if operator.shape:
-        found["output_shape_mismatch"] = [
-            lambda n: [
-                {operand.name: grown(value, axis)}
-                for operand, value in _single(n, operator.outputs)
-                for axis in range(value.rank)
-            ]
-        ]
+        found["output_shape_mismatch"] = [partial(_wrong_output_shapes, operator)]
     for rule in (*operator.error_if, *operator.require):
         found.setdefault(rule.name, []).append(rule.provoke)
     return found
@@ -106,11 +105,8 @@ def negative_case(
         for edit in c.shuffled([edit for provoke in provokes for edit in provoke(n)]):
             case = _edited(valid, node, operator, vars(n) | edit)
             problems = validate(case.graph, "none")
-            if (
-                problems
-                and problems[0].rule == rule
-                and not (writable and unwritable(case.graph.nodes[-1], case.graph))
-            ):
+            is_refused = bool(problems) and problems[0].rule == rule
+            if is_refused and not (writable and unwritable(case.graph.nodes[-1], case.graph)):
                 return case
     return None
 
@@ -129,9 +125,7 @@ def _edited(valid: Case, node: Node, operator: Operator, arguments: Edit) -> Cas
     node = Node(node.op, flat(operator.inputs), flat(operator.outputs), attrs)
     operands = list(dict.fromkeys(node.inputs))
     inputs = [value for value in operands if value.data is None]
-    constants = [
-        Node("CONST_SHAPE" if x.dtype is DType.SHAPE else "CONST", [], [x]) for x in operands if x.data is not None
-    ]
+    constants = [constant_node(value) for value in operands if value.data is not None]
     data = dict(zip(valid.graph.inputs, valid.inputs, strict=True))
     graph = Graph(inputs, node.outputs, [*constants, node], version=valid.graph.version)
     return Case(graph, [data[value] if value in data else _ones(value) for value in inputs])

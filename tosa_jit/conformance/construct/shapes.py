@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from tosa_jit.conformance.construct.draft import MANY, Draft
+from tosa_jit.conformance.construct.sketch import MANY, Arguments, Sketch
 from tosa_jit.dtypes import DType
 from tosa_jit.ir import Value
 from tosa_jit.spec import Operator
@@ -25,30 +25,34 @@ _OPERANDS: dict[str, Any] = {
 }
 
 
-def _arguments(d: Draft, operator: Operator, sizes: list[int]) -> dict[str, Any]:
+def _arguments(s: Sketch, operator: Operator, sizes: list[int]) -> Arguments:
     if operator.name == "CONCAT_SHAPE":
-        cuts = range(len(sizes) + 1) if len(sizes) > MANY else sorted({0, d.c.integer(0, len(sizes)), len(sizes)})
-        return {"input": [d.parameter(DType.SHAPE, sizes[start:end]) for start, end in pairwise(cuts)]}
+        cuts = range(len(sizes) + 1) if len(sizes) > MANY else sorted({0, s.choices.integer(0, len(sizes)), len(sizes)})
+        return {"input": [s.parameter(DType.SHAPE, sizes[start:end]) for start, end in pairwise(cuts)]}
     if operator.name == "SLICE_SHAPE":
-        start = d.c.integer(0, len(sizes) - 1)
-        bounds = {"start": start, "size": d.c.integer(1, min(len(sizes) - start, 4))}
-        return {"input": d.parameter(DType.SHAPE, sizes)} | {
-            k: d.parameter(DType.INT32, [x]) for k, x in bounds.items()
+        start = s.choices.integer(0, len(sizes) - 1)
+        size = s.choices.integer(1, min(len(sizes) - start, 4))
+        return {
+            "input": s.parameter(DType.SHAPE, sizes),
+            "start": s.parameter(DType.INT32, [start]),
+            "size": s.parameter(DType.INT32, [size]),
         }
-    columns = zip(*(_OPERANDS[operator.name](size, d.c.integer(1, 9)) for size in sizes), strict=True)
-    return {x.name: d.parameter(DType.SHAPE, column) for x, column in zip(operator.inputs, columns, strict=True)}
+    columns = zip(*(_OPERANDS[operator.name](size, s.choices.integer(1, 9)) for size in sizes), strict=True)
+    return {x.name: s.parameter(DType.SHAPE, column) for x, column in zip(operator.inputs, columns, strict=True)}
 
 
-def shape_case(d: Draft, operator: Operator, x: Value | None = None) -> Value:
+def shape_case(s: Sketch, operator: Operator, x: Value | None = None) -> Value:
     """Add the operator, DIM if there is an `x`, and return a tensor whose shape is its result."""
     if x is not None:
-        arguments = {"input1": x, "axis": d.c.integer(0, x.rank - 1)}
+        arguments = {"input1": x, "axis": s.choices.integer(0, x.rank - 1)}
     else:
-        arguments = _arguments(d, operator, [d.c.integer(1, 3) for _ in range(d.given("count", d.c.integer(1, 4)))])
+        count = s.given("count", s.choices.integer(1, 4))
+        arguments = _arguments(s, operator, [s.choices.integer(1, 3) for _ in range(count)])
     if operator.name == "ASSERT_EQUAL_SHAPE":
-        arguments["allow_broadcast"] = d.c.chance(50)
-    result: Any = d.emit(operator.name, **arguments) or arguments["input1"]
+        arguments["allow_broadcast"] = s.choices.chance(50)
+    result: Any = s.emit(operator.name, **arguments) or arguments["input1"]
     if result.size > 4:  # a test of a level's limit
-        result = d.emit("SLICE_SHAPE", input=result, start=0, size=2)
-    tiled: Value = d.emit("TILE", input1=d.tensor(DType.INT8, (1,) * result.size, constant=0), multiples=result)
+        result = s.emit("SLICE_SHAPE", input=result, start=0, size=2)
+    element = s.tensor(DType.INT8, (1,) * result.size, constant_percent=0)
+    tiled: Value = s.emit("TILE", input1=element, multiples=result)
     return tiled

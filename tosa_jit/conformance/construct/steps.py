@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from tosa_jit.blocks import scale_shape
 from tosa_jit.conformance.construct import arithmetic, layout, windows
 from tosa_jit.conformance.construct.data import Domain, whole
-from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.sketch import Arguments, Sketch, as_list
 from tosa_jit.conformance.target import operator_named
 from tosa_jit.dtypes import DType
 from tosa_jit.ir import Value
@@ -17,7 +16,7 @@ from tosa_jit.spec import OPERATORS, Operand, Operator, Row
 from tosa_jit.spec.dot_products import DOT_PRODUCTS
 
 # What each family needs beyond flags, enumerations, zero points and the accumulator, which follow from declarations.
-FAMILIES: dict[str, Callable[[Draft, Operator, Row, Value], windows.Arguments]] = {
+FAMILIES: dict[str, Callable[[Sketch, Operator, Row, Value], Arguments]] = {
     "broadcast": arithmetic.broadcast,
     "concat": layout.concat,
     "convolution": windows.convolution,
@@ -44,36 +43,47 @@ def leading(operator: Operator) -> Operand:
     return next(operand for operand in operator.operands if isinstance(operand.type, str))
 
 
-def apply(d: Draft, operator: Operator, row: Row, x: Value) -> list[Value]:
+def apply(s: Sketch, operator: Operator, row: Row, x: Value) -> list[Value]:
     """Add `operator` with `x` as its leading operand, and return its outputs."""
-    arguments: dict[str, Any] = {leading(operator).name: x} | FAMILIES[operator.family](d, operator, row, x)
-    given, arguments = arguments, {}
-    for name, argument in given.items():
-        name = f"{name}_data" if f"{name}_data" in operator.operand_names else name
-        if not name.endswith("_zp") or name in operator.operand_names:
-            arguments[name] = argument
+    chosen = {leading(operator).name: x} | FAMILIES[operator.family](s, operator, row, x)
+    arguments = _as_declared(operator, chosen)
     for operand in operator.inputs:
         if operand.type is DType.SHAPE and isinstance(arguments[operand.name], tuple):
-            arguments[operand.name] = d.parameter(DType.SHAPE, arguments[operand.name])
+            arguments[operand.name] = s.parameter(DType.SHAPE, arguments[operand.name])
         elif operand.scales and operand.dtypes(row):
-            # The pseudocode's product of two extreme scales overflows, where its accuracy rule wants a number.
-            is_free = operator.name not in DOT_PRODUCTS or d.style.undefined
-            domain = whole(DType.FP8UE8M0) if is_free and d.c.chance(33) else Domain(2**-6, 4)
-            arguments[operand.name] = d.tensor(DType.FP8UE8M0, scale_shape(arguments[operand.scales].shape), domain)
+            arguments[operand.name] = _scales(s, operator, arguments[operand.scales])
         elif operand.name.endswith("_zp"):
-            (dtype,) = operand.dtypes(row)
-            point = arguments[operand.name] if operand.name in arguments else arithmetic.zero_point(d, dtype)
-            if d.reckless and d.c.chance(d.style.dynamic):  # at run time it may be what the type forbids
-                arguments[operand.name] = d.add(np.ones(1, dtype.numpy), dtype, constant=False)
-            else:
-                arguments[operand.name] = d.parameter(dtype, [point])
+            arguments[operand.name] = _zero_point(s, operand.dtypes(row)[0], arguments.get(operand.name))
     for attr in operator.attrs:
         if attr.type is DType:
             arguments[attr.name] = row.types["acc_t"]
         elif attr.name not in arguments and attr.name != "block_size":
-            arguments[attr.name] = d.given(attr.name, d.c.pick(list(attr.choices) or [False, True]))
-    outputs = d.emit(operator.name, dtype=operator.outputs[0].dtypes(row)[0], **arguments)
-    return outputs if isinstance(outputs, list) else [outputs]
+            arguments[attr.name] = s.given(attr.name, s.choices.pick(list(attr.choices) or [False, True]))
+    return as_list(s.emit(operator.name, dtype=operator.outputs[0].dtypes(row)[0], **arguments))
+
+
+def _as_declared(operator: Operator, arguments: Arguments) -> Arguments:
+    """A family's arguments for one of its block-scaled members, which has `X_data` for `X` and no zero points."""
+    declared = operator.operand_names
+    return {
+        f"{name}_data" if f"{name}_data" in declared else name: argument
+        for name, argument in arguments.items()
+        if name in declared or not name.endswith("_zp")
+    }
+
+
+def _scales(s: Sketch, operator: Operator, data: Value) -> Value:
+    # The pseudocode's product of two extreme scales overflows, where its accuracy rule wants a number.
+    is_free = operator.name not in DOT_PRODUCTS or s.style.undefined
+    domain = whole(DType.FP8UE8M0) if is_free and s.choices.chance(33) else Domain(2**-6, 4)
+    return s.tensor(DType.FP8UE8M0, scale_shape(data.shape), domain)
+
+
+def _zero_point(s: Sketch, dtype: DType, given: int | None) -> Value:
+    point = arithmetic.zero_point(s, dtype) if given is None else given
+    if s.reckless and s.choices.chance(s.style.dynamic):  # at run time it may be what the type forbids
+        return s.add(np.ones(1, dtype.numpy), dtype, constant=False)
+    return s.parameter(dtype, [point])
 
 
 def find_operators(names: str | Iterable[str] | None) -> list[Operator]:

@@ -16,15 +16,14 @@ from tosa_jit.oracle.variants import plain_form
 from tosa_jit.spec import OPERATORS
 from tosa_jit.spec.number_formats import narrow, to_blocks, widen
 
-Rule = Callable[[Node, Sequence[Estimate]], list[Error]]
 _COHERENT = 4  # a sum of errors that is this many times their root-sum-square shows that they do not cancel
 _INDICES = {"GATHER": 1, "ROW_GATHER": 1, "SCATTER": 1, "ROW_GATHER_BLOCK_SCALED": -2}  # which operand they are
 
 
 def inherited_errors(node: Node, operands: Sequence[Estimate]) -> list[Error]:
     """The error of each result. Raises RuleError if operands within their errors could break a rule."""
-    if node.op in _RULES:
-        return _RULES[node.op](node, operands)
+    if node.op in _BY_OPERATOR:
+        return _BY_OPERATOR[node.op](node, operands)
     if node.op in oracle.DOT_PRODUCTS:
         return _products(node, operands)
     if node.op in MOVEMENT:
@@ -167,9 +166,8 @@ def _moved(node: Node, operands: Sequence[Estimate]) -> list[Error]:
         moved = MOVEMENT[node.op](node, *arrays)
         return moved if isinstance(moved, tuple) else (moved,)
 
-    return list(
-        map(Error, move(x.error_or_zero.bound for x in operands), move(x.error_or_zero.noise for x in operands))
-    )
+    errors = [operand.error_or_zero for operand in operands]
+    return list(map(Error, move(error.bound for error in errors), move(error.noise for error in errors)))
 
 
 def _rising(node: Node, operands: Sequence[Estimate]) -> list[Error]:
@@ -262,7 +260,7 @@ def _anything(node: Node, operands: Sequence[Estimate]) -> list[Error]:
     return [Error.up_to(np.inf)] * len(node.outputs)
 
 
-_RULES: dict[str, Rule] = {
+_BY_OPERATOR: dict[str, Callable[[Node, Sequence[Estimate]], list[Error]]] = {
     **dict.fromkeys(("ARGMAX", "ARGMIN"), _position),
     **dict.fromkeys(("AVG_POOL2D", "AVG_POOL2D_ADAPTIVE", "REDUCE_SUM"), _sum),
     **dict.fromkeys(("BITWISE_AND", "BITWISE_OR", "BITWISE_XOR"), _bitwise),

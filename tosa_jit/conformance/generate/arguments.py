@@ -25,6 +25,10 @@ def at_least(least: int) -> Callable[[str], int]:
     return lambda text: _integers(text, least, 1)[0]
 
 
+def _shape(text: str) -> tuple[int, ...]:
+    return _integers(text, 1)
+
+
 def size_range(text: str) -> tuple[int, int]:
     low, high = _integers(text, 1, 2)
     if low > high:
@@ -65,13 +69,7 @@ def add_generator_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("generator arguments").add_argument
     add("--target-dtype", action="append", type=_dtype, metavar="TYPE", help="a type of the first operand; repeatable")
     add("--target-rank", action="append", type=at_least(0), metavar="N", help="its rank; repeatable")
-    add(
-        "--target-shape",
-        action="append",
-        type=lambda text: _integers(text, 1),
-        metavar="A,B",
-        help="its shape; repeatable",
-    )
+    add("--target-shape", action="append", type=_shape, metavar="A,B", help="its shape; repeatable")
     add("--fp-values-range", type=_float_range, metavar="LOW,HIGH", help="the range of float data, such as -max,max")
     add("--tensor-dim-range", type=size_range, metavar="LOW,HIGH", help="the range of sizes that are left to choose")
     add("--num-rand-permutations", type=at_least(1), metavar="N", help="sets of arguments for each shape and type")
@@ -81,12 +79,7 @@ def add_generator_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-conv-dilation", type=at_least(1), metavar="N", help="default: 3")
     add("--num-const-inputs-concat", type=at_least(0), metavar="N", help="how many of CONCAT's inputs are constants")
     add("--max-batch-size", type=at_least(1), metavar="N", help="for shapes that are left to choose; default: 3")
-    add(
-        "--max-resize-output-dim",
-        type=at_least(1),
-        metavar="N",
-        help="the greatest height and width of RESIZE's output",
-    )
+    add("--max-resize-output-dim", type=at_least(1), metavar="N", help="RESIZE's greatest output height and width")
 
 
 class _Parser(argparse.ArgumentParser):

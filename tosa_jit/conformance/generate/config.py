@@ -77,11 +77,8 @@ def _group(subject: Subject, entry: Entry, selections: Entry, overrides: argpars
 
 def _selection(entry: Entry) -> Selection:
     entry.allow(("params", "permutes", "sparsity", "exclude_patterns", "preselected", "all"))
-    params, sparsity, preselected = (
-        entry.at("params", {}),
-        entry.at("sparsity", {}),
-        entry.at("preselected", []).items(),
-    )
+    params, sparsity = entry.at("params", {}), entry.at("sparsity", {})
+    preselected = entry.at("preselected", []).items()
     for keyed in (params, sparsity, *preselected):
         keyed.allow(PARAMETERS, "parameter")
     permutes = entry.at("permutes", []).items()

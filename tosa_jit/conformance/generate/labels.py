@@ -33,16 +33,24 @@ def _numbers(numbers: Iterable[int], joined: bool = False) -> str:
     return ("" if joined and all(len(text) == 1 for text in texts) else "x").join(texts)
 
 
+def _read_numbers(text: str, joined: bool = False) -> tuple[int, ...]:
+    """The inverse of `_numbers`, or nothing if the text spells none."""
+    if joined and re.fullmatch(r"\d{1,64}", text):
+        return tuple(map(int, text))
+    if re.fullmatch(r"m?\d{1,9}(xm?\d{1,9})*", text):
+        return tuple(map(int, text.replace("m", "-").split("x")))
+    return ()
+
+
 def row_labels(operator: Operator, row: Row) -> dict[str, str]:
     if not row.types:
         return {}
     first = next(iter(row.types.values()))
-    labels = {"type": _type(first) + (f"x{_type(row.types['weight_t'])}" if "weight_t" in row.types else "")}
-    labels["type"] += "".join(
-        f"x{_type(row.types[key])}"
-        for key, usual in (("B_t", first), ("index_t", DType.INT32))
-        if row.types.get(key, usual) is not usual
-    )
+    shown = [first, *([row.types["weight_t"]] if "weight_t" in row.types else [])]
+    for column, usual in (("B_t", first), ("index_t", DType.INT32)):
+        if row.types.get(column, usual) is not usual:
+            shown.append(row.types[column])
+    labels = {"type": "x".join(map(_type, shown))}
     if "out_t" in row.types and "in_t" in row.types and not operator.has_acc_type:
         labels["output_type"] = f"out{_type(row.types['out_t'])}"
     return labels | ({"accum_type": f"acc{_type(row.types['acc_t'])}"} if operator.has_acc_type else {})
@@ -80,13 +88,14 @@ def _argument_labels(node: Node) -> dict[str, str]:
 def fixed_arguments(labels: Mapping[str, str]) -> dict[str, Any]:
     """The arguments that `labels` spell, `shape` among them. Those that spell nothing are left out."""
     fixed: dict[str, Any] = {}
-    for name, (prefix, joined) in (
-        _LISTS | {"shape": ("", False), "axis": ("axis", False), "rank": ("rank", False)}
-    ).items():
-        text = labels.get(name, "").removeprefix(prefix)
-        if re.fullmatch(r"m?\d{1,9}(xm?\d{1,9})*|\d{10,64}" if joined else r"m?\d{1,9}(xm?\d{1,9})*", text):
-            numbers = tuple(map(int, text if joined and text.isdigit() else text.replace("m", "-").split("x")))
-            fixed[name] = numbers[0] if name in ("axis", "rank") else () if (name, text) == ("shape", "0") else numbers
+    for name, (prefix, joined) in (_LISTS | {"shape": ("", False)}).items():
+        if numbers := _read_numbers(labels.get(name, "").removeprefix(prefix), joined):
+            fixed[name] = numbers
+    if labels.get("shape") == "0":  # a scalar
+        fixed["shape"] = ()
+    for name in ("axis", "rank"):
+        if numbers := _read_numbers(labels.get(name, "").removeprefix(name)):
+            fixed[name] = numbers[0]
     if "mode" in labels:
         fixed["mode"] = "BILINEAR" if labels["mode"] == "modeB" else "NEAREST"
     if "inverse" in labels:

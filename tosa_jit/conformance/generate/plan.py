@@ -15,7 +15,7 @@ from tosa_jit.conformance.generate.recipes import (
     Test,
     built,
     directed_recipes,
-    fitting,
+    for_target,
     level_tests,
     negative_tests,
     positive_recipes,
@@ -44,13 +44,13 @@ def plan(group: Group, seed: int, per_op: int | None, target: Target | None, not
         ]
 
     def tests(recipes: Sequence[Recipe]) -> Iterator[Test]:
-        return fitting(built(recipes, seed, note), target)
+        return for_target(built(recipes, seed, note), target)
 
     choices = Seeded(seed, subject)
     others: Iterable[Test] = ()
     if group.negative and (per_op is None or per_op >= 4):
         others = chain(negative_tests(subject, rows, group.negative_sizes, seed), level_tests(subject, rows, seed))
-        others = selection.allowed(fitting(others, target))
+        others = selection.allowed(for_target(others, target))
     directed: Iterable[Test] = ()
     positives: Iterable[Test]
     if group.selection:
@@ -58,7 +58,7 @@ def plan(group: Group, seed: int, per_op: int | None, target: Target | None, not
         positives = positives if per_op is None else choices.shuffled(positives)
     else:
         aimed = _spread(Seeded(seed, subject, "directed"), directed_recipes(subject, rows, arguments[0]))
-        directed = fitting((recipe.build(seed) for recipe in aimed), target)
+        directed = for_target((recipe.build(seed) for recipe in aimed), target)
         rounds = (tests(_spread(choices, recipes(turn))) for turn in count())
         positives = tests(recipes(0)) if per_op is None else _endless(rounds)
     if per_op is not None:

@@ -1,4 +1,8 @@
-"""Recipes: all that decides a test, but for the seed. A test's name ends in a digest of its recipe."""
+"""Recipes: all that decides a test, but for the seed.
+
+A test's name ends in a digest of its recipe's `repr`, which also seeds its choices. So renaming `Recipe`, `Subject`,
+`Style` or one of their fields changes every generated test.
+"""
 
 import argparse
 import hashlib
@@ -9,10 +13,10 @@ from typing import NamedTuple
 
 from tosa_jit.conformance.construct import Case, Seeded, Style, operator_case
 from tosa_jit.conformance.construct.directed import Aim, aims_of
-from tosa_jit.conformance.construct.draft import Draft
 from tosa_jit.conformance.construct.levels import level_styles
 from tosa_jit.conformance.construct.negative import error_if_rules, negative_case
 from tosa_jit.conformance.construct.operators import fully_connected_case, leading_shape
+from tosa_jit.conformance.construct.sketch import Sketch
 from tosa_jit.conformance.construct.steps import FAMILIES, leading, rows_taking
 from tosa_jit.conformance.generate.labels import case_labels, fixed_arguments, row_labels
 from tosa_jit.conformance.target import Target
@@ -54,9 +58,8 @@ class Subject:
         """The operand that target shapes and ranks are for."""
         if self.name == FULLY_CONNECTED:
             return Operand("input", None, "N,IC")
-        return (
-            leading(self.operator) if self.operator.family in FAMILIES or self.name == "dim" else Operand("input", None)
-        )
+        has_typed_operand = self.operator.family in FAMILIES or self.name == "dim"
+        return leading(self.operator) if has_typed_operand else Operand("input", None)
 
     def rows(self, args: argparse.Namespace, target: Target | None) -> list[Row]:
         rows = rows_taking(self.operator, args.target_dtype, bool(args.draft))
@@ -120,17 +123,18 @@ def _shapes(subject: Subject, args: argparse.Namespace, seed: int, turn: int, no
     """The target shapes, or one for each rank. All types share them, so that selection can pair the two."""
     operand, style = subject.operand, style_of(args)
     most = min(operand.max_rank, LEVELS["8k"].MAX_RANK)
-    usual = range(operand.min_rank, (min(most, 4) if args.tensor_dim_range and not operand.rank else most) + 1)
+    most_by_default = min(most, 4) if args.tensor_dim_range and not operand.rank else most
+    ranks = args.target_rank or range(operand.min_rank, most_by_default + 1)
     wanted = [(len(shape), shape) for shape in args.target_shape or ()]
-    wanted = wanted or [(rank, None) for rank in args.target_rank or usual] * (3 if operand.rank else 1)
+    wanted = wanted or [(rank, None) for rank in ranks] * (3 if operand.rank else 1)
     for index, (rank, shape) in enumerate(wanted):
         if not operand.min_rank <= rank <= most or (shape and args.target_rank and rank not in args.target_rank):
             target = f"shape {list(shape)}" if shape else f"rank {rank}"
             note(f"{subject.name}: no tests of {target}: the rank does not fit")
             continue
         if shape is None:
-            draft = Draft(Seeded(seed, subject.name, rank, index, turn, style.sizes), replace(style, ranks=(rank,)))
-            shape = leading_shape(draft, subject.operator, operand)
+            sketch = Sketch(Seeded(seed, subject.name, rank, index, turn, style.sizes), replace(style, ranks=(rank,)))
+            shape = leading_shape(sketch, subject.operator, operand)
         if math.prod(shape) > MAX_ELEMENTS:
             note(f"{subject.name}: no tests of shape {list(shape)}: it has more than {MAX_ELEMENTS} elements")
         else:
@@ -143,14 +147,11 @@ def positive_recipes(
     """Every shape with every type and several sets of arguments. Each `turn` gives other tests."""
     operator, style = subject.operator, style_of(args)
     has_window = any(attr.name == "stride" for attr in operator.attrs) and subject.name != FULLY_CONNECTED
-    count = args.num_rand_permutations or (4 if has_window else 2 if operator.attrs or len(operator.inputs) > 1 else 1)
-    return [
-        Recipe(subject, row, shaped, turn * count + variant)
-        for shape in dict.fromkeys(_shapes(subject, args, seed, turn, note))
-        for shaped in [replace(style, shape=shape)]
-        for row in rows
-        for variant in range(count)
-    ]
+    has_arguments = bool(operator.attrs) or len(operator.inputs) > 1
+    count = args.num_rand_permutations or (4 if has_window else 2 if has_arguments else 1)
+    styles = [replace(style, shape=shape) for shape in dict.fromkeys(_shapes(subject, args, seed, turn, note))]
+    variants = range(turn * count, (turn + 1) * count)
+    return [Recipe(subject, row, shaped, variant) for shaped in styles for row in rows for variant in variants]
 
 
 def directed_recipes(subject: Subject, rows: Sequence[Row], args: argparse.Namespace) -> list[DirectedRecipe]:
@@ -166,7 +167,7 @@ def directed_recipes(subject: Subject, rows: Sequence[Row], args: argparse.Names
     ]
 
 
-def fitting(tests: Iterable[Test], target: Target | None) -> Iterator[Test]:
+def for_target(tests: Iterable[Test], target: Target | None) -> Iterator[Test]:
     """The tests that the target can be asked to run or to refuse, with constant weights if it needs them."""
     if target is None:
         yield from tests
@@ -193,7 +194,7 @@ def built(recipes: Sequence[Recipe], seed: int, note: Note) -> Iterator[Test]:
 def negative_tests(subject: Subject, rows: Sequence[Row], sizes: tuple[int, int] | None, seed: int) -> Iterator[Test]:
     """One test for each ERROR_IF rule that these rows can break."""
     style = Style(sizes=sizes, ranks=(1, 2, 3), max_elements=256, floats=("-2", "2"))
-    for rule in error_if_rules(subject.operator, any(row.since > V1_0 for row in rows)) if rows else ():
+    for rule in error_if_rules(subject.operator, any(row.since > V1_0 for row in rows)):
         digest = _digest(subject, rule, list(map(str, rows)), sizes)
         choices = Seeded(seed, digest)
         if rule != _UNWRITABLE and (case := negative_case(choices, subject.operator, rule, rows, style, writable=True)):
@@ -202,7 +203,9 @@ def negative_tests(subject: Subject, rows: Sequence[Row], sizes: tuple[int, int]
 
 def level_tests(subject: Subject, rows: Sequence[Row], seed: int) -> Iterator[Test]:
     """For each limit of level 8K, a test that reaches it and must run, and one that exceeds it and must not."""
-    for beyond in (False, True) if rows and subject.name != FULLY_CONNECTED else ():
+    if subject.name == FULLY_CONNECTED:
+        return
+    for beyond in (False, True):
         for limit, style in level_styles(subject.operator, beyond).items():
             row = Seeded(seed, subject, limit).pick(rows)
             kind = f"LEVEL_{limit}_{'exceeded' if beyond else 'reached'}"

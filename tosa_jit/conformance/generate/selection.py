@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tosa_jit.conformance.generate.recipes import Note, Recipe, Test, built, fitting, wanted_recipe
+from tosa_jit.conformance.generate.recipes import Note, Recipe, Test, built, for_target, wanted_recipe
 from tosa_jit.conformance.target import Target
 from tosa_jit.errors import TosaError
 
@@ -40,7 +40,7 @@ class Selection:
         return [pattern.pattern for pattern in self.exclude if pattern not in self._matched]
 
     def select(self, recipes: Sequence[Recipe], seed: int, target: Target | None, note: Note) -> list[Test]:
-        pool = list(self.allowed(fitting(built(recipes, seed, note), target)))
+        pool = list(self.allowed(for_target(built(recipes, seed, note), target)))
         if not pool:
             return []
         group = pool[0].group
@@ -54,16 +54,12 @@ class Selection:
             for value in listed or dict.fromkeys(test.labels[key] for test in pool if key in test.labels)
         ]
         for labels in (*self.preselected, *values):
-            candidates = (*chosen.values(), *pool)
-            test = next((test for test in candidates if _has(test, labels)), None) or _made(
-                recipes, labels, seed, target
-            )
-            if test is None:
-                note(
-                    f"{group}: no valid TOSA 1.0 test has {', '.join(f'{key} {text}' for key, text in labels.items())}"
-                )
-            else:
+            matching = (test for test in (*chosen.values(), *pool) if _has(test, labels))
+            if test := next(matching, None) or _made(recipes, labels, seed, target):
                 chosen.setdefault(test.name, test)
+            else:
+                wanted = ", ".join(f"{key} {text}" for key, text in labels.items())
+                note(f"{group}: no valid TOSA 1.0 test has {wanted}")
         return list(chosen.values())
 
     def _combinations(self, pool: list[Test]) -> list[Test]:
@@ -75,11 +71,11 @@ class Selection:
             if any(self.params.get(key) and value not in self.params[key] for key, value in values.items()):
                 continue
             dense = tuple(value for key, value in values.items() if key not in self.sparsity)
-            turns = [
-                (order := met.setdefault((key, *dense), {})).setdefault(test.labels.get(key), len(order)) % step
-                for key, step in self.sparsity.items()
-            ]
-            if not any(turns):
+            is_kept = True
+            for key, step in self.sparsity.items():
+                places = met.setdefault((key, *dense), {})  # of each value of this parameter, in the order met
+                is_kept &= places.setdefault(test.labels.get(key), len(places)) % step == 0
+            if is_kept:
                 found.setdefault(tuple(values.values()), test)
         return list(found.values())
 
@@ -93,7 +89,7 @@ def _made(recipes: Sequence[Recipe], labels: dict[str, str], seed: int, target: 
         try:
             recipe = wanted_recipe(like.subject, like, labels)
             if recipe and _has(test := recipe.build(seed), labels):
-                return next(fitting([test], target), None)
+                return next(for_target([test], target), None)
         except (TosaError, ValueError, IndexError, ZeroDivisionError):  # lists of the wrong length, strides of 0
             continue
     return None

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,21 +62,29 @@ def write_tests(
     """
     for batch in [tests] if lazy else [[test] for test in tests]:
         contents = [_contents(test, lazy, described) for test in batch]
-        files = [{GRAPH: b"".join(encode_graph(graph, ".tosa"))} for graph, _, _ in contents]
-        for test, found, (_, desc, _) in zip(batch, files, contents, strict=True):
-            if cpp:
-                found |= {f"meta_{key}.cpp": _cpp(test.name, key, value) for key, value in desc["meta"].items()}
-            found[DESC] = _json(desc)  # last, since it makes the folder a test
-        for test, found, (_, desc, references) in zip(batch, files, contents, strict=True):
-            folder = parent / test.name
+        graphs = [b"".join(encode_graph(each.graph, ".tosa")) for each in contents]
+        texts = [_text_files(test.name, each.desc, cpp) for test, each in zip(batch, contents, strict=True)]
+        for test, each, graph, text_files in zip(batch, contents, graphs, texts, strict=True):
+            folder, files = parent / test.name, {GRAPH: graph, **text_files}
             with new_test_folder(folder):
                 if not lazy:
-                    _write_arrays(folder, desc, test.case.inputs, references)
-                create_files(folder, {CHECKSUMS: checksum_list(found, {} if lazy else checksums(folder))} | found)
+                    _write_arrays(folder, each.desc, test.case.inputs, each.references)
+                create_files(folder, {CHECKSUMS: checksum_list(files, {} if lazy else checksums(folder))} | files)
 
 
-def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str, Any], dict[str, Reference]]:
-    """The graph to store, its description and, unless lazy, its results."""
+def _text_files(name: str, desc: Mapping[str, Any], cpp: bool) -> dict[str, bytes]:
+    """The description comes last, since it makes the folder a test."""
+    files = {f"meta_{key}.cpp": _cpp(name, key, value) for key, value in desc["meta"].items()} if cpp else {}
+    return files | {DESC: _json(desc)}
+
+
+class _Contents(NamedTuple):
+    graph: Graph  # as it is stored
+    desc: dict[str, Any]
+    references: dict[str, Reference]  # none for a lazy or negative test
+
+
+def _contents(test: Test, lazy: bool, described: bool) -> _Contents:
     case, graph = test.case, test.case.graph
     data = dict(zip(graph.inputs, case.inputs, strict=True))
     constants = _large_constants(graph)
@@ -105,7 +113,7 @@ def _contents(test: Test, lazy: bool, described: bool) -> tuple[Graph, dict[str,
         "meta": meta,
         "test_requirements": requirements,
     }
-    return graph, desc, references
+    return _Contents(graph, desc, references)
 
 
 def _write_arrays(folder: Path, desc: Mapping[str, Any], inputs: list[Any], references: dict[str, Reference]) -> None:
@@ -207,9 +215,8 @@ def materialize(test: Folder) -> bool:
     """Write the inputs and results that a test lacks, and return whether it lacked any."""
     job, desc = test.job, test.desc
     missing = {name: source for name, source in job.inputs.items() if not isinstance(source, Path)}
-    results = (
-        {} if test.expected_error else {name: file for name, file in test.result_files.items() if not file.exists()}
-    )
+    wanted = {} if test.expected_error else test.result_files
+    results = {name: file for name, file in wanted.items() if not file.exists()}
     references = {file: test.reference(name) for name, file in results.items()}
     described = desc.at("meta", {}).at("data_gen", {}).at("tensors", {}).value
     constants = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from tosa_jit.conformance.suite.backends import Backend
-from tosa_jit.conformance.suite.cases import Case
+from tosa_jit.conformance.suite.cases import DeclaredCase
 from tosa_jit.conformance.suite.executors import Job, Own
 from tosa_jit.conformance.suite.folder import Folder
 from tosa_jit.conformance.suite.keeping import keep
@@ -20,7 +20,7 @@ from tosa_jit.formats.npy import file_stem
 from tosa_jit.graph.validate import validate
 from tosa_jit.ir import Graph
 
-Test: TypeAlias = Folder | Case
+Test: TypeAlias = Folder | DeclaredCase
 
 
 class Result(NamedTuple):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tosa_jit import api
-from tosa_jit.conformance.suite.cases import UNSQUEEZE, Case, Tensor, Waves, operands_of
+from tosa_jit.conformance.suite.cases import UNSQUEEZE, DeclaredCase, Tensor, Waves, operands_of
 from tosa_jit.conformance.suite.documents import Entry, read_document
 from tosa_jit.datagen import Constant, Fixed, Lazy, Random
 from tosa_jit.datagen.lazy import natural
@@ -28,7 +28,7 @@ _DATA_KEYS = {
 }
 
 
-def read_cases(path: Path, root: Path | None = None) -> list[Case]:
+def read_cases(path: Path, root: Path | None = None) -> list[DeclaredCase]:
     """Read and check every case of a file, which was found in `root`. No tensor is generated yet."""
     document = read_document(path)
     document.allow(["op", "fixtureArrays", "cases"])
@@ -37,7 +37,7 @@ def read_cases(path: Path, root: Path | None = None) -> list[Case]:
     return [_case(entry, document, root or path) for entry in entries]
 
 
-def _case(entry: Entry, document: Entry, root: Path) -> Case:
+def _case(entry: Entry, document: Entry, root: Path) -> DeclaredCase:
     entry.allow(["name", "op", "inputs", "attributes", "outputs", "provenance", "tunables"])
     op = _operator((entry if entry.has("op") else document).at("op"))
     inputs, outputs = entry.at("inputs", {}), entry.at("outputs")
@@ -48,7 +48,7 @@ def _case(entry: Entry, document: Entry, root: Path) -> Case:
         inputs.at(name)
     if not outputs.fields():
         outputs.fail("a case needs an output")
-    return Case(
+    return DeclaredCase(
         f"{document.file}::{entry.at('name').a(str)}",
         root,
         op,
@@ -94,7 +94,7 @@ def _dtype(entry: Entry) -> DType:
 
 
 def _tensor(entry: Entry, document: Entry, *, is_output: bool) -> Tensor:
-    entry.allow(["dtype", "shape", "data", *["tolerance"] * is_output])
+    entry.allow(["dtype", "shape", "data", *(["tolerance"] if is_output else [])])
     dtype, unsigned = _dtype(entry.at("dtype")), entry.at("dtype").value.startswith("uint")
     with entry.at("shape").blamed():
         shape = tuple(natural("a size", size.a(int)) for size in entry.at("shape").items())

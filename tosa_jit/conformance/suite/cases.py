@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosa_jit import oracle
+from tosa_jit.conformance.error_bounds import distance
 from tosa_jit.conformance.judge import Judge
 from tosa_jit.conformance.suite.executors import Executor, Job, Own
 from tosa_jit.conformance.suite.problems import Kind, Problem, attempt
@@ -69,7 +70,7 @@ class Tensor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Case:
+class DeclaredCase:
     """One case of a case file."""
 
     name: str
@@ -86,7 +87,11 @@ class Case:
 
     @functools.cached_property
     def graph(self) -> Graph:
-        return self._build(self._arrays)
+        b = Builder()
+        if self.op == UNSQUEEZE:
+            return b.build(self._add_unsqueeze(b))
+        by_family = {"constant": self._add_constant, "variable": self._add_variable}
+        return b.build(by_family.get(OPERATORS[self.op].family, self._add_operator)(b))
 
     def run(self, executor: Executor) -> Problem | None:
         """Return why the executor does not pass this case, or None if it does."""
@@ -136,39 +141,44 @@ class Case:
             return [_unsqueeze(self._arrays["data"], self._arrays["axes"])]
         return list(oracle.run(self.graph, self._operands()).values())
 
-    def _build(self, arrays: dict[str, Array]) -> Graph:
-        """The case's graph. A size of 0 becomes 1."""
-        b, attributes = Builder(), dict(self.attributes)
+    def _input(self, b: Builder, name: str) -> Value:
+        """A size of 0 becomes 1."""
+        return b.input(name, self.inputs[name].dtype, [size or 1 for size in self.inputs[name].shape])
 
-        def given(name: str) -> Value:
-            return b.input(name, self.inputs[name].dtype, [size or 1 for size in self.inputs[name].shape])
+    def _add_unsqueeze(self, b: Builder) -> Any:
+        shape = [size or 1 for size in _unsqueeze(self._arrays["data"], self._arrays["axes"]).shape]
+        return b.op("RESHAPE", self._input(b, "data"), b.const(np.array(shape, np.int64), DType.SHAPE))
 
-        if self.op == UNSQUEEZE:
-            shape = [size or 1 for size in _unsqueeze(arrays["data"], arrays["axes"]).shape]
-            return b.build(b.op("RESHAPE", given("data"), b.const(np.array(shape, np.int64), DType.SHAPE)))
-        operator = OPERATORS[self.op]
-        if operator.family in ("constant", "variable"):
-            ((name, tensor),) = self.inputs.items()
-            if operator.family == "constant":
-                return b.build(b.const(arrays[name], DType.SHAPE if self.op == "CONST_SHAPE" else tensor.dtype))
-            variable = attributes.get("name", "variable")
-            b.variable(variable, tensor.dtype, tensor.shape, arrays[name] if name == "initial_value" else None)
-            if self.op == "VARIABLE_WRITE":
-                b.op("VARIABLE_WRITE", given(name), name=variable)
-            return b.build(b.op("VARIABLE_READ", name=variable))
+    def _add_constant(self, b: Builder) -> Any:
+        dtype = DType.SHAPE if self.op == "CONST_SHAPE" else self.inputs["values"].dtype
+        return b.const(self._arrays["values"], dtype)
 
+    def _add_variable(self, b: Builder) -> Any:
+        ((name, tensor),) = self.inputs.items()
+        variable = self.attributes.get("name", "variable")
+        b.variable(variable, tensor.dtype, tensor.shape, self._arrays.get("initial_value"))
+        if self.op == "VARIABLE_WRITE":
+            b.op("VARIABLE_WRITE", self._input(b, name), name=variable)
+        return b.op("VARIABLE_READ", name=variable)
+
+    def _add_operator(self, b: Builder) -> Any:
+        operator, arrays = OPERATORS[self.op], self._arrays
         declared = {operand.name: operand for operand in operator.inputs if not operand.variadic}
-        of_shapes = operator.family == "shape"
-        listed = [b.const(arrays[x], DType.SHAPE) if of_shapes else given(x) for x in self.inputs if x not in declared]
-        attributes |= {operand.name: listed for operand in operator.inputs if operand.variadic}
+        listed = [
+            b.const(arrays[name], DType.SHAPE) if operator.family == "shape" else self._input(b, name)
+            for name in self.inputs
+            if name not in declared
+        ]
+        arguments = dict(self.attributes)
+        arguments |= {operand.name: listed for operand in operator.inputs if operand.variadic}
         for name in (name for name in self.inputs if name in declared):
             dtype = DType.SHAPE if declared[name].type is DType.SHAPE else self.inputs[name].dtype
-            attributes[name] = b.const(arrays[name], dtype) if declared[name].constant else given(name)
+            arguments[name] = b.const(arrays[name], dtype) if declared[name].constant else self._input(b, name)
         if self.op == "CUSTOM":
-            attributes["outputs"] = [(output.dtype, output.shape) for output in self.outputs.values()]
+            arguments["outputs"] = [(output.dtype, output.shape) for output in self.outputs.values()]
         elif any(operand.type == "out_t" for operand in operator.outputs):
-            attributes["dtype"] = next(iter(self.outputs.values())).dtype
-        return b.build(b.op(self.op, **attributes))
+            arguments["dtype"] = next(iter(self.outputs.values())).dtype
+        return b.op(self.op, **arguments)
 
 
 def _unsqueeze(data: Array, axes: Array) -> Array:
@@ -185,9 +195,7 @@ def _compare(actual: Array, expected: Array, output: Tensor) -> Failure | None:
     tolerance, bits = output.tolerance or 0, f"u{actual.itemsize}"
     if output.dtype.is_float:
         actual, expected = widen(actual), widen(expected)
-        right = (
-            (actual == expected) | (np.abs(actual - expected) <= tolerance) | (np.isnan(actual) & np.isnan(expected))
-        )
+        right = distance(actual, expected) <= tolerance
     else:
         if output.unsigned or output.dtype is DType.BOOL:
             actual, expected = actual.view(bits), expected.view(bits)

@@ -22,7 +22,8 @@ def confirmed(results: Iterable[Result], backend: Executor, target: Target | Non
     for result in results:
         is_refusal = result.problem is None and not result.gave_outputs
         works = works or result.gave_outputs or (is_refusal and trial.succeeds(use.operator for use in result.uses))
-        held += [result] if is_refusal else []
+        if is_refusal:
+            held.append(result)
         if works:
             yield from held
             held.clear()

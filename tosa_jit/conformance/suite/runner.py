@@ -123,7 +123,8 @@ def run_tests(
             for pipe, worker in list(busy.items()):
                 if pipe.poll() or time.monotonic() - worker.start > limit:
                     result = busy.pop(pipe).finish()
-                    idle += [] if pipe.closed else [worker]
+                    if not pipe.closed:
+                        idle.append(worker)
                     yield result
     finally:
         for worker in busy.values():

@@ -1,4 +1,4 @@
-"""The table of aims, and the bench on which each builds its case."""
+"""The table of aims, and the sketch on which each builds its case."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from tosa_jit.conformance.construct.case import Case
 from tosa_jit.conformance.construct.choices import Choices
 from tosa_jit.conformance.construct.data import domain_of
-from tosa_jit.conformance.construct.draft import Draft
+from tosa_jit.conformance.construct.sketch import Sketch, as_list
 from tosa_jit.conformance.construct.steps import leading
 from tosa_jit.conformance.construct.style import Style
 from tosa_jit.conformance.target import WEIGHTS
@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Case])
 _MODEST = 4  # floats up to this overflow in no operator
 
 
-class Bench(Draft):
+class AimedSketch(Sketch):
     """A case of one operator and one type row. `dtype` is the leading operand's type, and `result` the output's."""
 
     def __init__(self, choices: Choices, operator: Operator, row: Row) -> None:
@@ -32,13 +32,13 @@ class Bench(Draft):
 
     def past(self, size: int) -> int:
         """An odd size a little above `size`. The excess fills one vector of 32 lanes, and part of another."""
-        return size + 2 * self.c.integer(17, 30) + 1
+        return size + 2 * self.choices.integer(17, 30) + 1
 
     def random(self, shape: Shape, low: Number, high: Number, dtype: DType | None = None) -> Random:
-        return Random(shape, dtype or self.dtype, self.c.seed(), low, high)
+        return Random(shape, dtype or self.dtype, self.choices.seed(), low, high)
 
     def magnitudes(self, shape: Shape, low: Number, high: Number, dtype: DType | None = None) -> Random:
-        return Random(shape, dtype or self.dtype, self.c.seed(), low, high, every_magnitude=True)
+        return Random(shape, dtype or self.dtype, self.choices.seed(), low, high, every_magnitude=True)
 
     def varied(self, shape: Shape, dtype: DType | None = None, position: int = 0) -> Random:
         """Data in which a misplaced element shows, and on which the operator is defined."""
@@ -49,7 +49,7 @@ class Bench(Draft):
         return self.random(shape, low, high, dtype)
 
     def choice(self, shape: Shape, values: Sequence[Number], dtype: DType | None = None) -> Choice:
-        return Choice(shape, dtype or self.dtype, values, self.c.seed())
+        return Choice(shape, dtype or self.dtype, values, self.choices.seed())
 
     def listed(self, values: Sequence[Number], dtype: DType | None = None) -> Fixed:
         return Fixed((len(values),), dtype or self.dtype, values)
@@ -76,8 +76,8 @@ class Bench(Draft):
             attrs.setdefault("local_bound", True)  # the tighter of the two rules
         if self.op == "CONST":
             return self.finish([self.constant(operands[0])])
-        outputs = self.b.op(self.op, *values, dtype=self.result, **attrs)
-        return self.finish(outputs if isinstance(outputs, list) else [outputs])
+        outputs = self.builder.op(self.op, *values, dtype=self.result, **attrs)
+        return self.finish(as_list(outputs))
 
 
 class Types(NamedTuple):
@@ -103,7 +103,7 @@ class Aim(NamedTuple):
     arguments: tuple[Any, ...]
 
     def build(self, choices: Choices, operator: Operator, row: Row) -> Case:
-        return self.function(Bench(choices, operator, row), *self.arguments)
+        return self.function(AimedSketch(choices, operator, row), *self.arguments)
 
 
 _AIMS: dict[str, list[Aim]] = defaultdict(list)
@@ -112,7 +112,7 @@ _AIMS: dict[str, list[Aim]] = defaultdict(list)
 def aim(
     ops: str, applies: Callable[[Types], bool] = lambda _: True, variants: Mapping[str, Any] | None = None
 ) -> Callable[[F], F]:
-    """Register a function that builds a case on a `Bench`, for the operators `ops` and the rows that `applies` picks.
+    """Register a function that builds a case on a sketch, for the operators `ops` and the rows that `applies` picks.
 
     With `variants`, there is an aim for each, and the function gets its value as a second argument.
     """
@@ -143,8 +143,7 @@ def floats(types: Types) -> bool:
     return types.dtype.is_float
 
 
-def exact(types: Types) -> bool:
-    """Integers and bools."""
+def integers_and_bools(types: Types) -> bool:
     return not types.dtype.is_float
 
 

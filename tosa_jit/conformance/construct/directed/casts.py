@@ -3,7 +3,7 @@
 import math
 
 from tosa_jit.conformance.construct.case import Case
-from tosa_jit.conformance.construct.directed.aims import SIGNS, Bench, Types, aim
+from tosa_jit.conformance.construct.directed.aims import SIGNS, AimedSketch, Types, aim
 from tosa_jit.conformance.construct.directed.edges import WORD, around, edges, nan_codes
 from tosa_jit.conformance.construct.directed.unary import every_value_of, is_enumerable, is_wide
 from tosa_jit.datagen import Bits, FullRange
@@ -18,20 +18,20 @@ def _rounds_to_integers(types: Types) -> bool:
 
 
 @aim("CAST", lambda types: is_enumerable(types) and not _rounds_to_integers(types))
-def every_value(b: Bench) -> Case:
-    return b.case(every_value_of(b.dtype))
+def every_value(s: AimedSketch) -> Case:
+    return s.case(every_value_of(s.dtype))
 
 
 @aim("CAST", lambda types: is_enumerable(types) and _rounds_to_integers(types), SIGNS)
-def every_number(b: Bench, sign: int) -> Case:
+def every_number(s: AimedSketch, sign: int) -> Case:
     """The bit patterns of one sign, up to the first NaN."""
-    return b.case(FullRange((min(nan_codes(b.dtype)),), b.dtype, (sign < 0) << (b.dtype.bits - 1)))
+    return s.case(FullRange((min(nan_codes(s.dtype)),), s.dtype, (sign < 0) << (s.dtype.bits - 1)))
 
 
 @aim("CAST", is_wide)
-def edge_values(b: Bench) -> Case:
-    has_nans = not _rounds_to_integers(Types(b.dtype, b.result))
-    return b.case(b.listed([x for x in edges(b.dtype) if has_nans or not math.isnan(x)]))
+def edge_values(s: AimedSketch) -> Case:
+    has_nans = not _rounds_to_integers(Types(s.dtype, s.result))
+    return s.case(s.listed([x for x in edges(s.dtype) if has_nans or not math.isnan(x)]))
 
 
 def _turning_points(source: DType, result: DType) -> list[Number]:
@@ -39,21 +39,8 @@ def _turning_points(source: DType, result: DType) -> list[Number]:
     if result.is_int:
         end = 2.0 ** (result.bits - 1)
         last_ties = [2.0**k + half for k in (normal_frac(source) - 2, normal_frac(source) - 1) for half in (0.5, 1.5)]
-        return [
-            0.5,
-            1.5,
-            2.5,
-            3.5,
-            *last_ties,
-            end - 1.5,
-            end - 1,
-            end - 0.5,
-            end,
-            end + 0.5,
-            2 * end,
-            2.0**31,
-            2.0**63,
-        ]
+        about_the_end = [end + step for step in (-1.5, -1, -0.5, 0, 0.5)]
+        return [0.5, 1.5, 2.5, 3.5, *last_ties, *about_the_end, 2 * end, 2.0**31, 2.0**63]
     step, least, greatest = 2.0 ** -normal_frac(result), normal_min(result), normal_max(result)
     top = 2.0 ** math.floor(math.log2(min(greatest, finite_limits(source)[1])))
     if source.is_int:  # ties in the first binade that has any, in the last, and in one between
@@ -65,20 +52,20 @@ def _turning_points(source: DType, result: DType) -> list[Number]:
 
 
 @aim("CAST", lambda types: is_wide(types) and (types.result.is_float or _rounds_to_integers(types)))
-def ties(b: Bench) -> Case:
-    return b.case(b.listed(around(_turning_points(b.dtype, b.result), b.dtype)))
+def ties(s: AimedSketch) -> Case:
+    return s.case(s.listed(around(_turning_points(s.dtype, s.result), s.dtype)))
 
 
 @aim("CAST", lambda types: types.dtype is DType.FP32 and types.result.is_float)
-def nan_payloads(b: Bench) -> Case:
-    return b.case(Bits((len(nan_codes(b.dtype)),), b.dtype, nan_codes(b.dtype)))
+def nan_payloads(s: AimedSketch) -> Case:
+    return s.case(Bits((len(nan_codes(s.dtype)),), s.dtype, nan_codes(s.dtype)))
 
 
 @aim("CAST")
-def long(b: Bench) -> Case:
+def long(s: AimedSketch) -> Case:
     """Within the range of both types. A cast to bool needs zeros, or all its results are alike."""
-    shape = (b.past(WORD),)
-    if b.result is DType.BOOL:
-        return b.case(b.random(shape, 0, 1))
-    top = min(finite_limits(b.dtype)[1], finite_limits(b.result)[1])
-    return b.case(b.varied(shape) if b.dtype is DType.BOOL else b.random(shape, -top, top))
+    shape = (s.past(WORD),)
+    if s.result is DType.BOOL:
+        return s.case(s.random(shape, 0, 1))
+    top = min(finite_limits(s.dtype)[1], finite_limits(s.result)[1])
+    return s.case(s.varied(shape) if s.dtype is DType.BOOL else s.random(shape, -top, top))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tosa_jit.conformance.construct.case import Case
-from tosa_jit.conformance.construct.directed.aims import Bench, Types, aim, floats
+from tosa_jit.conformance.construct.directed.aims import AimedSketch, Types, aim, floats
 from tosa_jit.conformance.construct.directed.edges import BYTE
 from tosa_jit.datagen import Lazy
 from tosa_jit.datagen.values import finite_limits
@@ -44,13 +44,13 @@ def _may_interpolate(types: Types) -> bool:
     return floats(types) or not _may_copy(types)
 
 
-def _resized(b: Bench, data: Lazy, y: Sampling, x: Sampling, is_bilinear: bool) -> Case:
+def _resized(s: AimedSketch, data: Lazy, y: Sampling, x: Sampling, is_bilinear: bool) -> Case:
     borders = [
         axis.border - ((axis.size - 1) * axis.numerator - axis.offset + axis.border) % axis.denominator
         for axis in (y, x)
     ]
     scale = y.numerator, y.denominator, x.numerator, x.denominator
-    return b.case(data, scale, (y.offset, x.offset), borders, mode="BILINEAR" if is_bilinear else "NEAREST")
+    return s.case(data, scale, (y.offset, x.offset), borders, mode="BILINEAR" if is_bilinear else "NEAREST")
 
 
 def _shape(y: Sampling, x: Sampling, channels: int) -> Shape:
@@ -58,24 +58,24 @@ def _shape(y: Sampling, x: Sampling, channels: int) -> Shape:
 
 
 @aim("RESIZE", _may_copy, _SAMPLINGS)
-def nearest(b: Bench, axes: tuple[Sampling, Sampling]) -> Case:
-    return _resized(b, b.varied(_shape(*axes, 3)), *axes, is_bilinear=False)
+def nearest(s: AimedSketch, axes: tuple[Sampling, Sampling]) -> Case:
+    return _resized(s, s.varied(_shape(*axes, 3)), *axes, is_bilinear=False)
 
 
 @aim("RESIZE", _may_interpolate, _SAMPLINGS)
-def bilinear(b: Bench, axes: tuple[Sampling, Sampling]) -> Case:
-    return _resized(b, b.varied(_shape(*axes, 3)), *axes, is_bilinear=True)
+def bilinear(s: AimedSketch, axes: tuple[Sampling, Sampling]) -> Case:
+    return _resized(s, s.varied(_shape(*axes, 3)), *axes, is_bilinear=True)
 
 
 @aim("RESIZE", _may_interpolate, {"even": MAX_NUMERATOR, "odd": MAX_NUMERATOR - 1})
-def widest_results(b: Bench, numerator: int) -> Case:
+def widest_results(s: AimedSketch, numerator: int) -> Case:
     """The greatest weights on the extreme values, which also differ from their neighbours by the most."""
-    y, x = (Sampling(4, numerator, b.past(BYTE)) for _ in range(2))
-    extremes = [end / 2 for end in finite_limits(b.dtype)] if b.dtype.is_float else b.dtype.limits
-    return _resized(b, b.choice(_shape(y, x, 8), extremes), y, x, is_bilinear=True)
+    y, x = (Sampling(4, numerator, s.past(BYTE)) for _ in range(2))
+    extremes = [end / 2 for end in finite_limits(s.dtype)] if s.dtype.is_float else s.dtype.limits
+    return _resized(s, s.choice(_shape(y, x, 8), extremes), y, x, is_bilinear=True)
 
 
 @aim("RESIZE")
-def many_channels(b: Bench) -> Case:
+def many_channels(s: AimedSketch) -> Case:
     axis = Sampling(2, 2, 1)
-    return _resized(b, b.varied((2, 2, 2, b.past(BYTE))), axis, axis, is_bilinear=b.dtype is not b.result)
+    return _resized(s, s.varied((2, 2, 2, s.past(BYTE))), axis, axis, is_bilinear=s.dtype is not s.result)
