@@ -227,3 +227,13 @@ def test_a_path_that_stdouts_encoding_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert main(["validate", str(folder / "test.tosa")]) == 0
     assert rb"\u6a21\u578b" in sys.stdout.buffer.getvalue()
+
+
+def test_a_custom_operator_is_held_to_its_stored_result(tmp_path):
+    b, x = Builder(), np.float32([1, 2])
+    operand, types = b.input("x", DType.FP32, x.shape), [(DType.FP32, x.shape)]
+    (y,) = b.op("CUSTOM", input_list=[operand], domain_name="npu", operator_name="twice", outputs=types)
+    test = Folder(write_test(tmp_path, b.build({"y": b.exp(y)}), [x]))
+    np.save(tmp_path / "out0.npy", np.exp(2 * x))
+    assert test.verify("y", np.exp(2 * x)) is None
+    assert test.verify("y", np.exp(x * x)).wrong == 1

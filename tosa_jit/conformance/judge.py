@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tosa_jit.blocks import join_ports, parts, scale_name
+from tosa_jit.blocks import join_ports, parts, ports, scale_name
 from tosa_jit.conformance import accuracy, divergence
 from tosa_jit.conformance.target import working_nodes
-from tosa_jit.conformance.verifier import Failure, Reference, verify
+from tosa_jit.conformance.verifier import Failure, Reference, Rule, verify
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.errors import RuleError
 from tosa_jit.formats.npy import restore
@@ -35,6 +35,13 @@ class Judge:
     def references(self) -> dict[str, Reference]:
         """The oracle's reference for each output."""
         return accuracy.graph_references(self.graph, self._inputs, self._test_set)
+
+    def rule(self, name: str) -> Rule:
+        """The rule for an output. The oracle cannot run CUSTOM, so a graph that has one must give its stored result."""
+        if all(node.op != "CUSTOM" for node in self.graph.walk()):
+            return self.references[name].rule
+        types = {value.name: value.dtype for value in ports(self.graph.outputs)}
+        return {"mode": "EXACT", "data_type": types[name].name}
 
     def failure(self, name: str, outputs: Mapping[str, Array]) -> Failure | None:
         """Why the output `name` is wrong by the oracle's reference, if it is."""

@@ -172,7 +172,7 @@ class Folder:
     def _rule(self, name: str) -> Rule:
         """The test's own rule for an output, or else the specification's."""
         if not self._tensors("compliance").has(name):
-            return self._judge.references[name].rule
+            return self._judge.rule(name)
         entry = self._tensors("compliance").at(name)
         entry.at("mode").a(str)
         entry.at("scale_tensor_name", name).a(str)
