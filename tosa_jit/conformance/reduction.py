@@ -1,6 +1,5 @@
 """Shrinks a whole network that a backend gets wrong, from its outputs alone."""
 
-import tempfile
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from tosa_jit.conformance.construct import Case
 from tosa_jit.conformance.crop import Focus
 from tosa_jit.conformance.divergence import Tolerance, Verdict, judge
 from tosa_jit.conformance.shrink import fewer_operators, smaller_tensors
-from tosa_jit.conformance.suite.backends import LOG, Backend
+from tosa_jit.conformance.suite.backends import LOG, Backend, scratch_folder
 from tosa_jit.conformance.suite.executors import Job
 from tosa_jit.conformance.suite.problems import Kind, Problem, attempt
 from tosa_jit.conformance.suite.refusals import Trial
@@ -95,7 +94,7 @@ class Reduction:
             verdict = _first_wrong(case, outputs, self._tolerance)
             return verdict and f"output '{verdict.value.name}': {verdict.failure or _undecided(verdict)}"
 
-        with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch:
+        with scratch_folder() as scratch:
             folder, job = Path(scratch), Job.of(case.graph, case.inputs)
             problem = attempt(lambda job: self._backend.run_in(folder, job), job, why_wrong)
             log = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""

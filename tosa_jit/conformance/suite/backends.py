@@ -39,7 +39,7 @@ class Backend(ABC):
         self.timeout = timeout
 
     def __call__(self, job: Job) -> dict[str, Array]:
-        with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch:
+        with scratch_folder() as scratch:
             return self.run_in(Path(scratch), job)
 
     def run_in(self, folder: Path, job: Job) -> dict[str, Array]:
@@ -129,7 +129,7 @@ class Function(Backend):
 
     def _start(self) -> subprocess.Popen[bytes]:
         words = [sys.executable, "-m", function_host.__name__, self.name]
-        with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch, Path(scratch, LOG).open("wb") as log:
+        with scratch_folder() as scratch, Path(scratch, LOG).open("wb") as log:
             pipe = subprocess.PIPE
             self._host = host = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True)
             status = self._ask(host, None)
@@ -147,7 +147,7 @@ class Function(Backend):
         answer = b""
         try:
             seconds = self.timeout if request else max(self.timeout, _LOADING_SECONDS)
-            with self._timed(host, seconds), contextlib.suppress(BrokenPipeError):
+            with self._timed(host, seconds), contextlib.suppress(OSError):  # a broken pipe is EINVAL on Windows
                 if request:
                     host.stdin.write(f"{json.dumps(request)}\n".encode())
                     host.stdin.flush()
@@ -197,9 +197,16 @@ def ending(status: int) -> str:
     return f"status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
 
 
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Windows cannot delete a log that some process still has open, which must not change the verdict."""
+    return tempfile.TemporaryDirectory(prefix="tosa-jit-", ignore_cleanup_errors=True)
+
+
 def _kill(process: subprocess.Popen[bytes]) -> None:
     """End a process and whatever it has started."""
-    if hasattr(os, "killpg"):
-        with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):
+        if hasattr(os, "killpg"):
             os.killpg(process.pid, signal.SIGKILL)
+        elif process.poll() is None:  # Windows finds the others only through their parent
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
     process.kill()

@@ -1,12 +1,11 @@
 """Runs one test on a backend, and records how it went."""
 
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tosa_jit.conformance.suite.backends import Backend
+from tosa_jit.conformance.suite.backends import Backend, scratch_folder
 from tosa_jit.conformance.suite.cases import DeclaredCase
 from tosa_jit.conformance.suite.executors import Job, Own
 from tosa_jit.conformance.suite.folder import Folder
@@ -66,7 +65,7 @@ class Bench:
 
     def _run_staged(self, backend: Backend, test: Test, result: Result) -> Result:
         outputs: dict[str, Array] = {}
-        with tempfile.TemporaryDirectory(prefix="tosa-jit-") as scratch:
+        with scratch_folder() as scratch:
             staged = Path(scratch)
 
             def execute(job: Job) -> dict[str, Array]:

@@ -119,9 +119,9 @@ def run_tests(
                 worker.begin(test)
             if not busy:
                 return
-            wait(list(busy), min(1, limit))
+            ready = wait(list(busy), min(1, limit))  # on Windows, `poll` would raise for a worker that has died
             for pipe, worker in list(busy.items()):
-                if pipe.poll() or time.monotonic() - worker.start > limit:
+                if pipe in ready or time.monotonic() - worker.start > limit:
                     result = busy.pop(pipe).finish()
                     if not pipe.closed:
                         idle.append(worker)
