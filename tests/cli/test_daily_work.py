@@ -12,6 +12,7 @@ import pytest
 from support import backends
 
 from tosa_jit.cli import main
+from tosa_jit.conformance.suite.backends import split_words
 from tosa_jit.conformance.suite.runner import find_tests
 
 FAULTY = ["--command", backends.named(backends.two_faults), "-j1"]
@@ -53,7 +54,7 @@ def test_failures_are_grouped_by_cause_with_a_command_that_repeats_the_smallest(
     report = json.loads(run(*FAULTY, "--json", status=1))
     groups = [(group["count"], group["operators"], group["types"]) for group in report["groups"]]
     assert groups == [(4, ["ADD", "SUB"], ["bf16"]), (2, ["ADD"], ["i32"]), (2, ["SUB"], ["i32"])]
-    assert main(shlex.split(report["groups"][1]["command"])[1:]) == 1
+    assert main(split_words(report["groups"][1]["command"])[1:]) == 1
     assert "     2  wrong results, in ADD\n" in run(*FAULTY, status=1)
 
 
@@ -82,7 +83,7 @@ def test_status_77_is_neither_a_pass_nor_a_failure(run, tmp_path):
     said = run("--command", backends.named(backends.without_fp16), "--junit", "out.xml", "-j1", status=0)
     assert said == "12 passed, 0 failed, 4 unsupported\n"
     assert len(ElementTree.parse(tmp_path / "out.xml").findall(".//skipped")) == 4
-    assert "nothing was tested" in run("--command", "sh -c 'exit 77' {desc}", status=2)
+    assert "nothing was tested" in run("--command", backends.exiting(77), status=2)
 
 
 def test_known_failures(run, tmp_path):
@@ -183,6 +184,7 @@ def test_a_report_replaces_no_other_file(run, tmp_path, option):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a SIGTERM that can be caught")
 def test_a_cancelled_run_leaves_no_backend_running(tmp_path):
     command = shlex.join(
         ["sh", "-c", 'echo $$ > "$0"; sleep 1; kill $PPID; exec sleep 60', str(tmp_path / "pid"), "{desc}"]

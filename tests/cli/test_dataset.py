@@ -214,7 +214,7 @@ def test_a_killed_run_resumes(cli):
     while process.poll() is None and not Path("out/0010.npz").exists():
         time.sleep(0.002)
     process.kill()
-    finish(process, -signal.SIGKILL)
+    finish(process, 1 if os.name == "nt" else -signal.SIGKILL)
     report = run(cli, "data.npy")
     assert report["kept"] > 10 and report["computed"] == len(samples) - report["kept"] > 0
     assert stored() == (2 * samples).tolist()

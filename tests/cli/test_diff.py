@@ -180,7 +180,8 @@ def test_tolerances_apply_to_integers_and_must_be_numbers(cli):
 
 @pytest.mark.parametrize("misnamed", ["output.npy", "Y.NPY", "y.raw", "y.txt"])
 def test_a_misnamed_output_is_no_success(cli, misnamed):
-    backend(floats(), "y", nudge(1))["y"].rename(f"dump/{misnamed}")
+    moved = backend(floats(), "y", nudge(1))["y"].rename("moved")  # Wine ignores a renaming that changes only case
+    moved.rename(f"dump/{misnamed}")
     said = cli("diff", "m.tosa", "x.npy", "--against", "dump", status=2)
     assert f"the output 'y' was not compared: there is no y.npy, but there is {misnamed}" in said
 

@@ -77,14 +77,14 @@ def test_what_a_backend_does_not_support_is_counted(tmp_path, capsys):
     words = ["fuzz", "--ops", "abs", "--cases", "20", "-o", str(tmp_path), "--command"]
     assert main([*words, backends.named(backends.without_fp16)]) == 0
     assert capsys.readouterr().out.endswith(" unsupported\n")
-    assert main([*words, "sh -c 'exit 77' {desc}"]) == 2
+    assert main([*words, backends.exiting(77)]) == 2
 
 
 def test_a_failure_is_saved_as_a_test_that_shows_it(tmp_path, capsys):
     words = [
         "fuzz",
         "--command",
-        "false {desc}",
+        backends.exiting(1),
         "--ops",
         "transpose",
         "--profile",
@@ -99,7 +99,7 @@ def test_a_failure_is_saved_as_a_test_that_shows_it(tmp_path, capsys):
     assert failure["operators"] == ["TRANSPOSE"]
     test = Folder(tmp_path / failure["test"])
     assert test.run(Own(1)) is None
-    assert "status 1" in str(test.run(Command("false {desc}")))
+    assert "status 1" in str(test.run(Command(backends.exiting(1))))
 
 
 def test_a_command_that_is_right_leaves_no_folder(tmp_path, capsys):

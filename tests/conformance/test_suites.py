@@ -89,6 +89,10 @@ def test_expected_errors(tmp_path):
     assert "must be refused" in failure(absolute(tmp_path / "f", deep, tag=["unpredictable"]))
 
 
+# Windows has no signals: a crash ends a process with a status, such as that of an access violation.
+CRASH = "os._exit(0xC0000005 - 2**32)" if os.name == "nt" else "os.kill(os.getpid(), 9)"
+
+
 def python(code, timeout=60):
     start = "import json, os, sys, time; desc = json.load(open(sys.argv[1])); out = sys.argv[2];"
     return Command(shlex.join([sys.executable, "-c", start + code, "{desc}", "{out}"]), timeout)
@@ -97,7 +101,7 @@ def python(code, timeout=60):
 @pytest.mark.parametrize(
     ("code", "complaint"),
     [
-        ("os.kill(os.getpid(), 9)", "crashed, with signal 9"),
+        (CRASH, "crashed, with status 3221225477" if os.name == "nt" else "crashed, with signal 9"),
         ("pass", "wrote no output-0.npy for the output 'y'"),
         ("sys.exit('no such operator')", "ended with status 1: no such operator"),
         ("open(out + '/' + desc['ofm_file'][0], 'w').write('text')", "not an npy file"),
@@ -110,7 +114,7 @@ def test_a_faulty_command_fails_the_test(tmp_path, code, complaint):
 def test_a_refusal_passes_a_negative_test_but_a_crash_or_hang_does_not(tmp_path):
     folder = absolute(tmp_path, legal=False, expected_failure=True)
     assert failure(folder, python("sys.exit(2)")) is None
-    assert "crashed" in failure(folder, python("os.kill(os.getpid(), 9)"))
+    assert "crashed" in failure(folder, python(CRASH))
     assert "no answer in 0.2 s" in failure(folder, python("time.sleep(60)", timeout=0.2))
 
 

@@ -174,7 +174,7 @@ def test_our_own_refusal_of_a_graph_is_not_the_backends(tmp_path, capsys):
     document = json.loads((tmp_path / "test.json").read_text())
     document["regions"][0]["blocks"][0]["operators"][0]["outputs"] = ["undeclared"]
     (tmp_path / "test.json").write_text(json.dumps(document))
-    assert main(["test", str(tmp_path), "--command", "true {desc}"]) == 1
+    assert main(["test", str(tmp_path), "--command", backends.exiting(0)]) == 1
     assert "cannot be given to a backend" in capsys.readouterr().out
 
 
@@ -182,7 +182,7 @@ def test_a_backend_passes_no_case_that_it_was_not_given(tmp_path, capsys):
     empty = {"dtype": "int32", "shape": [0]}
     case = {"name": "empty", "inputs": {"input1": empty | {"data": {"kind": "random"}}}, "outputs": {"y": empty}}
     (tmp_path / "cases.json").write_text(json.dumps({"op": "tosa.abs", "cases": [case]}))
-    assert main(["test", str(tmp_path), "--command", "false {desc}"]) == 2
+    assert main(["test", str(tmp_path), "--command", backends.exiting(1)]) == 2
     assert capsys.readouterr().out == "0 passed, 0 failed, 1 unsupported\n"
 
 

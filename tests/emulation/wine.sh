@@ -18,9 +18,15 @@ if [ ! -e "$root/ready" ]; then
     [ -e "$root/python/python.exe" ] ||
         micromamba create -y -q -p "$root/python" --platform win-64 -c conda-forge "python=$version"
     python -m pip list --format=freeze |
-        grep -iE '^(flatbuffers|hypothesis|llvmlite|ml.dtypes|numba|numpy|pytest|rich)==' > "$root/pins.txt"
+        grep -iE '^(dask|distributed|flatbuffers|hypothesis|llvmlite|matplotlib|ml.dtypes|numba|numpy|pytest|rich)==' \
+            > "$root/pins.txt"
     python -m pip install -q --target "$root/python/Lib/site-packages" --upgrade --only-binary=:all: \
         --platform=win_amd64 -r "$root/pins.txt" colorama
+    # For its version number. PYTHONPATH puts the checkout's code ahead of this copy.
+    python -m pip install -q --target "$root/python/Lib/site-packages" --upgrade --no-deps .
+    # Dask waits for the clock to stand still, as Windows's does between ticks. Wine's never does.
+    find "$root/python/Lib/site-packages" -path '*/distributed/metrics.py' \
+        -exec sed -i 's/^if WINDOWS and .*/if False:/' {} +
     wine winecfg -v win10
     touch "$root/ready"
 fi

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from support.files import SUFFIXES, adder, from_text, reloaded, stateful
@@ -35,11 +37,11 @@ def test_dynamic_shapes_follow_the_inputs(suffix, tmp_path):
 def test_errors_name_the_file_once_and_keep_their_rule(tmp_path):
     path, graph = tmp_path / "g.tosa", adder()
     tosa_jit.save(graph, path)
-    with pytest.raises(UnpredictableError, match=f"^{path}: ADD") as overflow:
+    with pytest.raises(UnpredictableError, match=f"^{re.escape(str(path))}: ADD") as overflow:
         tosa_jit.execute(path, [np.full(3, 2**31 - 1, np.int32)])
     graph.outputs[0].shape = (4,)
     tosa_jit.save(graph, path)
-    with pytest.raises(InvalidGraphError, match=f"^{path}: ADD") as invalid:
+    with pytest.raises(InvalidGraphError, match=f"^{re.escape(str(path))}: ADD") as invalid:
         tosa_jit.execute(path, [])
     assert (overflow.value.rule, invalid.value.rule) == ("result_overflows", "output_shape_mismatch")
 

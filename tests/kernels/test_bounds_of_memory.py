@@ -1,7 +1,5 @@
 """No kernel reads or writes outside its tensors, its tables or its scratch memory."""
 
-import sys
-
 import numpy as np
 import pytest
 from support.guards import guarded_copy, run_guarded
@@ -15,8 +13,6 @@ from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case, oper
 from tosa_jit.conformance.construct.steps import FAMILIES
 from tosa_jit.kernels import targets
 from tosa_jit.spec import OPERATORS
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
 
 def assert_stays_inside(case, seed, monkeypatch):

@@ -1,6 +1,7 @@
 """Backends for `--command support/backends.py:NAME`: the oracle, with a quirk each. They also take a job's graph."""
 
 import copy
+import shlex
 import sys
 
 import numpy as np
@@ -13,6 +14,11 @@ from tosa_jit.graph.validate import check
 
 def named(function):
     return f"{__file__}:{function.__name__}"
+
+
+def exiting(status):
+    """A command that does nothing but end with this status."""
+    return shlex.join([sys.executable, "-S", "-c", f"raise SystemExit({status})", "{desc}"])
 
 
 def in_process(function):

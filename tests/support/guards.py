@@ -5,7 +5,6 @@ import mmap
 import sys
 
 import numpy as np
-import pytest
 
 from tosa_jit.blocks import split
 from tosa_jit.graph.plan.checks import ANY_CHECK
@@ -20,12 +19,18 @@ from tosa_jit.kernels.runtime.routine import Routine
 CANARY = 0xA5
 
 
+def forbid_access(address, size):
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, no_access, ctypes.byref(before))
+    else:
+        assert not ctypes.CDLL(None).mprotect(address, size, 0)
+
+
 class Guarded:
     """`size` bytes that touch a guard page at one end, and have guard bytes up to the page at the other."""
 
     def __init__(self, size, at_end):
-        if sys.platform == "win32":
-            pytest.skip("needs mprotect")
         page = mmap.PAGESIZE
         room = -(-size // page) * page
         whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
@@ -34,7 +39,7 @@ class Guarded:
         self._start = room - size if at_end else 0
         self.bytes = self._room[self._start : self._start + size]
         for address in (whole.ctypes.data, whole.ctypes.data + page + room):
-            assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), ctypes.c_size_t(page), 0)
+            forbid_access(ctypes.c_void_p(address), ctypes.c_size_t(page))
 
     def is_intact(self):
         return (self._room[: self._start] == CANARY).all() and (

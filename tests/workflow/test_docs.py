@@ -23,13 +23,15 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"tosa-jit": main, "tosa-jit-reference-model": reference_model.main}
 SHORTENED = {"generate": ["--ops", "conv2d", "--per-op", "2"], "fuzz": ["--time", "1"]}  # later options win
-BACKEND = (
-    f'#!/bin/sh\nexec "{sysconfig.get_path("scripts")}/tosa-jit-reference-model" --test_desc "$1" --output_dir "$2"\n'
-)
+STAND_IN = f'"{sys.executable}" -c "from tosa_jit.cli.reference_model import main; raise SystemExit(main())"'
+if sys.platform == "win32":
+    BACKEND_FILE, BACKEND = "my_backend.bat", f"@{STAND_IN} --test_desc %1 --output_dir %2\n"
+else:
+    BACKEND_FILE, BACKEND = "my_backend", f'#!/bin/sh\nexec {STAND_IN} --test_desc "$1" --output_dir "$2"\n'
 
 
 def blocks(page):
-    return re.findall(r"^```(python|sh|console|json)\n(.*?)^```$", page.read_text(), re.M | re.S)
+    return re.findall(r"^```(python|sh|console|json)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
 
 
 def write_test(folder, graph, inputs):
@@ -74,8 +76,8 @@ def files(tmp_path_factory):
     write_arrays(root / "out", exp)
     write_arrays(root, {"image": image, "m": np.array([True, False]), "result": exp["y"], "re": fft["real"]})
     (root / "more_cases.json").write_text(next(x for kind, x in blocks(ROOT / "docs/testing.md") if kind == "json"))
-    (root / "my_backend").write_text(BACKEND)
-    (root / "my_backend").chmod(0o755)
+    (root / BACKEND_FILE).write_text(BACKEND)
+    (root / BACKEND_FILE).chmod(0o755)
     return root
 
 
@@ -94,7 +96,6 @@ def run_line(cli, line, shown):
         shutil.copytree("suite/exp", "fuzz-failures", dirs_exist_ok=True)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_run(page, files, cli, tmp_path, monkeypatch):
     for needed in ("executorch",) if page.name == "pytorch.md" else ("hypothesis", "matplotlib"):
@@ -118,9 +119,9 @@ def test_examples_run(page, files, cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]

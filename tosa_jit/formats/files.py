@@ -20,8 +20,9 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             yield file if file.seekable() else io.BytesIO(file.read())
-    except OSError as error:
-        raise FormatError(f"{path}: cannot be read: {error.strerror}") from None
+    except OSError as error:  # Windows would call a folder "Permission denied"
+        reason = os.strerror(errno.EISDIR) if os.path.isdir(path) else error.strerror  # noqa: PTH112 - it never raises
+        raise FormatError(f"{path}: cannot be read: {reason}") from None
 
 
 def read_file(path: Path) -> bytes:

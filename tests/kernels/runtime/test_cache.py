@@ -13,7 +13,7 @@ from support.workflow import finish, start_python
 import tosa_jit
 from tosa_jit.kernels.runtime import cache
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions and limits")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions and limits")
 RUN = """
 import sys, tosa_jit
 from support.workflow import doubling
@@ -55,7 +55,7 @@ def quick_entries(root):
 def test_eight_processes_leave_a_whole_and_private_cache(warm):
     assert finish(start(warm)) == "cached\n"
     assert all(len(file.stem) == 40 for file in warm.glob("cache/*/*"))
-    assert not any(path.stat().st_mode & 0o077 for path in (warm / "cache").rglob("*"))
+    assert sys.platform == "win32" or not any(path.stat().st_mode & 0o077 for path in (warm / "cache").rglob("*"))
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,7 @@ def test_a_damaged_entry_is_rebuilt(root, damage):
     assert [finish(start(root)) for _ in range(2)] == ["compiled\n", "cached\n"]
 
 
+@posix
 def test_a_full_folder_costs_only_time(root):
     for file in quick_entries(root):
         file.unlink()
@@ -116,6 +117,7 @@ def test_a_read_only_folder_is_still_read(folder, monkeypatch):
     assert cache.read("01") is None
 
 
+@posix
 @pytest.mark.parametrize("name", ["", "01.o"])
 def test_what_others_could_have_written_is_not_loaded(folder, name):
     (folder / name).chmod(0o777)
@@ -136,9 +138,9 @@ def test_the_cache_stays_bounded_and_keeps_its_newest_entries(folder, monkeypatc
 def test_users_without_numbers_share_no_folder(tmp_path, monkeypatch):
     """As on Windows."""
     monkeypatch.setenv("TOSA_JIT_CACHE_DIR", str(tmp_path))
-    monkeypatch.delattr(os, "geteuid")
+    monkeypatch.delattr(os, "geteuid", raising=False)
     folders = set()
     for home in ("/users/a", "/users/b", "/users/a"):
-        monkeypatch.setenv("HOME", home)
+        monkeypatch.setenv("USERPROFILE" if sys.platform == "win32" else "HOME", home)
         folders.add(cache.folder())
     assert len(folders) == 2

@@ -7,6 +7,7 @@ import pytest
 from support.workflow import finish, start_python
 
 from tosa_jit.kernels import targets
+from tosa_jit.kernels.kernel import LoopNest
 from tosa_jit.kernels.matmul import Peak
 from tosa_jit.kernels.runtime import compiler
 from tosa_jit.kernels.runtime.symbols import undefined_symbols
@@ -62,6 +63,14 @@ def test_calls_that_only_the_object_shows_are_found(triple):
     module.triple = triple
     code = llvm.Target.from_triple(triple).create_target_machine().emit_object(module)
     assert undefined_symbols(code) - {"_fltused"} == {"a_function_with_a_long_name", "fmodf"}
+
+
+def test_a_frame_of_several_pages_compiles_for_windows():
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    windows = llvm.Target.from_triple("x86_64-pc-windows-msvc-elf").create_target_machine(jit=True)
+    code = compiler.object_code(LoopNest("tosa_jit.datagen.drivers", "random"), targets.PORTABLE, "kernel", windows)
+    assert "__chkstk" in undefined_symbols(code)
 
 
 def test_code_that_needs_an_unknown_symbol_is_refused(monkeypatch):

@@ -4,11 +4,11 @@ import contextlib
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_UNKNOWN_MEMORY = 1 << 46
 
 
 def _groups(controller: str) -> Iterator[Path]:
@@ -30,10 +30,20 @@ def _limits(folder: Path, *files: str) -> list[int]:
     return numbers if all(number > 0 for number in numbers) else []
 
 
+def _physical_memory() -> int:
+    if sys.platform != "win32":
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    import ctypes
+
+    status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which starts with its own size; the total is its next word
+    ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+    return int(status[1])
+
+
 @functools.cache
 def total_memory() -> int:
     """In bytes."""
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else _UNKNOWN_MEMORY]
+    sizes = [_physical_memory()]
     for group in _groups("memory"):
         sizes += _limits(group, "memory.max") + _limits(group, "memory.limit_in_bytes")
     return min(sizes)
