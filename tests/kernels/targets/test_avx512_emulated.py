@@ -45,7 +45,7 @@ def test_every_microkernel_gives_the_bits_of_avx2(cpu):
         "DepthwiseTile",
         "RowPacker",
         "WinogradTransform",
-        "Butterfly",
+        "FftTile",
     }
     assert {kernel.operand for kernel in kernels if type(kernel) is MatmulTile} == {"i8", "i16", "f32", "f64"}
 

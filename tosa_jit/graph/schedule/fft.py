@@ -1,4 +1,4 @@
-"""Schedules one pass of an FFT."""
+"""Schedules the FFT of one axis."""
 
 import math
 
@@ -8,11 +8,11 @@ from tosa_jit.graph.plan.records import FftPass
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.graph.schedule import grid
 from tosa_jit.graph.schedule.step import Machine, Step, Work
-from tosa_jit.kernels.fft import Butterfly, ButterflyArgs
+from tosa_jit.kernels.fft import FftArgs, FftTile
 from tosa_jit.kernels.integers import floor_power_of_two
 
-_LANES = 8  # a cache line: the strides are powers of two, so a line may not last until the next turn
-_LEAST_COLUMNS = 64
+_LANES = 8
+_PASS_CYCLES = 4  # for each vector of complex numbers
 
 
 def _root(power: int, order: int) -> complex:
@@ -22,17 +22,29 @@ def _root(power: int, order: int) -> complex:
     return complex(math.cos(angle), -math.sin(angle)) * (1, -1j, -1, 1j)[quarters]
 
 
+def _passes(length: int) -> list[tuple[int, int]]:
+    """The radix of each, and the product of those before it."""
+    return [(min(length >> shift, 4), 1 << shift) for shift in range(0, length.bit_length() - 1, 2)]
+
+
 def schedule_fft_pass(_writer: Writer, record: FftPass, machine: Machine) -> Step:
     target, source = record.target, record.input
-    _, done, radix, columns = source.shape
-    args = ButterflyArgs(
-        source=[source, 0, source.strides[1], source.itemsize],
-        source_step=source.strides[2],
-        target=[target, 0, target.strides[2], target.itemsize],
-        target_step=target.strides[1],
-        part_bytes=target.strides[0],
-        twiddles=np.array([_root(k * r, done * radix) for k in range(done) for r in range(radix)]),
+    parts, batch, columns, length = source.shape
+    passes, lanes = _passes(length), min(floor_power_of_two(columns), _LANES)
+    radices = tuple(dict.fromkeys(radix for radix, _ in passes))
+    tile = FftTile(source.lane, target.lane, lanes, parts == 1, length < lanes, radices)
+    twiddles = [_root(k * r, done * radix) for radix, done in passes for k in range(done) for r in range(1, radix)]
+    args = FftArgs(
+        source=[source, 0, *source.strides[1:3]],
+        source_part=source.strides[0],
+        target=[target, 0, target.strides[1], target.itemsize],
+        target_part=target.strides[0],
+        target_step=target.strides[2],
+        length=length,
+        kept=target.shape[2],
+        twiddles=np.array(twiddles) if twiddles else 0,
     )
-    splits = grid.cut_evenly((1, done, columns), machine.chunks_wanted(target.size), (1, 1, _LEAST_COLUMNS))
-    tile = Butterfly(radix, min(floor_power_of_two(columns), _LANES))
-    return grid.block_step(record, "fft", splits, tile, args, Work(target.size, 2 * target.footprint))
+    cycles = batch * columns / lanes * length * (len(passes) + 2) * _PASS_CYCLES
+    splits = grid.cut_evenly((1, batch, columns), machine.chunks_wanted(cycles), (1, 1, lanes))
+    work = Work(cycles, source.footprint + target.footprint)
+    return grid.block_step(record, "fft", splits, tile, args, work, 2 * length * tile.element_bytes)

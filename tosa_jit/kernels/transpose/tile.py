@@ -12,7 +12,7 @@ from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES
 from tosa_jit.kernels.transpose import TransposeArgs, TransposeTile
 
 
-def _zip_rounds(vectors: list[Vec], group: int) -> list[Vec]:
+def zip_rounds(vectors: list[Vec], group: int) -> list[Vec]:
     """Interleave the vectors within each `group` of lanes: the shuffles that every instruction set does cheaply."""
     lanes, half = vectors[0].lanes, len(vectors) // 2
     orders = [
@@ -27,7 +27,7 @@ def _rows_of(tile: TransposeTile, columns: list[Vec]) -> Iterator[tuple[int, Vec
     """Yield each row of a tile with its number."""
     group = min(tile.rows, max(tile.columns, 16 // ITEMSIZE[tile.lane]))
     each = group // tile.columns  # rows of the result in each group of a zipped vector
-    for v, vector in enumerate(_zip_rounds(columns, group)):
+    for v, vector in enumerate(zip_rounds(columns, group)):
         for p, piece in enumerate(vector.parts(tile.columns)):
             yield p // each * group + v * each + p % each, piece
 
