@@ -12,7 +12,7 @@ from support.state import SHAPE, data, scramble
 import tosa_jit
 from tosa_jit import Builder, DType, oracle
 from tosa_jit.conformance.construct import Case
-from tosa_jit.graph.plan.records import Map
+from tosa_jit.graph.plan.records import Map, reads
 from tosa_jit.graph.runtime.executor import Runner
 from tosa_jit.graph.schedule import assemble
 
@@ -44,6 +44,19 @@ def test_a_reshape_that_the_next_undoes_copies_nothing(seed, shape):
     graph = b.build(b.bitwise_not(b.reshape(b.reshape(b.reshape(turned, [24]), [2, 12]), turned.shape)))
     assert assert_right(Case(graph, [data(seed, *shape)])) is not None
     assert len(tosa_jit.compile(graph).plan().main) == 1
+
+
+@examples(6)
+@given(SEEDS, st.integers(1, 3), st.integers(2, 40), st.integers(1, 70), st.booleans())
+def test_a_scatter_of_every_row_reads_no_old_one(seed, batch, rows, channels, repeats):
+    b, shape = Builder(), (batch, rows, channels)
+    at = np.random.default_rng(seed).random(shape[:2]).argsort().astype(np.int32)
+    at[-1, -1] = at[-1, 0 if repeats else -1]
+    old, new = b.input("old", DType.INT8, shape), b.input("new", DType.INT8, shape)
+    graph = b.build(b.scatter(old, b.input("at", DType.INT32, at.shape), new))
+    assert (assert_right(Case(graph, [data(seed, *shape), data(seed + 1, *shape), at])) is None) == repeats
+    plan = tosa_jit.compile(graph).plan()
+    assert all(plan.inputs[0].view.buffer not in reads(record) for record in plan.main)
 
 
 @examples(40)

@@ -60,7 +60,9 @@ def _gather_rows(c: Context, node: Node) -> list[Expr]:
 def _scatter(c: Context, node: Node) -> Expr:
     """The result keeps the layout that the values have in memory, so that the transposes around SCATTER cancel."""
     values, indices, updates = node.inputs
-    index, new_rows = _distinct_rows(c, indices, values.shape[1]), c.view(updates)
+    (index, writers), new_rows = _distinct_rows(c, indices, values.shape[1]), c.view(updates)
+    if writers and updates.shape == values.shape and not c.expr(values).checked:  # every row is new
+        return _pick(new_rows, 1, confined(load(writers), values.shape[1]))
     old = _rows_in_memory(c.expr(values), values.shape, indices.shape[1])
     result = c.writer.allocate(c.lane(values), *((old.shape, old.memory_order) if old else (values.shape,)))
     c.writer.write(result, load(old) if old else c.expr(values))
@@ -71,16 +73,19 @@ def _scatter(c: Context, node: Node) -> Expr:
     return reshaped(c, result, values.shape)
 
 
-def _distinct_rows(c: Context, indices: Value, count: int) -> Expr:
-    """SCATTER's indices. They are checked in steps of their own, so that a run stops before it writes a wrong row."""
+def _distinct_rows(c: Context, indices: Value, count: int) -> tuple[Expr, View | None]:
+    """SCATTER's indices and, if there are several, which of them names each row.
+
+    They are checked in steps of their own, so that a run stops before it writes a wrong row.
+    """
     index, shape = _rows(c, indices, count), (*indices.shape, 1)
     if indices.shape[1] == 1:
-        return load(c.writer.copy(index, shape)) if index.checked else index
+        return load(c.writer.copy(index, shape)) if index.checked else index, None
     writers = c.writer.allocate("i32", (shape[0], count, 1))  # of two turns with one index, one finds the other's mark
     turn = position(shape, 1, "i32")
     c.writer.write(writers.cut(1, 0, 1).expand(shape), turn, index)
     c.demand(_pick(writers, 1, index).equals(turn), c.check("index_repeated", "a repeated index"), index, shape)
-    return index
+    return index, writers
 
 
 def _rows_in_memory(values: Expr, shape: Shape, new_rows: int) -> View | None:
