@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ascontiguousarray, ndarray  # each run uses them, and looking into numpy's module is slow
 
-from tosa_jit.dtypes import Array, DType, plain_bools
+from tosa_jit.dtypes import Array, plain_bools
 from tosa_jit.errors import InputError
 from tosa_jit.graph.capacity import allocating, require_memory
 from tosa_jit.graph.inputs import conform, fits
@@ -22,7 +22,6 @@ from tosa_jit.kernels.runtime.routine import Routine
 
 CustomFunctions: TypeAlias = Mapping[tuple[str, str], Callable[[list[Array], bytes], Sequence[Array]]]
 _MOST_LINKED = 80  # executors, for each arena
-_RANGE_CHECKED = DType.INT4, DType.INT48  # narrower than the numpy types that carry them
 
 
 class Executor:
@@ -62,7 +61,7 @@ class Runner:
         self._for_out: tuple[Destinations, Routine] | None = None
         # These rows are read on every run, and Python unpacks a plain tuple several times faster than a named one.
         self._inputs = [
-            (slot, port.value.shape, _plain_dtype(port), self._array(port)) for slot, port in enumerate(program.inputs)
+            (slot, port.value.shape, port.dtype, self._array(port)) for slot, port in enumerate(program.inputs)
         ]
         outputs = list(enumerate(program.outputs, len(program.inputs)))
         self._outputs = [(slot, port.value.name, self._array(port)) for slot, port in outputs]
@@ -80,7 +79,7 @@ class Runner:
         large, results = {}, {}
         for slot, shape, dtype, array in self._inputs:
             given = inputs[slot]
-            if type(given) is not ndarray or dtype is None or given.dtype != dtype or given.shape != shape:
+            if type(given) is not ndarray or given.dtype != dtype or given.shape != shape:
                 given = self._accept(given, self._program.inputs[slot], array)
             if array is None:
                 large[slot] = given = ascontiguousarray(given)
@@ -150,11 +149,6 @@ class Runner:
             what = f"result '{port.value.name}' of {call.operator}"
             array = plain_bools(conform(result, port.value, what, port.dtype == np.float64))
             np.ndarray(port.value.shape, port.dtype, self._memory, port.offset or 0)[...] = array
-
-
-def _plain_dtype(port: Binding) -> np.dtype[Any] | None:
-    """That of the arrays which an input takes as they are, if there is one."""
-    return None if port.value.dtype in _RANGE_CHECKED else port.dtype
 
 
 class Arena:

@@ -11,6 +11,8 @@ from tosa_jit.graph.plan.checks import Check
 from tosa_jit.kernels.elementwise import Failure
 from tosa_jit.kernels.runtime.routine import Routine
 
+INPUT_RANGE = "input_out_of_range"  # the rule of a check whose operator is an input, and whose `what` is its type
+
 # Hears of each REQUIRE rule that a run breaks, once. The run goes on unless it raises.
 Handler: TypeAlias = Callable[[UnpredictableError], None]
 
@@ -65,6 +67,8 @@ class Status:
         self.words[0] = 0
         for number in np.flatnonzero(self.words[:, 0]):
             check, shown = self._checks[number], self.words[number, 1:]
+            if check.rule == INPUT_RANGE:
+                raise InputError(f"{check.operator} must be {check.what}, but holds {shown.item()}")
             if (check.rule, check.outcome) not in reported:
                 reported.add((check.rule, check.outcome))
                 error = check.error((shown.view(np.float64) if check.shows_float else shown).item())
