@@ -5,10 +5,11 @@ import numpy as np
 from tosa_jit.dtypes import Array, Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.layout import Reshaped, reshaped
-from tosa_jit.graph.plan.expr import Expr, apply, confined, load, param, position, take
-from tosa_jit.graph.plan.views import View
+from tosa_jit.graph.plan.expr import Expr, apply, confined, load, look_up, param, position, take
+from tosa_jit.graph.plan.views import View, constant
 from tosa_jit.ir import Node, Value
 
+_TABLE_ENTRIES = 256
 _ELEMENT_COST = 8  # of storing an element alone, over that of transposing it
 
 
@@ -17,9 +18,10 @@ def _along(values: Array, shape: Shape, axis: int, lane: str) -> Expr:
     return param(values.reshape([-1 if other == axis else 1 for other in range(len(shape))]), lane)
 
 
-def _rows(c: Context, indices: Value, count: int) -> Expr:
-    """Checked indices, with a third axis of size 1."""
-    index = load(c.view(indices).reshape(*indices.shape, 1))
+def _rows(c: Context, indices: Value, count: int, is_stored: bool = True) -> Expr:
+    """Checked indices, with a third axis of size 1. They are stored first, unless each is going to be read once."""
+    index = load(c.view(indices)) if is_stored else c.expr(indices)
+    index = index.map_views(lambda view: view.expand(indices.shape).reshape(*indices.shape, 1))
     check = c.check("index_out_of_range", f"an index into {count} rows")
     return confined(index.require(index.between(0, param(count - 1, index.lane)), check), count).to("i64")
 
@@ -31,8 +33,11 @@ def _pick(view: View, axis: int, index: Expr) -> Expr:
 
 @lowers("GATHER")
 def _gather(c: Context, node: Node) -> Expr:
-    values = c.view(node.inputs[0])
-    return _pick(values, 1, _rows(c, node.inputs[1], values.shape[1]))
+    values, indices = c.view(node.inputs[0]), node.inputs[1]
+    (batch, count, channels), entries = values.shape, values.known()
+    if entries is not None and values.lane == "i8" and batch == channels == 1 and count <= _TABLE_ENTRIES:
+        return look_up(constant(np.resize(entries, _TABLE_ENTRIES), "i8"), _rows(c, indices, count, False).to("i8"))
+    return _pick(values, 1, _rows(c, indices, count))
 
 
 @lowers("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED")

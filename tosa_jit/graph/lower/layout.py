@@ -5,8 +5,10 @@ from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.expr import Expr, load
 from tosa_jit.graph.plan.views import View
-from tosa_jit.graph.plan.writer import natural_order
+from tosa_jit.graph.plan.writer import is_innermost, natural_order
 from tosa_jit.ir import Node
+
+_MANY = 4096  # elements, from which a step more can pay
 
 
 class Reshaped(Expr):
@@ -75,9 +77,10 @@ def _concat(c: Context, node: Node) -> Expr:
     output, axis, start = node.outputs[0], node.attrs["axis"], 0
     parts, largest = [c.expr(value) for value in node.inputs], max(node.inputs, key=lambda value: value.size)
     limits = min(part.low for part in parts), max(part.high for part in parts)
-    target = c.writer.allocate(
-        c.lane(output), output.shape, natural_order(c.expr(largest), largest.shape), limits=limits
-    )
+    order = natural_order(c.expr(largest), largest.shape)
+    if largest.shape[axis] == 1 and output.size >= _MANY and is_innermost(axis, order, output.shape):
+        order = [axis, *[other for other in order if other != axis]]  # a transposing copy interleaves planes faster
+    target = c.writer.allocate(c.lane(output), output.shape, order, limits=limits)
     for value, part in zip(node.inputs, parts, strict=True):
         c.writer.write(target.cut(axis, start, value.shape[axis]), part)
         start += value.shape[axis]

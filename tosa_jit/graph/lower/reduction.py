@@ -1,7 +1,10 @@
 """Reductions along one axis, ARGMAX and ARGMIN."""
 
+import math
+
 import numpy as np
 
+from tosa_jit.dtypes import Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.passes.storage import Role
@@ -11,6 +14,7 @@ from tosa_jit.kernels.lanes import LIMITS, NUMPY, is_float
 from tosa_jit.kernels.reduce import CHECKED_ADD
 
 _REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
+_NARROW, _WIDE, _LONG = 32, 256, 1 << 13  # elements: in a row, in rows side by side, and in all the rows
 
 
 @lowers(*_REDUCER, "REDUCE_MAX", "REDUCE_MIN", role=Role.REDUCE)
@@ -26,8 +30,26 @@ def _reduce(c: Context, node: Node) -> Expr:
             reducer, check = CHECKED_ADD, c.check("sum_overflows", "the term that takes the sum out of range")
     has_range = not is_float(x.lane) and reducer not in ("and", "or")
     limits = (max(low, LIMITS[x.lane][0]), min(high, LIMITS[x.lane][1])) if has_range else None
+    if reducer not in ("mul", CHECKED_ADD) and (count := _rows_side_by_side(shape, axis)) > 1:
+        x, shape = _interleaved(c, x, shape, axis, reducer, count)
     result = c.writer.reduce(x, shape, axis, reducer, check, limits)
     return c.encode(load(result), node.outputs[0])
+
+
+def _rows_side_by_side(shape: Shape, axis: int) -> int:
+    """How many positions of a long outer axis to take at a time, if the axes after it cannot fill a few vectors."""
+    columns = math.prod(shape[axis + 1 :])
+    if not 1 < columns < _NARROW or shape[axis] * columns < _LONG:
+        return 1
+    return max(count for count in range(1, _WIDE // columns + 1) if shape[axis] % count == 0)
+
+
+def _interleaved(c: Context, x: Expr, shape: Shape, axis: int, reducer: str, count: int) -> tuple[Expr, Shape]:
+    """Reduce an axis to `count` totals, of which each takes every `count`-th term."""
+    before, after = shape[:axis], shape[axis + 1 :]
+    split = *before, shape[axis] // count, count, *after
+    totals = c.writer.reduce(x.map_views(lambda view: view.expand(shape).reshape(*split)), split, axis, reducer)
+    return load(totals.reshape(*before, count, *after)), (*before, count, *after)
 
 
 def _rank(c: Context, node: Node) -> Expr:

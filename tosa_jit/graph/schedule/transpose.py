@@ -10,12 +10,16 @@ from tosa_jit.kernels.transpose import TransposeArgs, TransposeTile
 
 _BLOCK_BYTES = 256  # of each row and column of a block, so that both stay in the first-level cache
 _SHUFFLE_BYTES = 16  # the reach of the cheap shuffles
+_MOST_INTERLEAVED = 4  # rows
 # More than `_WAYS` rows that lie a multiple of `_SAME_SETS` bytes apart evict each other before their lines are full.
 _WAYS, _SAME_SETS = 8, 1024
 
 
-def _tile(sizes: list[int], target_row_bytes: int, itemsize: int, machine: Machine) -> TransposeTile:
-    rows = min(floor_power_of_two(sizes[-2]), machine.target.vector_bytes // itemsize)
+def _tile(sizes: list[int], column_bytes: int, target_row_bytes: int, itemsize: int, machine: Machine) -> TransposeTile:
+    lanes = machine.target.vector_bytes // itemsize
+    if sizes[-2] <= _MOST_INTERLEAVED and column_bytes == sizes[-2] * itemsize and sizes[-1] >= lanes:
+        return TransposeTile(integer_lane(itemsize), len(sizes), sizes[-2], lanes, False, False, True)
+    rows = min(floor_power_of_two(sizes[-2]), lanes)
     is_packed = sizes[-1] <= 4 and target_row_bytes == sizes[-1] * itemsize
     columns = sizes[-1] if is_packed else min(floor_power_of_two(sizes[-1]), rows, _SHUFFLE_BYTES // itemsize)
     collides = rows > _WAYS and target_row_bytes % _SAME_SETS == 0
@@ -30,12 +34,14 @@ def schedule_transpose(record: Map, source: View, machine: Machine) -> Step:
     axis = source_strides.index(size)
     for steps in (sizes, source_strides, target_strides):
         steps.insert(-1, steps.pop(axis))
-    tile, side = _tile(sizes, target_strides[-2], size, machine), _BLOCK_BYTES // size
+    tile, side = _tile(sizes, source_strides[-1], target_strides[-2], size, machine), _BLOCK_BYTES // size
     splits = [
         *map(grid.split, sizes[:-3]),
         grid.split(sizes[-3], side * side // (sizes[-2] * sizes[-1])),
         grid.split(sizes[-2], side * max(side // sizes[-1], 1), tile.rows),
-        grid.split(sizes[-1], side, LINE_BYTES // size if tile.whole_lines else tile.columns),
+        grid.split(
+            sizes[-1], side * max(side // sizes[-2], 1), LINE_BYTES // size if tile.whole_lines else tile.columns
+        ),
     ]
     args = TransposeArgs([source, *source_strides], [target, *target_strides])
     work = Work(target.size * max(size / 8, 0.6 / tile.columns), 2 * size * target.size)

@@ -1,6 +1,7 @@
 """Emits `ReduceTile`."""
 
 import math
+from collections.abc import Callable
 
 from tosa_jit.kernels.blocks import COLUMNS, FRAME_BYTES, PLANES, ROWS
 from tosa_jit.kernels.codegen.function import Function, Variable, emitter
@@ -9,9 +10,8 @@ from tosa_jit.kernels.codegen.vector import Vec
 from tosa_jit.kernels.elementwise.tile import ChainEmitter, Place
 from tosa_jit.kernels.integers import powers_of_two
 from tosa_jit.kernels.lanes import LIMITS, Lane, is_float
-from tosa_jit.kernels.reduce import CHECKED_ADD, ReduceArgs, ReduceTile
-
-_ROWS_IN_REGISTERS = 8  # rows reduced between visits to the running totals: few enough streams to prefetch
+from tosa_jit.kernels.reduce import CHECKED_ADD, ROWS_IN_REGISTERS, ReduceArgs, ReduceTile, lanes_of_sum
+from tosa_jit.kernels.transpose.tile import deinterleaved
 
 
 def _identity(reducer: str, lane: Lane) -> float:
@@ -33,18 +33,60 @@ class _Reduction:
         self.identity = function.const(_identity(tile.reducer, self.output.lane), self.output.lane, self.lanes)
 
     def along_columns(self) -> None:
-        function, lanes = self.function, self.lanes
-        with function.loop(self.planes) as plane, function.loop(self.rows) as row:
-            total = Variable(self.identity)
-            with function.loop(self.columns, lanes) as start:
-                column = start.min(self.columns - lanes)
-                term = self.chain.evaluate(plane, row, [Place(0, column)])[0]
-                if self.counts_repeats:  # the last vector overlaps its neighbour
-                    is_new = function.vector(range(lanes), "i32") >= (start - column).to("i32")
-                    term = is_new.select(term, self.identity)
-                total.set((self._add_in_order if self.is_checked else self.combine)(total.get(), term))
-            result = total.get()[0] if self.is_checked else total.get().fold(self.combine)
+        with self.function.loop(self.planes) as plane, self.function.loop(self.rows) as row:
+            if self.is_checked:
+                result = self._checked_sum(plane, row)
+            else:
+                result = self._partial_totals(plane, row, self.combine).fold(self.combine)
             self.output.row(plane, row).store(0, result)
+
+    def _partial_totals(self, plane: Vec, row: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
+        function, lanes, total = self.function, self.lanes, Variable(self.identity)
+        with function.loop(self.columns, lanes) as start:
+            column = start.min(self.columns - lanes)
+            term = self.chain.evaluate(plane, row, [Place(0, column)])[0]
+            if self.counts_repeats:  # the last vector overlaps its neighbour
+                is_new = function.vector(range(lanes), "i32") >= (start - column).to("i32")
+                term = is_new.select(term, self.identity)
+            total.set(combine(total.get(), term))
+        return total.get()
+
+    def _checked_sum(self, plane: Vec, row: Vec) -> Vec:
+        """The partial sums are worked out only if a term is so large that one of them might not fit."""
+        lane, large_bits = self.output.lane, Variable(self.identity)
+        length_bits = 64 - self.columns.intrinsic("ctlz", flags=[True])
+        safe = (self.function.const(LIMITS[lane][1]) >> length_bits).to(lane)
+
+        def add(total: Vec, term: Vec) -> Vec:
+            large_bits.set(large_bits.get() | (term ^ (term >> (term.bits - 1))))
+            return total + term
+
+        total = self._partial_totals(plane, row, add).fold(self.combine)
+        with self.function.when((large_bits.get() >= safe).any()):
+            self._partial_totals(plane, row, self._add_in_order)
+        return total
+
+    def packed_rows(self, length: int, parts: int) -> None:
+        """Each of the `parts` totals takes the terms that its lane would in `along_columns`."""
+        function, lanes, size = self.function, self.lanes, self.lanes * self.output.itemsize
+        values = function.stack(length * size)
+        with function.loop(self.planes) as plane, function.cover(self.rows, lanes) as row:
+            with function.loop(function.const(length)) as piece:
+                values.store(piece * size, self.chain.evaluate(plane, row, [Place(0, piece * lanes)])[0])
+            terms = deinterleaved([values.load(k * size, self.output.lane, lanes, False) for k in range(length)])
+            totals = [self.identity] * parts
+            for start in range(0, length, parts):
+                first = min(start, length - parts)
+                for k in range(start - first if self.counts_repeats else 0, parts):
+                    totals[k] = self._with_term(totals[k], terms[first + k])
+            while half := len(totals) // 2:
+                totals = [*map(self.combine, totals[:half], totals[half:])]
+            self.output.row(plane, row).store(0, totals[0])
+
+    def _with_term(self, total: Vec, term: Vec) -> Vec:
+        if self.is_checked:
+            self._require_fits(total, term)
+        return self.combine(total, term)
 
     def _add_in_order(self, total: Vec, term: Vec) -> Vec:
         """Add the lanes of `term` to `total`, which all lanes hold, and check every partial sum."""
@@ -68,22 +110,32 @@ class _Reduction:
         with function.loop(self.planes) as plane:
             with function.loop(self.columns, lanes) as start:
                 totals.store(start * size, self.identity)
-            with function.loop(self.rows, _ROWS_IN_REGISTERS) as first, function.loop(self.columns, lanes) as start:
-                total = Variable(total_at(start))
-                with function.loop((self.rows - first).min(_ROWS_IN_REGISTERS)) as row:
-                    term = self.chain.evaluate(plane, first + row, [Place(0, start.min(last))])[0]
-                    if self.is_checked:
-                        self._require_fits(total.get(), term)
-                    total.set(self.combine(total.get(), term))
-                totals.store(start * size, total.get())
+            with function.loop(self.rows, ROWS_IN_REGISTERS) as first, function.loop(self.columns, lanes) as start:
+                totals.store(start * size, self._with_rows(total_at(start), plane, first, start.min(last)))
             with function.loop(self.columns, lanes) as start:
                 self.output.store(self.output.row(plane, function.const(0)), start.min(last), total_at(start))
+
+    def along_few_rows(self) -> None:
+        function, first = self.function, self.function.const(0)
+        with function.loop(self.planes) as plane, function.cover(self.columns, self.lanes) as column:
+            total = self._with_rows(self.identity, plane, first, column)
+            self.output.store(self.output.row(plane, first), column, total)
+
+    def _with_rows(self, before: Vec, plane: Vec, first: Vec, column: Vec) -> Vec:
+        total = Variable(before)
+        with self.function.loop((self.rows - first).min(ROWS_IN_REGISTERS)) as row:
+            total.set(self._with_term(total.get(), self.chain.evaluate(plane, first + row, [Place(0, column)])[0]))
+        return total.get()
 
 
 @emitter(ReduceTile)
 def _emit(function: Function, tile: ReduceTile) -> None:
     reduction = _Reduction(function, tile)
-    if tile.along_columns:
+    if tile.packed:
+        reduction.packed_rows(tile.packed, lanes_of_sum(tile.packed, tile.reducer))
+    elif tile.along_columns:
         reduction.along_columns()
+    elif tile.has_few_rows:
+        reduction.along_few_rows()
     else:
         reduction.along_rows()

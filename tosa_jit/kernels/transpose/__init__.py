@@ -20,6 +20,7 @@ class TransposeTile(Microkernel):
     columns: int
     is_packed: bool  # the block has exactly `columns` columns, and the target's rows adjoin
     whole_lines: bool  # the block has at least a cache line of columns, and each line is written at once
+    is_interleaved: bool = False  # the block has exactly `rows` rows, and the source's columns adjoin
 
 
 class TransposeArgs(NamedTuple):

@@ -23,6 +23,17 @@ def zip_rounds(vectors: list[Vec], group: int) -> list[Vec]:
     return vectors
 
 
+def deinterleaved(vectors: list[Vec]) -> list[Vec]:
+    """Of n vectors, taken end to end: one with every n-th element from the first, one from the second, and so on."""
+    count, lanes = len(vectors), vectors[0].lanes
+    if count % 2:
+        whole = join((vectors * 2)[: ceil_power_of_two(count)])
+        return [whole.shuffle(range(column, count * lanes, count)) for column in range(count)]
+    pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+    even, odd = (deinterleaved([a.shuffle(range(first, 2 * lanes, 2), b) for a, b in pairs]) for first in (0, 1))
+    return [column for pair in zip(even, odd, strict=True) for column in pair]
+
+
 def _rows_of(tile: TransposeTile, columns: list[Vec]) -> Iterator[tuple[int, Vec]]:
     """Yield each row of a tile with its number."""
     group = min(tile.rows, max(tile.columns, 16 // ITEMSIZE[tile.lane]))
@@ -57,6 +68,11 @@ def _emit(function: Function, tile: TransposeTile) -> None:
     ):
         if tile.is_packed:
             target.store(target.row(plane, row), column, _packed_rows(tile, read(column)))
+        elif tile.is_interleaved:
+            start = source.row(plane, row) + column * source.step
+            vectors = [start.load(k * width * size, tile.lane, width) for k in range(tile.rows)]
+            for down, piece in enumerate(deinterleaved(vectors)):
+                target.store(target.row(plane, row, down), column, piece)
         elif tile.whole_lines:
             lines = function.stack(tile.rows * LINE_BYTES)
             with function.loop(function.const(width), tile.columns) as passed:

@@ -1,0 +1,93 @@
+"""Reductions, transposes, CONCAT and GATHER fill their vectors even where an axis has only a few elements."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.properties import SEEDS, assert_right, assert_same_bits, examples, run, steps_of
+
+from tosa_jit import Builder, DType
+from tosa_jit.conformance.construct import Case
+from tosa_jit.graph.schedule import reduce
+
+REDUCTIONS = [("REDUCE_SUM", DType.FP32), ("REDUCE_SUM", DType.INT32), ("REDUCE_MAX", DType.INT8)]
+REDUCTIONS += [("REDUCE_MIN", DType.FP32), ("REDUCE_PRODUCT", DType.FP32)]
+
+
+def one_operator(op, dtype, shape, seed, largest=99, **attrs):
+    random, b = np.random.default_rng(seed), Builder()
+    if dtype.is_float:  # with zeros of both signs, which tell the order of a minimum's terms
+        x = np.where(random.random(shape) < 0.3, random.choice([0.0, -0.0], shape), random.lognormal(0, 3, shape))
+    else:
+        x = random.integers(-largest, largest, shape)
+    return Case(b.build(b.op(op, b.input("x", dtype, shape), **attrs)), [x.astype(dtype.numpy)])
+
+
+@pytest.mark.parametrize(("op", "dtype"), REDUCTIONS)
+@examples(3)
+@given(SEEDS)
+def test_short_rows_are_reduced_many_at_once_and_in_the_same_order(op, dtype, seed):
+    shape = 256 + seed % 70, reduce._PACKED_LENGTHS[seed // 70 % len(reduce._PACKED_LENGTHS)]
+    case = one_operator(op, dtype, shape, seed, axis=1)
+    assert steps_of(case)[0].tile.packed == shape[1]
+    packed = assert_right(case)
+    with mock.patch.object(reduce, "_PACKED_LENGTHS", ()):
+        assert_same_bits(run(case), packed, "a row at a time")
+
+
+@pytest.mark.parametrize("shape", [(300, 3), (300, 4), (2, 37)])
+@pytest.mark.parametrize(
+    ("terms", "fits"),
+    [([2**31 - 1, -5, 5], True), ([2**31 - 1, 5, -5], False), ([-(2**30), -(2**30), -1], False)],
+)
+def test_every_partial_sum_of_large_terms_is_checked(shape, terms, fits):
+    case = one_operator("REDUCE_SUM", DType.INT32, shape, 0, axis=1)
+    case.inputs[0][-1] = [0] * (shape[1] - 3) + terms
+    assert (assert_right(case) is not None) == fits
+
+
+def test_small_terms_can_overflow_a_long_sum():
+    case = one_operator("REDUCE_SUM", DType.INT32, (64,), 0, axis=0)
+    for term, fits in ((2**25 - 1, True), (2**25, False), (-(2**25), True), (-(2**25) - 1, False)):
+        case.inputs[0][:] = term
+        assert (assert_right(case) is not None) == fits
+
+
+@pytest.mark.parametrize(("op", "dtype"), [REDUCTIONS[0], *REDUCTIONS[2:4]])
+@examples(2)
+@given(SEEDS, st.integers(1, 2), st.integers(2, 9))
+def test_a_long_axis_before_a_few_columns_is_reduced_in_long_vectors(op, dtype, seed, batch, columns):
+    case = one_operator(op, dtype, (batch, 4096 + 24 * (seed % 9), columns), seed, axis=1)
+    first = next(step for step in steps_of(case) if step.kernel == "reduce")
+    assert first.splits[-1].extent > 32
+    assert assert_right(case) is not None
+
+
+@examples(6)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.INT16, DType.FP32]), st.integers(64, 200))
+def test_a_few_channels_are_parted_in_whole_vectors(seed, dtype, pixels):
+    case = one_operator("TRANSPOSE", dtype, (2, pixels, 4), seed, perms=(0, 2, 1))
+    assert steps_of(case)[0].tile.is_interleaved
+    assert assert_right(case) is not None
+
+
+@examples(3)
+@given(SEEDS, st.integers(2, 6))
+def test_planes_are_joined_by_a_transposing_copy(seed, count):
+    b, planes = Builder(), np.random.default_rng(seed).integers(-99, 99, (count, 2, 1031, 1), np.int8)
+    graph = b.build(b.concat([b.input(f"x{k}", DType.INT8, planes.shape[1:]) for k in range(count)], axis=2))
+    assert steps_of(case := Case(graph, list(planes)))[-1].kernel == "transpose"
+    assert assert_right(case) is not None
+
+
+@examples(6)
+@given(SEEDS, st.sampled_from([1, 2, 100, 200, 256]), st.booleans())
+def test_a_gather_from_a_few_constant_bytes_is_a_table(seed, count, strays):
+    b, random = Builder(), np.random.default_rng(seed)
+    table, indices = random.integers(-99, 99, (1, count, 1), np.int8), random.integers(0, count, (1, 99), np.int32)
+    indices[0, -1] = count - 1 + strays
+    case = Case(b.build(b.gather(table, b.input("at", DType.INT32, indices.shape))), [indices])
+    assert "look_up" in [node.op for step in steps_of(case) for node in step.record.expr.nodes()]
+    assert (assert_right(case) is None) == strays
