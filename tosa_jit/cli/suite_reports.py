@@ -143,11 +143,12 @@ class Reports:
 
 
 def _naming_words(result: Result) -> list[str]:
-    """A test's own folder, if it can be read from there alone. Otherwise where it was found, and a filter."""
+    """A test's own folder, if it can be read from there alone. Otherwise its case file or suite, and a filter."""
     with suppress(TosaError):
         if Path(result.name).is_dir() and Folder(Path(result.name)).job:
             return [_as_operand(result.name)]
-    return [_as_operand(str(result.root)), "-k", f"{re.escape(Path(result.name).name)}$"]
+    file, _, case = result.name.partition("::")
+    return [_as_operand(file if case else str(result.root)), "-k", f"{re.escape(Path(result.name).name)}$"]
 
 
 def _as_operand(path: str) -> str:

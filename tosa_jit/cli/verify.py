@@ -31,7 +31,7 @@ def main(args: argparse.Namespace) -> int:
     test = Folder(args.test)
     if test.expected_error:
         raise InputError(f"{test.desc_file}: this test must be refused, so it has no results to verify")
-    files = _result_files(args.results, test.result_files)
+    files = _result_files(args.results, test.output_files)
     if (args.reference and len(files) > 1) or (args.bounds and not args.reference):
         raise InputError("--reference is for a single result, given as NAME=FILE.npy, and --bounds needs --reference")
     results = {name: read_npy(file, mapped=True) for name, file in files.items()}
