@@ -50,25 +50,29 @@ def failure(folder, executor=None):
     return problem and problem.message
 
 
+CHANGED = "changed &" if os.name == "nt" else "changed <&>"  # all of XML's markup that a file's name can hold
+
+
 @pytest.fixture
 def suite(tmp_path):
     root = tmp_path / "my suite; {out} $HOME"
     absolute(root / "a" / "stored", result=np.array([1.0, 2, 3]))
-    absolute(root / "a" / "changed <&>", result=np.array([1.0, 2, 4]))
+    absolute(root / "a" / CHANGED, result=np.array([1.0, 2, 4]))
     absolute(root / "illegal", legal=False, expected_failure=True)
     lazy(root / "b" / "lazy", to_metadata(Random((3,), "fp32", 5), "ABS", 0))
     return root
 
 
 def test_a_suite_is_run_counted_and_reported(suite, tmp_path, capsys):
-    (suite / "loop").symlink_to(suite)
+    if os.name != "nt":  # where links need a privilege
+        (suite / "loop").symlink_to(suite)
     assert main(["test", str(suite), "--junit", str(tmp_path / "report.xml"), "-j2"]) == 1
     line, last = capsys.readouterr().out.splitlines()
-    assert "changed <&>: output 'y': 1 of 3 elements break rule EXACT; the first, at [2], is 3.0, expected 4.0" in line
+    assert f"{CHANGED}: output 'y': 1 of 3 elements break rule EXACT; the first, at [2], is 3.0, expected 4.0" in line
     assert last == "3 passed, 1 failed"
     (report,) = ElementTree.parse(tmp_path / "report.xml").getroot()
     assert (report.get("tests"), report.get("failures")) == ("4", "1")
-    assert [case.get("name") for case in report if len(case)] == ["changed <&>"]
+    assert [case.get("name") for case in report if len(case)] == [CHANGED]
 
 
 @needs_arm
@@ -76,7 +80,7 @@ def test_arms_reference_model_as_the_command(suite, capsys):
     command = f"{shlex.quote(str(ARM_BIN / 'tosa_reference_model'))} --test_desc {{desc}} --output_dir {{out}}"
     assert main(["test", str(suite), "--command", f"env PATH= {command}", "--json", "-j1"]) == 1
     report = json.loads(capsys.readouterr().out)
-    assert (report["passed"], report["failed"], report["failures"][0]["test"]) == (3, 1, str(suite / "a/changed <&>"))
+    assert (report["passed"], report["failed"], report["failures"][0]["test"]) == (3, 1, str(suite / "a" / CHANGED))
 
 
 def test_expected_errors(tmp_path):
