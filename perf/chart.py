@@ -74,7 +74,7 @@ def _draw(panels: Sequence[Results], titles: Sequence[str]) -> Any:
         _draw_panel(axes, results["rows"])
         axes.set_title(title, loc="left", fontweight="bold")
         if mean := results["means"].get(BEST):
-            axes.set_title(f"Speed over the {BEST} (geometric mean {mean:.2f}x)", loc="right", x=1.08, fontsize=9)
+            axes.set_title(f"Speed over the {BEST} (geometric mean {mean:.2f}x)", loc="right", x=1.06, fontsize=9)
         marks |= {mark.get_label(): mark for mark in axes.get_legend_handles_labels()[0]}
     _scale(axes)
     figure.suptitle(f"One inference on {'; '.join(dict.fromkeys(map(_setting, panels)))}")
