@@ -1,7 +1,6 @@
 """Fuses the records of a plan, so that what passes between them need not reach memory. No result changes by a bit.
 
-A map becomes the epilogue of the tile whose sums it reads. Records that work row by row then form groups, and
-needless copies go.
+A map becomes the epilogue of the tile whose sums it reads, and needless copies go.
 """
 
 from collections import Counter
@@ -10,7 +9,6 @@ from typing import cast
 
 from tosa_jit.graph.plan.copies import without_copies
 from tosa_jit.graph.plan.expr import load
-from tosa_jit.graph.plan.groups import grouped
 from tosa_jit.graph.plan.records import (
     Branch,
     Computation,
@@ -20,6 +18,7 @@ from tosa_jit.graph.plan.records import (
     Plan,
     Record,
     Windowed,
+    count_uses,
     reads,
     walk,
     writes,
@@ -29,15 +28,13 @@ from tosa_jit.graph.plan.writer import natural_order
 
 
 def fuse(plan: Plan) -> Plan:
-    uses = Counter(port.view.buffer for port in plan.outputs)
-    for record in walk(plan.setup + plan.main):
-        uses.update({*reads(record), *writes(record)})
+    uses = count_uses(plan)
     setup = cast(tuple[Computation, ...], _join_epilogues(plan.setup, uses))
     return without_copies(plan._replace(setup=setup, main=_fuse_block(plan.main, uses)))
 
 
 def _fuse_block(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:
-    return tuple(grouped(_join_epilogues([_fuse_inside(record, uses) for record in records], uses), uses))
+    return _join_epilogues([_fuse_inside(record, uses) for record in records], uses)
 
 
 def _fuse_inside(record: Record, uses: Counter[Buffer]) -> Record:

@@ -3,6 +3,7 @@
 `sources` names the operators whose work a record does.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -223,6 +224,14 @@ def walk(records: Iterable[Record]) -> Iterator[Record]:
             yield from walk(record.test + record.body)
         elif isinstance(record, Group):
             yield from record.stages
+
+
+def count_uses(plan: Plan) -> Counter[Buffer]:
+    """How many records and outputs use each buffer."""
+    uses = Counter(port.view.buffer for port in plan.outputs)
+    for record in walk(plan.setup + plan.main):
+        uses.update({*reads(record), *writes(record)})
+    return uses
 
 
 def writes(record: Record) -> list[Buffer]:

@@ -1,6 +1,7 @@
 """Schedules a whole plan."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tosa_jit.graph.plan.records import (
@@ -10,7 +11,6 @@ from tosa_jit.graph.plan.records import (
     Custom,
     Depthwise,
     FftPass,
-    Group,
     Loop,
     Map,
     Plan,
@@ -18,14 +18,17 @@ from tosa_jit.graph.plan.records import (
     Record,
     Reduce,
     TransposeConv,
+    count_uses,
     target_of,
 )
+from tosa_jit.graph.plan.views import Buffer
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.graph.schedule.conv import schedule_contraction, schedule_transpose_conv
 from tosa_jit.graph.schedule.depthwise import schedule_depthwise, schedule_pool
 from tosa_jit.graph.schedule.elementwise import schedule_map
 from tosa_jit.graph.schedule.fft import schedule_fft_pass
-from tosa_jit.graph.schedule.group import schedule_group
+from tosa_jit.graph.schedule.group import choice, emit
+from tosa_jit.graph.schedule.group.pipelines import Pipeline, pipelines
 from tosa_jit.graph.schedule.reduce import schedule_reduce
 from tosa_jit.graph.schedule.rewrites import rewrite
 from tosa_jit.graph.schedule.step import Jump, Machine, Schedule, Step
@@ -43,16 +46,29 @@ _SCHEDULERS: dict[type, Callable[[Writer, Any, Machine], Step]] = {
 
 
 def schedule(plan: Plan, machine: Machine) -> Schedule:
-    steps = _Steps(machine)
-    steps.add(plan.setup + plan.main)
+    steps = _Steps(machine, count_uses(plan))
+    steps.add(plan.setup)
+    steps.add_block(plan.main)
     return Schedule(machine, plan.inputs, plan.outputs, tuple(steps.setup), tuple(steps.main))
 
 
 class _Steps:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, uses: Counter[Buffer]) -> None:
+        self._machine, self._uses = machine, uses
         self.setup: list[Step] = []
         self.main: list[Step | Jump | Custom] = []
+
+    def add_block(self, records: Sequence[Record]) -> None:
+        """Add records, as groups where that pays."""
+        for found in pipelines(records, self._uses):
+            if not isinstance(found, Pipeline):
+                self.add([found])
+                continue
+            for segment in choice.segments(found, self._machine):
+                if segment.band_rows:
+                    self.main.append(emit.emit(found, segment, self._for_one_thread))
+                else:
+                    self.add([found.records[segment.begin]])
 
     def add(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -62,8 +78,6 @@ class _Steps:
                 self._add_loop(record)
             elif isinstance(record, Custom):
                 self.main.append(record)
-            elif isinstance(record, Group):
-                self.main.append(schedule_group(record, self._machine, self._for_one_thread))
             else:
                 self._add_computation(record)
 
@@ -76,24 +90,24 @@ class _Steps:
             (self.setup if is_folded else self.main).append(step)
 
     def _for_one_thread(self, records: Iterable[Computation]) -> list[Step]:
-        inner = _Steps(self._machine._replace(threads=1))
+        inner = _Steps(self._machine._replace(threads=1), self._uses)
         inner.add(records)
         self.setup += inner.setup
         return [step for step in inner.main if isinstance(step, Step)]
 
     def _add_branch(self, branch: Branch) -> None:
         skip = self._jump_ahead(Jump(0, branch.condition, branch.sources))
-        self.add(branch.then)
+        self.add_block(branch.then)
         leave = self._jump_ahead(Jump(0, None, branch.sources))
         self._land(skip)
-        self.add(branch.otherwise)
+        self.add_block(branch.otherwise)
         self._land(leave)
 
     def _add_loop(self, loop: Loop) -> None:
         top = len(self.main)
-        self.add(loop.test)
+        self.add_block(loop.test)
         leave = self._jump_ahead(Jump(0, loop.condition, loop.sources))
-        self.add(loop.body)
+        self.add_block(loop.body)
         self.main.append(Jump(top, None, loop.sources))
         self._land(leave)
 

@@ -57,8 +57,7 @@ class Function:
     def finish(self) -> str:
         """End the function, and return its module as text."""
         self._builder.ret_void()
-        # Windows would have a large frame call __chkstk, which a process need not export.
-        return str(self._builder.module).replace(" nounwind\n", ' nounwind "probe-stack"="inline-asm"\n', 1)
+        return str(self._builder.module)
 
     def const(self, number: float, lane: Lane = "i64", lanes: int = 1) -> Vec:
         return self.vector([number] * lanes, lane)

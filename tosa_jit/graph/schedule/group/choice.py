@@ -1,0 +1,142 @@
+"""Cuts a pipeline into the groups that cost least, and chooses their bands.
+
+A step of its own makes the threads wait for each other, and leaves its output in memory that moves between their caches.
+A group saves both, but computes halos twice and reads all the weights for each band.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tosa_jit.graph.plan.records import Contraction, Reduce
+from tosa_jit.graph.schedule.group.bands import Flow, rows_backwards
+from tosa_jit.graph.schedule.group.pipelines import Pipeline
+from tosa_jit.graph.schedule.group.stages import Sliding, Stage
+from tosa_jit.graph.schedule.step import Machine
+from tosa_jit.kernels.integers import ceil_div, round_up
+from tosa_jit.kernels.lanes import ITEMSIZE, is_float
+from tosa_jit.kernels.targets import Target
+from tosa_jit.kernels.window import CHANNEL
+
+_MOST_STAGES = 64
+_WAIT_CYCLES, _STAGE_CYCLES = 2400, 200  # for threads to meet after a step; to start a stage on a band
+_SHARED_BYTES_A_CYCLE = 8  # for each thread, of output that others may have in their caches
+# What it adds for a thread to pass a tensor on, from each size: cycles for each byte.
+_SPILLS = ((16 << 20, 1 / 4), (256 << 10, 1 / 16), (20 << 10, 1 / 128), (0, 0.0))
+_CACHED_WEIGHTS_BYTES = 512 << 10
+_FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400
+_LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
+_SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
+_NOISE, _NOISY_CYCLES = 0.1, 1e6  # how much longer the slowest thread takes on a chunk of at least so many cycles
+_BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
+_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 4 << 20
+
+
+class Load(NamedTuple):
+    """What a stage does for each row."""
+
+    cycles: float
+    bytes: int  # that it writes
+    weights: int = 0  # the bytes that a product needs for any row
+    pixels: int = 1
+
+
+class Segment(NamedTuple):
+    """Stages `begin` to `end`, with so many rows of the last in a band; or with 0, one step of its own."""
+
+    begin: int
+    end: int
+    band_rows: int = 0
+
+
+def segments(pipeline: Pipeline, machine: Machine) -> tuple[Segment, ...]:
+    loads = tuple([_load(stage, machine.target) for stage in pipeline.stages])
+    return _cheapest(pipeline.flows, loads, pipeline.stages[0].rows.batch, machine)
+
+
+def _load(stage: Stage, target: Target) -> Load:
+    record, elements = stage.record, stage.target.size // math.prod(stage.rows)
+    size = elements * stage.target.itemsize
+    if not isinstance(record, Sliding):
+        return Load(size * (record.length if isinstance(record, Reduce) else 1) / _LANEWISE_BYTES_A_CYCLE, size)
+    channels, lanes = record.sums.shape[CHANNEL], target.vector_bytes // ITEMSIZE["i32"]
+    pixels = elements // channels
+    vectors, words = pixels * round_up(channels, lanes) / lanes, record.slides.taps
+    if not isinstance(record, Contraction):
+        return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), size)
+    in_word = 1 if is_float(record.sums.lane) else 4 if target.byte_dot else 2
+    words = ceil_div(words * record.input.view.shape[CHANNEL], in_word)
+    weights = record.weights.view.footprint // record.weights.view.shape[0]
+    return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), size, weights, pixels)
+
+
+@functools.lru_cache(256)
+def _cheapest(flows: tuple[Flow, ...], loads: tuple[Load, ...], batch: int, machine: Machine) -> tuple[Segment, ...]:
+    """By dynamic programming: `best[end]` has the cost of all stages before `end`, and the last of their segments."""
+    best = [(0.0, Segment(0, 0))]
+    for end in range(1, len(flows) + 1):
+        last = flows[end - 1]
+        best.append((best[-1][0] + _cost_alone(loads[end - 1], batch * last.rows, machine), Segment(end - 1, end)))
+        for size in candidates(last.rows, max(load.bytes for load in loads[:end][-_MOST_STAGES:]), batch, machine):
+            for begin, cost in _costs_of_groups(flows[:end], loads, size, batch, machine):
+                if begin < end - 1 and best[begin][0] + cost < best[end][0]:
+                    best[end] = best[begin][0] + cost, Segment(begin, end, size)
+    chosen = [best[-1][1]]
+    while chosen[-1].begin:
+        chosen.append(best[chosen[-1].begin][1])
+    return tuple(reversed(chosen))
+
+
+def candidates(rows: int, row_bytes: int, batch: int, machine: Machine) -> list[int]:
+    """The rows of bands that the threads can share evenly, from whole images to what the first-level cache holds."""
+    unit, sizes = machine.threads // math.gcd(machine.threads, batch), [rows]
+    counts = iter(_BANDS_EACH)
+    each = next(counts)
+    while sizes[-1] > 1 and (each == 1 or sizes[-1] * row_bytes > 2 * _LEAST_BAND_BYTES):
+        sizes.append(ceil_div(rows, each * unit))
+        each = next(counts, 2 * each)
+    return [size for size in dict.fromkeys(sizes) if size * row_bytes <= _MOST_BAND_BYTES or size == sizes[-1]]
+
+
+def _spill_cycles(size: float) -> float:
+    return size * next(cycles for least, cycles in _SPILLS if size >= least)
+
+
+def _handover_cycles(size: int, threads: int) -> float:
+    """For a whole tensor that the threads write for a later step."""
+    return _spill_cycles(size / threads) + (size / threads / _SHARED_BYTES_A_CYCLE if threads > 1 else 0)
+
+
+def _cost_alone(load: Load, rows: int, machine: Machine) -> float:
+    """A product's threads share its pixels, or else its weights; but then half of the tensors changes hands."""
+    threads, size, fetch = machine.sharers(load.cycles * rows), load.bytes * rows, load.weights / _FAR_BYTES_A_CYCLE
+    fetch = min(fetch, fetch / threads + size / _SHARED_BYTES_A_CYCLE)
+    waiting = _WAIT_CYCLES if threads > 1 else 0
+    return load.cycles * rows / threads + fetch + waiting + _handover_cycles(size, machine.threads)
+
+
+def _costs_of_groups(
+    flows: Sequence[Flow], loads: Sequence[Load], size: int, batch: int, machine: Machine
+) -> Iterator[tuple[int, float]]:
+    """For ever longer groups that end with the last of the flows: where each begins, and its cost.
+
+    A band in the middle stands for all.
+    """
+    end, rows = len(flows), flows[-1].rows
+    bands = ceil_div(rows, size)
+    threads = min(machine.threads, batch * bands)
+    rounds, start = ceil_div(batch * bands, threads), min(bands // 2 * size, rows - size)
+    each_band, once, weights = 0.0, float(_WAIT_CYCLES if threads > 1 else 0), 0
+    computed = rows_backwards(flows, end, range(start, start + size))
+    for begin, own in zip(reversed(range(max(end - _MOST_STAGES, 0), end)), computed, strict=False):
+        flow, load = flows[begin], loads[begin]
+        each_band += (len(own) + _SPARE_PIXELS / load.pixels * (load.weights > 0)) * load.cycles + _STAGE_CYCLES
+        if flow.stays_before(end):
+            each_band += _spill_cycles(len(own) * load.bytes)
+        else:
+            once += _handover_cycles(batch * flow.rows * load.bytes, machine.threads)
+        weights += load.weights
+        again = weights / (_FAR_BYTES_A_CYCLE if weights > _CACHED_WEIGHTS_BYTES else _NEAR_BYTES_A_CYCLE)
+        lag = _NOISE * each_band * min(each_band / _NOISY_CYCLES, 1) * (threads > 1)
+        yield begin, rounds * each_band + weights / _FAR_BYTES_A_CYCLE + (rounds - 1) * again + once + lag
