@@ -14,6 +14,7 @@ from tosa_jit.kernels import targets
 from tosa_jit.kernels.lanes import ITEMSIZE
 from tosa_jit.kernels.matmul import Peak, PeakArgs
 from tosa_jit.kernels.runtime.routine import Routine, repeated, single_step
+from tosa_jit.kernels.runtime.steps import MOST_STAGES
 
 _ROUNDS = 20_000  # in one chunk of the measurement of the peak
 _MOST_RUNS = 2000
@@ -21,26 +22,35 @@ _MOST_RUNS = 2000
 
 class Timing(NamedTuple):
     number: int  # as `explain` shows it
-    step: Step
+    step: Step  # or one stage of it
     seconds: float
     threads: int
 
 
 def time_steps(schedule: Schedule, executor: Executor, inputs: Sequence[Any], seconds: float) -> list[Timing]:
-    """Run for about so long, and return the median time of each step that ran. A step in a loop counts every turn."""
+    """Run for about so long, and return the median time of each step that ran. A step in a loop counts every turn.
+
+    A group's time is shared out among its stages, as the calling thread spent it.
+    """
     runner, runs = Arena().link(executor), list[Array]()
     runner.run(inputs)
+    counters = np.zeros((1 + MOST_STAGES) * runner.routine.length, np.int64)
+    of_steps, of_stages = np.split(counters, [runner.routine.length])
+    runner.routine.count_ticks(counters)
     end = time.perf_counter() + seconds
     while not runs or (time.perf_counter() < end and len(runs) < _MOST_RUNS):
-        runs.append(np.zeros(runner.routine.length, np.int64))
-        runner.routine.count_ticks(runs[-1])
+        of_steps[:] = 0
         runner.run(inputs)
+        runs.append(of_steps.copy())
     medians, has_run = np.maximum(np.median(runs, axis=0), 1) * _tick_seconds(), np.any(runs, axis=0)
-    return [
-        Timing(number, step, float(medians[number]), step.threads(schedule.machine))
-        for number, step in enumerate(schedule.main)
-        if isinstance(step, Step) and has_run[number]
-    ]
+    timings = []
+    for number, step in enumerate(schedule.main):
+        if isinstance(step, Step) and has_run[number]:
+            parts, threads = step.stages or (step,), step.threads(schedule.machine)
+            ticks = of_stages[number * MOST_STAGES :][: len(parts)] + 1
+            times = (medians[number] * ticks / ticks.sum()).tolist()
+            timings += [Timing(number, part, taken, threads) for part, taken in zip(parts, times, strict=True)]
+    return timings
 
 
 def _peak_routine(operand: str, threads: int) -> tuple[Routine, int]:

@@ -26,6 +26,7 @@ from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH
 
 _LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
 _FEW_PIXELS = 12  # up to which a tile mostly waits for its weights, so that they had best stay plain bytes
+_COLD_BYTES = 128 << 10
 _SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
 
 
@@ -150,7 +151,7 @@ def emit(writer: Writer, record: Contraction, output: Output, method: Method, ma
     start = per_channel(writer, initial, problem.channels, max(problem.channels, width))
     epilogue, tile_output = step.plan_output(width, 0 if tile.is_wide else width // tile.vectors, needs_plane=True)
     few_blocks = step.splits[HEIGHT].blocks * step.splits[WIDTH].blocks <= 4
-    tile = replace(tile, epilogue=epilogue, prefetches=few_blocks and problem.height * problem.width >= 3 * tile.rows)
+    tile = replace(tile, epilogue=epilogue, prefetches=panels.weights.footprint >= _COLD_BYTES and few_blocks and problem.height * problem.width >= 3 * tile.rows)
     pixels = offsets((step.height, step.width), (step.input.row, step.input.pixel))
     product = Product(
         tile=tile,

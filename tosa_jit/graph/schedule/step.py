@@ -50,7 +50,7 @@ class Step(NamedTuple):
     splits: Sequence[Split]
     work: Work
     scratch_bytes: int = 0  # after the frame
-    stages: tuple["Step", ...] = ()  # of a group, on one band
+    stages: tuple["Step", ...] = ()  # of a group: the main step of each on one band, but with its whole record and work
 
     @property
     def target(self) -> View:

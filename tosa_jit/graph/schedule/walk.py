@@ -89,9 +89,9 @@ class _Steps:
         if step:
             (self.setup if is_folded else self.main).append(step)
 
-    def _for_one_thread(self, records: Iterable[Computation]) -> list[Step]:
+    def _for_one_thread(self, record: Computation) -> list[Step]:
         inner = _Steps(self._machine._replace(threads=1), self._uses)
-        inner.add(records)
+        inner.add([record])
         self.setup += inner.setup
         return [step for step in inner.main if isinstance(step, Step)]
 

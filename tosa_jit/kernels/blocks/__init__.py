@@ -17,6 +17,7 @@ MAX_AXES = 42
 
 INNER_FRAME = 8 * (AT + MAX_AXES)  # byte offset of a second frame, of five axes, for work inside a block
 FRAME_BYTES = 512
+COUNTERS = FRAME_BYTES // 8 - 1  # the last word: while a step is profiled, where its stages count their ticks; else 0
 
 
 class Split(NamedTuple):

@@ -16,6 +16,7 @@ class Stage(NamedTuple):
     nest: Address
     args: Address
     chunks: int
+    counter: int  # the number of the one that a profile books its time to
 
 
 class Fixup(NamedTuple):

@@ -1,7 +1,7 @@
 """The loop nest of groups."""
 
-from tosa_jit.kernels.blocks import FRAME_BYTES, SOURCE, STAGED
-from tosa_jit.kernels.codegen.intrinsics import call, record, words
+from tosa_jit.kernels.blocks import COUNTERS, FRAME_BYTES, SOURCE, STAGED
+from tosa_jit.kernels.codegen.intrinsics import call, clock, record, words
 from tosa_jit.kernels.group import Band, Fixup, GroupArgs, Stage, Table
 
 _BATCH, _TABLE = STAGED, SOURCE  # the words of the frame that say what the thread has prepared
@@ -24,10 +24,12 @@ def group(args: int, chunk: int, frame: int) -> int:
         distance = batch * fixup.batch_bytes + band.row * fixup.row_bytes
         own[fixup.place] = template[fixup.place] + (fixup.address if fixup.address else frame) + distance
 
-    stage_frame = frame + table.stage_frame
+    stage_frame, counters = frame + table.stage_frame, prepared[COUNTERS]
     for index in range(table.batch_stages if has_batch else 0, table.all_stages):
-        stage = record(Stage, frame + FRAME_BYTES, index)
+        stage, began = record(Stage, frame + FRAME_BYTES, index), clock() if counters else 0
         words(stage_frame)[STAGED] = -1
         for block in range(stage.chunks):
             call(stage.nest, stage.args, block, stage_frame)
+        if counters:
+            words(counters)[stage.counter] += clock() - began
     return 0

@@ -53,7 +53,7 @@ class Routine:
         self._run = pool.entry_point(RUN)
 
     def count_ticks(self, counters: Array | None) -> None:
-        """Have each step add its clock ticks to its int64 counter, until this is called with None."""
+        """Have the steps add to int64 counters, as in `RoutineRecord.ticks`, until this is called with None."""
         self._counters = counters
         self._record[RoutineRecord._fields.index("ticks")] = 0 if counters is None else address_of(counters)
 

@@ -8,7 +8,7 @@ A slot is one cache line with all that a thread needs, since each line that move
 small chunk. A thread reads the job only after it has claimed a chunk, and the job cannot change until it reports.
 """
 
-from tosa_jit.kernels.blocks import STAGED
+from tosa_jit.kernels.blocks import COUNTERS, STAGED
 from tosa_jit.kernels.codegen.intrinsics import (
     acquire,
     call,
@@ -30,6 +30,7 @@ from tosa_jit.kernels.runtime.steps import (
     DONE,
     JUMP,
     LINE_WORDS,
+    MOST_STAGES,
     RETURN,
     RUNNING,
     SLOTS,
@@ -66,6 +67,8 @@ def _drain(slot: int, thread: int, own: bool) -> int:
             frame = job[_SCRATCH] + thread * job[_SCRATCH_BYTES]
             if not done:
                 words(frame)[STAGED] = -1
+                if thread:  # only the caller counts the ticks of stages
+                    words(frame)[COUNTERS] = 0
             call(job[_NEST], job[_ARGS], first if own else end - 1, frame)
             done += 1
 
@@ -149,6 +152,7 @@ def run(address: int, index: int, threads: int) -> int:
     while 0 <= index < routine.length and cycles < _CYCLES_BETWEEN_SIGNALS:
         step = record(StepRecord, routine.steps, index)
         counter, began = routine.ticks + 8 * index, clock() if routine.ticks else 0
+        words(routine.scratch)[COUNTERS] = routine.ticks + 8 * (routine.length + MOST_STAGES * index) if routine.ticks else 0
         index, cycles = index + 1, cycles + step.cycles
         if step.action == COMPUTE:
             _compute(routine, step, min(step.threads, threads))

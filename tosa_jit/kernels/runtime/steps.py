@@ -7,6 +7,8 @@ from tosa_jit.kernels.kernel import Address, LoopNest
 # What a step does.
 COMPUTE, JUMP, JUMP_UNLESS, RETURN = range(4)
 
+MOST_STAGES = 64  # of a step that is a group
+
 # Words of the pool's shared memory. Each group has a cache line, and its neighbour, to itself.
 LINE_WORDS = 16
 TAKEN, AWAITED, DONE, RUNNING, SLOTS = (LINE_WORDS * line for line in range(5))
@@ -39,7 +41,7 @@ class RoutineRecord(NamedTuple):
     failed: Address  # of the word that a failed check sets
     patches: Address
     patch_count: int
-    ticks: Address  # if not 0, a counter for each step, which gains the clock ticks that the step takes
+    ticks: Address  # if not 0, a counter of clock ticks for each step; and after them MOST_STAGES more for each
 
 
 RUN = LoopNest("tosa_jit.kernels.runtime.scheduler", "run")

@@ -16,10 +16,10 @@ from tosa_jit.graph.schedule.group.stages import Sliding, Stage
 from tosa_jit.graph.schedule.step import Machine
 from tosa_jit.kernels.integers import ceil_div, round_up
 from tosa_jit.kernels.lanes import ITEMSIZE, is_float
+from tosa_jit.kernels.runtime.steps import MOST_STAGES
 from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.window import CHANNEL
 
-_MOST_STAGES = 64
 _WAIT_CYCLES, _STAGE_CYCLES = 2400, 200  # for threads to meet after a step; to start a stage on a band
 _SHARED_BYTES_A_CYCLE = 8  # for each thread, of output that others may have in their caches
 # What it adds for a thread to pass a tensor on, from each size: cycles for each byte.
@@ -78,7 +78,7 @@ def _cheapest(flows: tuple[Flow, ...], loads: tuple[Load, ...], batch: int, mach
     for end in range(1, len(flows) + 1):
         last = flows[end - 1]
         best.append((best[-1][0] + _cost_alone(loads[end - 1], batch * last.rows, machine), Segment(end - 1, end)))
-        for size in candidates(last.rows, max(load.bytes for load in loads[:end][-_MOST_STAGES:]), batch, machine):
+        for size in candidates(last.rows, max(load.bytes for load in loads[:end][-MOST_STAGES:]), batch, machine):
             for begin, cost in _costs_of_groups(flows[:end], loads, size, batch, machine):
                 if begin < end - 1 and best[begin][0] + cost < best[end][0]:
                     best[end] = best[begin][0] + cost, Segment(begin, end, size)
@@ -129,7 +129,7 @@ def _costs_of_groups(
     rounds, start = ceil_div(batch * bands, threads), min(bands // 2 * size, rows - size)
     each_band, once, weights = 0.0, float(_WAIT_CYCLES if threads > 1 else 0), 0
     computed = rows_backwards(flows, end, range(start, start + size))
-    for begin, own in zip(reversed(range(max(end - _MOST_STAGES, 0), end)), computed, strict=False):
+    for begin, own in zip(reversed(range(max(end - MOST_STAGES, 0), end)), computed, strict=False):
         flow, load = flows[begin], loads[begin]
         each_band += (len(own) + _SPARE_PIXELS / load.pixels * (load.weights > 0)) * load.cycles + _STAGE_CYCLES
         if flow.stays_before(end):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tosa_jit.graph.plan.checks import Check
-from tosa_jit.graph.plan.records import Computation, Contraction, Epilogue, Group, target_of
+from tosa_jit.graph.plan.records import Computation, Contraction, Epilogue, Group, reads, target_of, writes
 from tosa_jit.graph.plan.views import Buffer, Storage, View, dense
 from tosa_jit.graph.plan.windows import Slides
 from tosa_jit.graph.schedule import memory
@@ -21,7 +21,7 @@ from tosa_jit.kernels.lanes import LINE_BYTES
 from tosa_jit.kernels.runtime.tables import ITSELF, TableWriter, end_to_end
 from tosa_jit.kernels.window import BATCH, DEPTH
 
-Scheduler: TypeAlias = Callable[[Iterable[Computation]], list[Step]]  # for one thread
+Scheduler: TypeAlias = Callable[[Computation], list[Step]]  # for one thread
 
 
 class Part(NamedTuple):
@@ -76,7 +76,7 @@ class Band:
         if record.epilogue:
             self._private[record.sums.buffer] = _Private(Buffer(0, Storage.SCRATCH), 0)
         if isinstance(record, Contraction):
-            weights = self._view(record.weights.view, DEPTH, range(record.weights.view.shape[DEPTH]), 0)
+            weights = self._moved(record.weights.view.cut(BATCH, 0, 1), record.weights.view.strides[BATCH], 0)
             record = record._replace(weights=record.weights._replace(view=weights))
         slides = list(record.slides)
         slides[axis - DEPTH] = slide._replace(pad=slide.pad + part.inputs.start).part(part.rows.start, len(part.rows))
@@ -91,62 +91,66 @@ class Band:
         part = view.cut(BATCH, 0, 1).cut(axis, rows.start, len(rows))
         if private := self._private.get(view.buffer):
             return part._replace(buffer=private.buffer, offset=part.offset - private.skipped_bytes)
-        moving = Moving(view.buffer, view.strides[BATCH], view.strides[axis] * scale)
-        if not (moving.batch_bytes or moving.row_bytes):
-            return part
+        return self._moved(part, view.strides[BATCH], view.strides[axis] * scale)
+
+    def _moved(self, view: View, batch_bytes: int, row_bytes: int) -> View:
+        if not (batch_bytes or row_bytes):
+            return view
+        moving = Moving(view.buffer, batch_bytes, row_bytes)
         if moving not in self._stand_ins:
             self._stand_ins[moving] = Buffer(view.buffer.size, limits=view.buffer.limits)
             self.moving[self._stand_ins[moving]] = moving
-        return part._replace(buffer=self._stand_ins[moving])
+        return view._replace(buffer=self._stand_ins[moving])
+
+
+class _Task(NamedTuple):
+    """One of the steps that the stage with that number takes on a band."""
+
+    stage: int
+    step: Step
 
 
 class _Form(NamedTuple):
     """The schedule that bands of one outline share."""
 
+    number: int
     start: int  # of the first of them
-    each_batch: list[Step]
-    each_band: list[Step]
+    each_batch: list[_Task]
+    each_band: list[_Task]
     table: kernel.Table
     scratch_bytes: int
-    outer: set[Buffer]  # that it moves over
 
 
 def emit(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
     stages, flows = (items[segment.begin : segment.end] for items in (pipeline.stages, pipeline.flows))
     private = [stage.target.buffer for stage, flow in zip(stages, flows, strict=True) if flow.stays_before(segment.end)]
     (batch, rows), forms, bands = stages[-1].rows, dict[Hashable, _Form](), []
-    runs: list[tuple[Step, int]] = []
-    numbers: dict[Hashable, int] = {}
+    cycles = 0.0  # for one batch entry
     for start in starts(rows, segment.band_rows):
         parts = _parts(pipeline, segment, start)
         outline = tuple([part.outline(start) for part in parts])
         if outline not in forms:
-            numbers[outline], forms[outline] = len(forms), _form(Band(parts, private), start, steps_of)
-            runs += [(step, batch) for step in forms[outline].each_batch]
-        bands.append(kernel.Band(numbers[outline], start - forms[outline].start))
-        runs += [(step, batch) for step in forms[outline].each_band]
+            forms[outline] = _form(len(forms), start, Band(parts, private), steps_of)
+            cycles += sum(task.step.work.cycles for task in forms[outline].each_batch)
+        bands.append(kernel.Band(forms[outline].number, start - forms[outline].start))
+        cycles += sum(task.step.work.cycles for task in forms[outline].each_band)
 
     sources = dict.fromkeys(name for stage in stages for name in stage.record.sources)
     group = Group(batch, rows, tuple([stage.record for stage in stages]), tuple(private), tuple(sources))
     args = kernel.GroupArgs(end_to_end([form.table for form in forms.values()]), end_to_end(bands), len(bands))
-    first = next(iter(forms.values()))
-    steps = first.each_batch + first.each_band
-    heaviest = max(steps, key=lambda step: (step.work.macs, step.work.cycles))
-    work = Work(
-        cycles=sum(step.work.cycles * count for step, count in runs),
-        traffic=sum(buffer.size for buffer in first.outer),
-        macs=sum(macs_of(stage.record) for stage in stages),
-        operand=heaviest.work.operand,
-    )
+    main_steps = {task.stage: task.step for task in forms[outline].each_band}
+    whole = [_for_all_bands(main_steps[number], stage) for number, stage in enumerate(stages)]
+    heaviest = max(whole, key=lambda step: (step.work.macs, step.work.cycles))
+    traffic = sum(buffer.size for buffer in {x for stage in group.stages for x in reads(stage) + writes(stage)} - {*private})
+    work = Work(batch * cycles, traffic, sum(step.work.macs for step in whole), heaviest.work.operand)
     splits = Split(batch, 1, batch), Split(len(bands), segment.band_rows, rows)
     scratch = max(form.scratch_bytes for form in forms.values())
-    return Step(group, "group", kernel.GROUP, args, heaviest.tile, splits, work, scratch, tuple(steps))
+    return Step(group, "group", kernel.GROUP, args, heaviest.tile, splits, work, scratch, tuple(whole))
 
 
-def macs_of(record: Computation) -> int:
-    if isinstance(record, Contraction):
-        return record.sums.size * record.slides.taps * record.input.view.shape[-1]
-    return record.sums.size * record.slides.taps if hasattr(record, "weights") else 0
+def _for_all_bands(step: Step, stage: Stage) -> Step:
+    times, (cycles, traffic, macs, operand) = stage.target.size / step.target.size, step.work
+    return step._replace(record=stage.record, work=Work(cycles * times, int(traffic * times), int(macs * times), operand))
 
 
 def _parts(pipeline: Pipeline, segment: Segment, start: int) -> list[Part]:
@@ -160,20 +164,22 @@ def _parts(pipeline: Pipeline, segment: Segment, start: int) -> list[Part]:
     return parts[::-1]
 
 
-def _form(band: Band, start: int, steps_of: Scheduler) -> _Form:
-    each_batch, each_band = _by_frequency(steps_of(band.records), band)
-    table, scratch = _table(band, each_batch, each_band)
-    return _Form(start, each_batch, each_band, table, scratch, {moving.buffer for moving in band.moving.values()})
+def _form(number: int, start: int, band: Band, steps_of: Scheduler) -> _Form:
+    tasks = [_Task(stage, step) for stage, record in enumerate(band.records) for step in steps_of(record)]
+    varying = _varying([task.step for task in tasks], band)
+    each_batch = [task for task in tasks if task.step.target.buffer not in varying]
+    each_band = [task for task in tasks if task.step.target.buffer in varying]
+    return _Form(number, start, each_batch, each_band, *_table(band, each_batch, each_band))
 
 
-def _by_frequency(steps: Sequence[Step], band: Band) -> tuple[list[Step], list[Step]]:
-    """The steps whose results are the same for all bands of a batch entry, and the others."""
+def _varying(steps: Sequence[Step], band: Band) -> set[Buffer]:
+    """The buffers that differ between the bands of a batch entry."""
     varying = {buffer for buffer, moving in band.moving.items() if moving.row_bytes}
     varying.update(target_of(record).buffer for record in band.records)
     for step in steps:
         if not varying.isdisjoint(step.buffers()):
             varying.add(step.target.buffer)
-    return [x for x in steps if x.target.buffer not in varying], [x for x in steps if x.target.buffer in varying]
+    return varying
 
 
 def _scratch_layout(steps: Sequence[Step], batch_stages: int, band: Band) -> memory.Layout:
@@ -183,13 +189,13 @@ def _scratch_layout(steps: Sequence[Step], batch_stages: int, band: Band) -> mem
     return memory.place(memory.lives_of(uses), [Life(batch_stages, len(steps))])
 
 
-def _table(band: Band, each_batch: list[Step], each_band: list[Step]) -> tuple[kernel.Table, int]:
+def _table(band: Band, each_batch: list[_Task], each_band: list[_Task]) -> tuple[kernel.Table, int]:
     """Also return the bytes of scratch memory: the table, the buffers of the band, and the stages' own."""
-    steps = each_batch + each_band
-    layout = _scratch_layout(steps, len(each_batch), band)
+    tasks = each_batch + each_band
+    layout = _scratch_layout([task.step for task in tasks], len(each_batch), band)
     locators: dict[type, Any] = {View: lambda view: (view.buffer, view.offset), Check: lambda check: (check, 0)}
     writer = TableWriter(locators)
-    writer.append(end_to_end([kernel.Stage(step.nest, step.args, step.chunks) for step in steps]))
+    writer.append(end_to_end([kernel.Stage(step.nest, step.args, step.chunks, stage) for stage, step in tasks]))
     words, places, numbers = writer.finish()
     buffers_start, fixups = FRAME_BYTES + round_up(words.nbytes, LINE_BYTES), []
     for place, number in zip(places.tolist(), numbers.tolist(), strict=True):
@@ -212,7 +218,7 @@ def _table(band: Band, each_batch: list[Step], each_band: list[Step]) -> tuple[k
         moving_fixups=len(moving),
         all_fixups=len(fixups),
         batch_stages=len(each_batch),
-        all_stages=len(steps),
+        all_stages=len(tasks),
         stage_frame=stage_frame,
     )
-    return table, stage_frame + max(step.scratch_bytes for step in steps)
+    return table, stage_frame + max(task.step.scratch_bytes for task in tasks)
