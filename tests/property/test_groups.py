@@ -1,6 +1,9 @@
-"""Attention, softmax and norms, which run a band of rows at a time."""
+"""Attention, norms and runs of layers, which go a band of rows at a time."""
+
+from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.guards import run_guarded
@@ -9,8 +12,10 @@ from support.properties import SEEDS, assert_right, assert_same_bits, examples, 
 
 import tosa_jit
 from tosa_jit import DType
-from tosa_jit.conformance.construct import Seeded
+from tosa_jit.conformance.construct import Case, Seeded
 from tosa_jit.graph.plan.records import Contraction
+from tosa_jit.graph.schedule.group import choice
+from tosa_jit.graph.schedule.group.bands import rows_backwards
 from tosa_jit.kernels import targets
 
 
@@ -42,14 +47,37 @@ def attention(net, heads, queries, keys, depth, mask=None):
     return net.case(*[node.outputs[0] for node in b.nodes if node.inputs])
 
 
+def any_segments(choices, whole=False):
+    """In place of those that cost least: each group as long as it can be, or else of any length; any size of band."""
+
+    def segments(pipeline, machine):
+        end, chosen = len(pipeline.flows), []
+        while end:
+            most = len(list(rows_backwards(pipeline.flows, end, range(1))))
+            count = most if whole else choices.pick([most, most, choices.integer(1, most)])
+            rows = pipeline.flows[end - 1].rows
+            size = choices.pick([choices.integer(1, rows), choices.integer(max(rows // 4, 1), (rows + 1) // 2)])
+            chosen.insert(0, choice.Segment(end - count, end, size * (count > 1)))
+            end -= count
+        return chosen
+
+    return mock.patch.object(choice, "segments", segments)
+
+
+def groups_of(case, **options):
+    return [step.record for step in steps_of(case, **options) if step.kernel == "group"]
+
+
 def assert_one_group_with_the_same_bits(case, kept):
     """Every tensor is an output of the case. `kept` of them are outputs of the fused graph too."""
-    outputs, fused = assert_right(case, targets.runnable()[:1]), case.keeping(kept)
-    for name, threads in zip(targets.runnable(), (2, 1, 7, 3, 2), strict=False):
-        assert_same_bits(run(fused, name, threads=threads), outputs, f"fused on {name} and apart")
-    assert_same_bits(run_guarded(fused.graph, fused.inputs, True, 2), outputs, "between guards")
-    (group,) = (step.record for step in steps_of(fused) if step.kernel == "group")
-    return group
+    with mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records):
+        outputs, fused = assert_right(case, targets.runnable()[:1]), case.keeping(kept)
+    assert_same_bits(run(fused, threads=2), outputs, "as the costs decide, and apart")
+    with any_segments(Seeded("bands", len(case.inputs[0].flat)), whole=True):
+        for name, threads in zip(targets.runnable(), (2, 1, 7, 3, 2), strict=False):
+            assert_same_bits(run(fused, name, threads=threads), outputs, f"fused on {name} and apart")
+        assert_same_bits(run_guarded(fused.graph, fused.inputs, True, 2), outputs, "between guards")
+        return max(groups_of(fused), key=lambda group: len(group.records))
 
 
 @examples(14)
@@ -60,7 +88,7 @@ def test_attention_is_one_group(seed, quantized, mask, keeps_a_middle_tensor):
     case = attention(Net(choices, quantized), *sizes, mask)
     outputs = case.graph.outputs
     group = assert_one_group_with_the_same_bits(case, outputs[-1:] + outputs[-5:-4] * keeps_a_middle_tensor)
-    assert sum(isinstance(stage, Contraction) for stage in group.stages) == 2
+    assert sum(isinstance(stage, Contraction) for stage in group.records) == 2
     assert group.private
 
 
@@ -74,7 +102,7 @@ def test_a_norm_is_one_group(seed, rows, shape):
     spread = b.rsqrt(b.mul(b.reduce_sum(b.mul(centred, centred), axis=x.rank - 1), share))
     b.mul(b.mul(centred, spread), net.data(*[1] * len(shape), shape[-1]))
     case = net.case(*[node.outputs[0] for node in b.nodes if node.inputs])
-    assert len(assert_one_group_with_the_same_bits(case, case.graph.outputs[-1:]).stages) == 6
+    assert len(assert_one_group_with_the_same_bits(case, case.graph.outputs[-1:]).records) == 6
 
 
 @examples(6)
@@ -101,3 +129,65 @@ def test_the_memory_of_attention_grows_in_line_with_the_sequence(length):
         return tosa_jit.compile(case.keeping(case.graph.outputs[-1:]).graph, threads=2).executor([]).arena_bytes
 
     assert arena_bytes(8 * length) < 9 * arena_bytes(length)
+
+
+def inverted_residual(net, x, stride=1, kernel=3, dilation=1):
+    """Expand, depthwise and project."""
+    wide = net.activate(net.convolve(x, 3 * x.shape[3], (1, 1)))
+    wide = net.activate(net.convolve(wide, 0, (kernel, kernel), stride, dilation, depthwise=True))
+    narrow = net.activate(net.convolve(wide, x.shape[3], (1, 1)))
+    return net.add(narrow, x) if narrow.shape == x.shape else narrow
+
+
+def any_layer(net, x):
+    choices, b = net.choices, net.b
+    kind, stride = choices.pick(["block", "block", "conv", "pool", "shortcut"]), choices.pick([1, 1, 2])
+    if kind == "block":
+        return inverted_residual(net, x, stride, choices.pick([3, 3, 5, 2]), choices.pick([1, 1, 2]))
+    if kind == "conv":
+        return net.activate(net.convolve(x, choices.pick([5, 16]), choices.pick([(3, 2), (1, 3), (4, 1)]), stride))
+    if kind == "pool":
+        window = {"kernel": (3, 2), "stride": (1, 1), "pad": (1, 1, 1, 0)}
+        return choices.pick([b.max_pool2d(x, **window), b.avg_pool2d(x, net.zero_point(), net.zero_point(), **window)])
+    return net.add(b.max_pool2d(x, kernel=(2, 1), stride=(1, 1), pad=(0, 1, 0, 0)), x)
+
+
+@pytest.mark.parametrize("quantized", [True, False], ids=["int8", "fp32"])
+@examples(10)
+@given(seed=SEEDS)
+def test_layers_give_the_same_bits_in_any_groups_and_bands(quantized, seed):
+    choices = Seeded("layers", seed)
+    net, size = Net(choices, quantized), choices.integer
+    height, width = choices.pick([(size(6, 40), size(1, 12)), (size(6, 40), 8), (1, size(20, 60))])
+    tensors = [inverted_residual(net, net.input(choices.pick([1, 1, 3]), height, width, choices.pick([4, 16])))]
+    for _ in range(size(1, 3)):
+        tensors.append(any_layer(net, tensors[-1]))
+    case = net.case(*dict.fromkeys([choices.pick(tensors), tensors[-1]]))
+    with mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records):
+        outputs = run(case)
+        if quantized:
+            assert assert_right(case, targets.runnable()[:1]) is not None
+    for whole, name in ((True, None), (False, choices.pick(targets.runnable()))):
+        with any_segments(choices, whole):
+            assert_same_bits(run(case, name, threads=3), outputs, f"in groups on {name} and apart")
+            assert not whole or max(len(group.records) for group in groups_of(case)) >= 2 + (height > 1)
+    with any_segments(choices):
+        assert_same_bits(run_guarded(case.graph, case.inputs, True, 2), outputs, "between guards")
+
+
+@pytest.mark.parametrize("quantized", [True, False], ids=["int8", "fp32"])
+def test_the_costs_keep_the_wide_tensors_of_a_block_out_of_memory(quantized):
+    net = Net(Seeded("block"), quantized)
+    (group,) = groups_of(net.case(inverted_residual(net, net.input(1, 56, 56, 32))), threads=2)
+    assert (len(group.records), len(group.private)) == (3, 2)
+
+
+def test_a_band_checks_the_rows_that_no_window_reads():
+    b, data = tosa_jit.Builder(), np.ones((1, 9, 8, 16), np.int32)
+    data[0, 3, 5, 2] = 0
+    quotients = b.cast(b.intdiv(np.int32([[[[7]]]]), b.input("x", DType.INT32, data.shape)), dtype=DType.INT8)
+    case = Case(b.build(b.max_pool2d(quotients, kernel=(1, 1), stride=(2, 1), pad=(0, 0, 0, 0))), [data])
+    with any_segments(Seeded("unread"), whole=True):
+        assert groups_of(case)
+        with pytest.raises(tosa_jit.UnpredictableError, match="division_by_zero"):
+            run(case)

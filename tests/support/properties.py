@@ -44,7 +44,7 @@ def steps_of(case, isa_name=None, **options):
 
 
 def kernels_of(case, isa_name=None):
-    return [step.kernel for step in steps_of(case, isa_name)]
+    return [stage.kernel for step in steps_of(case, isa_name) for stage in step.stages or [step]]
 
 
 def assert_same_bits(actual, expected, what):

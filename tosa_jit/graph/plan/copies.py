@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tosa_jit.graph.plan.expr import Expr
-from tosa_jit.graph.plan.records import Branch, Custom, Group, Loop, Map, Plan, Record, reads, walk, writes
+from tosa_jit.graph.plan.records import Branch, Custom, Loop, Map, Plan, Record, reads, walk, writes
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 
 
@@ -121,7 +121,7 @@ def _copies(records: Sequence[Record], time: int) -> Iterator[_Copy]:
         if isinstance(record, Map) and (source := copied_bytes(record)):
             start, end = (_Place(view.buffer, view.offset) for view in (source, record.target))
             yield _Copy(start, end, source.footprint, time, block)
-        time += 1 + (len(record.stages) if isinstance(record, Group) else 0)
+        time += 1
         for inner in _blocks(record).values():
             yield from _copies(inner, time)
             time += _length(inner)

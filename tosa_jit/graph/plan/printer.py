@@ -10,7 +10,6 @@ from tosa_jit.graph.plan.records import (
     Computation,
     Custom,
     FftPass,
-    Group,
     Loop,
     Map,
     Plan,
@@ -37,10 +36,8 @@ def expressions(record: Computation) -> list[Expr]:
     return [record.epilogue.expr] if isinstance(record, Windowed) and record.epilogue else []
 
 
-def checks(record: Computation | Group) -> list[Check]:
+def checks(record: Computation) -> list[Check]:
     """Those that range analysis could not remove."""
-    if isinstance(record, Group):
-        return [check for stage in record.stages for check in checks(stage)]
     found = [node.detail for expr in expressions(record) for node in expr.nodes() if node.op == "check"]
     return list(dict.fromkeys(found + ([record.overflow] if isinstance(record, Reduce) and record.overflow else [])))
 
@@ -71,9 +68,6 @@ class Printer:
                 yield from self.records(record.test, indent + "  ")
                 yield f"{indent}  leave unless {self.view(record.condition)}"
                 yield from self.records(record.body, indent + "  ")
-            elif isinstance(record, Group):
-                yield f"{indent}for each band of {record.batch} x {record.rows} rows:"
-                yield from self.records(record.stages, indent + "  ")
             elif isinstance(record, Custom):
                 yield indent + self.custom(record)
             else:

@@ -178,25 +178,9 @@ class Custom(NamedTuple):
     sources: Sources
 
 
-Stage: TypeAlias = Map | Reduce | Contraction
-
-
-class Group(NamedTuple):
-    """Stages in which each row of each batch entry needs only the same row of the stages before.
-
-    They can run a band of rows at a time, and then their `private` buffers never exist as a whole.
-    """
-
-    batch: int
-    rows: int
-    stages: tuple[Stage, ...]
-    private: tuple[Buffer, ...]
-    sources: Sources
-
-
 Windowed: TypeAlias = Contraction | TransposeConv | Depthwise | Pool
 Computation: TypeAlias = Map | Reduce | FftPass | Windowed
-Record: TypeAlias = Computation | Group | Branch | Loop | Custom
+Record: TypeAlias = Computation | Branch | Loop | Custom
 
 
 class Plan(NamedTuple):
@@ -222,8 +206,6 @@ def walk(records: Iterable[Record]) -> Iterator[Record]:
             yield from walk(record.then + record.otherwise)
         elif isinstance(record, Loop):
             yield from walk(record.test + record.body)
-        elif isinstance(record, Group):
-            yield from record.stages
 
 
 def count_uses(plan: Plan) -> Counter[Buffer]:
@@ -236,7 +218,7 @@ def count_uses(plan: Plan) -> Counter[Buffer]:
 
 def writes(record: Record) -> list[Buffer]:
     """What a record writes itself, leaving out the records inside it."""
-    if isinstance(record, Branch | Loop | Group):
+    if isinstance(record, Branch | Loop):
         return []
     return [port.view.buffer for port in record.outputs] if isinstance(record, Custom) else [target_of(record).buffer]
 
@@ -251,8 +233,6 @@ def reads(record: Record) -> list[Buffer]:
         return [record.input.buffer]
     if isinstance(record, Branch | Loop):
         return [record.condition.buffer]
-    if isinstance(record, Group):
-        return []
     if isinstance(record, Custom):
         return [port.view.buffer for port in record.inputs]
     epilogue = record.epilogue.expr.buffers() if record.epilogue else []

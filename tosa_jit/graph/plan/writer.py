@@ -1,7 +1,7 @@
 """Collects records. Lowering writes the plan with it, and a kernel's schedule the copies that it needs first."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -42,13 +42,22 @@ class Writer:
     While `is_folding`, every new buffer is folded. At other times, only a copy of what is fixed and cannot fail is.
     """
 
-    def __init__(self, sources: Sources = (), is_folding: bool = False) -> None:
-        self.sources, self.is_folding = sources, is_folding
+    def __init__(
+        self, sources: Sources = (), is_folding: bool = False, kept: dict[Hashable, View] | None = None
+    ) -> None:
+        self.sources, self.is_folding, self._kept = sources, is_folding, {} if kept is None else kept
         self.setup: list[Computation] = []
         self.main: list[Record] = []
 
     def add(self, record: Computation) -> None:
         (self.setup if target_of(record).buffer.is_fixed else self.main).append(record)
+
+    def once(self, key: Hashable, make: Callable[[], View]) -> View:
+        """What `make` writes. If that is folded, all writers that share `kept` have it written once for each key."""
+        view = self._kept.get(key) or make()
+        if view.buffer.is_fixed:
+            self._kept[key] = view
+        return view
 
     @contextmanager
     def nested(self) -> Iterator[list[Record]]:

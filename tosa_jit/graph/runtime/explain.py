@@ -59,13 +59,13 @@ class _Explanation:
     def _details(self, number: int, step: Step) -> Iterator[str]:
         record, block = step.record, "x".join(str(grid.largest(split)) for split in step.splits)
         yield from _labelled("operators", list(record.sources))
-        yield from _labelled("computes", list(self._printer.records([record])))
+        yield from _labelled("computes", list(self._printer.records(step.records)))
         tiles = [f"{stage.kernel}: {_tile_line(stage)}" for stage in step.stages]
         yield from _labelled("tile", tiles or [_tile_line(step)])
         threads = _count(step.threads(self._machine), "thread")
         yield from _labelled("blocks", [f"{step.chunks} of {block}, on {threads}"])
         yield from _labelled("buffers", [self._buffer(buffer) for buffer in dict.fromkeys(self._listing.uses[number])])
-        checks = [f"{check.rule} in {check.operator}" for check in printer.checks(record)]
+        checks = [f"{check.rule} in {check.operator}" for each in step.records for check in printer.checks(each)]
         yield from _labelled("checks", checks or ["none"])
         for kernel in step.microkernels() if self._assembly else ():
             first = self._shown.setdefault(kernel, number)

@@ -8,7 +8,7 @@ import numpy as np
 from tosa_jit.dtypes import Array, DType
 from tosa_jit.graph.plan.checks import ANY_CHECK, Check
 from tosa_jit.graph.plan.copies import copied_bytes
-from tosa_jit.graph.plan.records import Custom, Map, Port, Reduce, walk
+from tosa_jit.graph.plan.records import Custom, Map, Port, Reduce
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 from tosa_jit.graph.runtime.program import (
     ARENA,
@@ -174,7 +174,7 @@ def _updates(schedule: Schedule, main: Listing, ports: dict[Buffer, int]) -> Ite
 
 def _tables(schedule: Schedule) -> set[Buffer]:
     """The buffers from which runs pick elements by index."""
-    records = walk([step.record for step in schedule.main if isinstance(step, Step)])
+    records = [record for step in schedule.main if isinstance(step, Step) for record in step.records]
     nodes = [node for record in records if isinstance(record, Map | Reduce) for node in record.expr.nodes()]
     return {node.detail.buffer for node in nodes if node.op == "take"}
 

@@ -26,7 +26,7 @@ from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH
 
 _LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
 _FEW_PIXELS = 12  # up to which a tile mostly waits for its weights, so that they had best stay plain bytes
-_COLD_BYTES = 128 << 10
+_COLD_BYTES = 128 << 10  # of weights, from which it pays to fetch the next panel early
 _SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
 
 
@@ -151,7 +151,10 @@ def emit(writer: Writer, record: Contraction, output: Output, method: Method, ma
     start = per_channel(writer, initial, problem.channels, max(problem.channels, width))
     epilogue, tile_output = step.plan_output(width, 0 if tile.is_wide else width // tile.vectors, needs_plane=True)
     few_blocks = step.splits[HEIGHT].blocks * step.splits[WIDTH].blocks <= 4
-    tile = replace(tile, epilogue=epilogue, prefetches=panels.weights.footprint >= _COLD_BYTES and few_blocks and problem.height * problem.width >= 3 * tile.rows)
+    has_time = problem.height * problem.width >= 3 * tile.rows
+    tile = replace(
+        tile, epilogue=epilogue, prefetches=few_blocks and has_time and panels.weights.footprint >= _COLD_BYTES
+    )
     pixels = offsets((step.height, step.width), (step.input.row, step.input.pixel))
     product = Product(
         tile=tile,
@@ -249,11 +252,15 @@ def _pack(
         pairs = paired.pack(values.reshape(-1, runs, length), weights.zero_point.detail, tile.vectors, target)
         windows = offsets((*grid_of_runs, ceil_div(length, PAIRED_WINDOW)), (*step.input.taps, PAIRED_WINDOW))
         return pairs and _Panels(pairs.words, pairs.word_bytes, windows[pairs.windows], pairs.ends)
-    width = matmul.panel_columns(tile, target)
-    panels = packing.pack(writer, method.weights, weights.view.shape, runs, width, group)
+
+    def pack() -> View:
+        panels = packing.pack(
+            writer, method.weights, weights.view.shape, runs, matmul.panel_columns(tile, target), group
+        )
+        return packing.as_nibbles(writer, panels, tile.vectors) if tile.stored == NIBBLES else panels
+
+    panels = writer.once((weights, runs, tile.operand, tile.stored, tile.vectors, method.gain), pack)
     taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, ITEMSIZE[sum_lane(tile.operand)]))
-    zero_point = weights.zero_point.detail
-    if tile.stored == NIBBLES:
-        panels, zero_point = packing.as_nibbles(writer, panels, tile.vectors), packing.NIBBLE_OFFSET
+    zero_point = packing.NIBBLE_OFFSET if tile.stored == NIBBLES else weights.zero_point.detail
     zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0
     return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, zero_points=zero_points)

@@ -44,7 +44,7 @@ class Keys:
         self._digests = digests
         self._writers: dict[Buffer, list[Record]] = defaultdict(list)
         for step in setup:
-            self._writers[step.target.buffer].append(step.record)
+            self._writers[step.target.buffer] += step.records
         self._keys: dict[Buffer, bytes | None] = {}
 
     def of(self, buffer: Buffer) -> bytes | None:

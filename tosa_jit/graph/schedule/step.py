@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tosa_jit.graph.plan.records import Computation, Custom, Group, Port, Sources, target_of
+from tosa_jit.graph.plan.records import Computation, Custom, Port, Sources, target_of
 from tosa_jit.graph.plan.views import Buffer, View
 from tosa_jit.kernels.blocks import Split
 from tosa_jit.kernels.integers import ceil_div
@@ -39,6 +39,14 @@ class Work(NamedTuple):
     operand: str = ""  # the lane type that its multiplications take
 
 
+class Group(NamedTuple):
+    """Records that run a band of rows at a time, so that their `private` buffers never exist as a whole."""
+
+    records: tuple[Computation, ...]
+    private: tuple[Buffer, ...]
+    sources: Sources
+
+
 class Step(NamedTuple):
     """A loop nest that threads call once for each block."""
 
@@ -55,7 +63,11 @@ class Step(NamedTuple):
     @property
     def target(self) -> View:
         """What it writes. For a group, that is what its last stage writes."""
-        return target_of(self.record.stages[-1] if isinstance(self.record, Group) else self.record)
+        return target_of(self.records[-1])
+
+    @property
+    def records(self) -> tuple[Computation, ...]:
+        return self.record.records if isinstance(self.record, Group) else (self.record,)
 
     @property
     def chunks(self) -> int:

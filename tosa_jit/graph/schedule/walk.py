@@ -1,7 +1,7 @@
 """Schedules a whole plan."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from tosa_jit.graph.plan.records import (
@@ -21,13 +21,14 @@ from tosa_jit.graph.plan.records import (
     count_uses,
     target_of,
 )
-from tosa_jit.graph.plan.views import Buffer
+from tosa_jit.graph.plan.views import Buffer, View
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.graph.schedule.conv import schedule_contraction, schedule_transpose_conv
 from tosa_jit.graph.schedule.depthwise import schedule_depthwise, schedule_pool
 from tosa_jit.graph.schedule.elementwise import schedule_map
 from tosa_jit.graph.schedule.fft import schedule_fft_pass
-from tosa_jit.graph.schedule.group import choice, emit
+from tosa_jit.graph.schedule.group import choice
+from tosa_jit.graph.schedule.group.emit import emit_group
 from tosa_jit.graph.schedule.group.pipelines import Pipeline, pipelines
 from tosa_jit.graph.schedule.reduce import schedule_reduce
 from tosa_jit.graph.schedule.rewrites import rewrite
@@ -46,15 +47,15 @@ _SCHEDULERS: dict[type, Callable[[Writer, Any, Machine], Step]] = {
 
 
 def schedule(plan: Plan, machine: Machine) -> Schedule:
-    steps = _Steps(machine, count_uses(plan))
+    steps = _Steps(machine, count_uses(plan), {})
     steps.add(plan.setup)
     steps.add_block(plan.main)
     return Schedule(machine, plan.inputs, plan.outputs, tuple(steps.setup), tuple(steps.main))
 
 
 class _Steps:
-    def __init__(self, machine: Machine, uses: Counter[Buffer]) -> None:
-        self._machine, self._uses = machine, uses
+    def __init__(self, machine: Machine, uses: Counter[Buffer], kept: dict[Hashable, View]) -> None:
+        self._machine, self._uses, self._kept = machine, uses, kept
         self.setup: list[Step] = []
         self.main: list[Step | Jump | Custom] = []
 
@@ -66,7 +67,7 @@ class _Steps:
                 continue
             for segment in choice.segments(found, self._machine):
                 if segment.band_rows:
-                    self.main.append(emit.emit(found, segment, self._for_one_thread))
+                    self.main.append(emit_group(found, segment, self._for_one_thread))
                 else:
                     self.add([found.records[segment.begin]])
 
@@ -83,14 +84,14 @@ class _Steps:
 
     def _add_computation(self, record: Computation) -> None:
         is_folded = target_of(record).buffer.is_fixed
-        writer, machine = Writer(record.sources, is_folded), self._machine
+        writer, machine = Writer(record.sources, is_folded, self._kept), self._machine
         step = None if rewrite(writer, record, machine.target) else _SCHEDULERS[type(record)](writer, record, machine)
         self.add([*writer.setup, *writer.main])
         if step:
             (self.setup if is_folded else self.main).append(step)
 
     def _for_one_thread(self, record: Computation) -> list[Step]:
-        inner = _Steps(self._machine._replace(threads=1), self._uses)
+        inner = _Steps(self._machine._replace(threads=1), self._uses, self._kept)
         inner.add([record])
         self.setup += inner.setup
         return [step for step in inner.main if isinstance(step, Step)]

@@ -180,7 +180,11 @@ def emit(writer: Writer, record: Contraction, output: Output, size: int, machine
     step = WindowStep(record, target, source, output.with_gain(gain), splits, is_staged=True, unit=size)
     _, sums = step.plan_output(width)
 
-    panels = packing.pack(writer, *_filter_transform(weights, shape, size), 1, width, _WORD_BYTES // ITEMSIZE[operand])
+    group = _WORD_BYTES // ITEMSIZE[operand]
+    panels = writer.once(
+        (record.weights, size, width),
+        lambda: packing.pack(writer, *_filter_transform(weights, shape, size), 1, width, group),
+    )
     initial = record.bias if is_float(lane) else initial_sums(writer, record.bias, record.weights, 0, gain)
     depth, patch_bytes = panels.shape[2], panels.shape[2] * _WORD_BYTES
     inward = TransformArgs(step.input.row, step.input.pixel, _frequency_bytes(patches, patch_bytes), patch_bytes)

@@ -152,7 +152,9 @@ def run(address: int, index: int, threads: int) -> int:
     while 0 <= index < routine.length and cycles < _CYCLES_BETWEEN_SIGNALS:
         step = record(StepRecord, routine.steps, index)
         counter, began = routine.ticks + 8 * index, clock() if routine.ticks else 0
-        words(routine.scratch)[COUNTERS] = routine.ticks + 8 * (routine.length + MOST_STAGES * index) if routine.ticks else 0
+        words(routine.scratch)[COUNTERS] = (
+            routine.ticks + 8 * (routine.length + MOST_STAGES * index) if routine.ticks else 0
+        )
         index, cycles = index + 1, cycles + step.cycles
         if step.action == COMPUTE:
             _compute(routine, step, min(step.threads, threads))

@@ -1,6 +1,6 @@
 """Cuts a pipeline into the groups that cost least, and chooses their bands.
 
-A step of its own makes the threads wait for each other, and leaves its output in memory that moves between their caches.
+A step of its own makes the threads wait for each other, and its output moves between their caches.
 A group saves both, but computes halos twice and reads all the weights for each band.
 """
 
@@ -27,10 +27,12 @@ _SPILLS = ((16 << 20, 1 / 4), (256 << 10, 1 / 16), (20 << 10, 1 / 128), (0, 0.0)
 _CACHED_WEIGHTS_BYTES = 512 << 10
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400
 _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
+_PACKED_BYTES_A_CYCLE = 12
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
 _NOISE, _NOISY_CYCLES = 0.1, 1e6  # how much longer the slowest thread takes on a chunk of at least so many cycles
 _BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
-_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 4 << 20
+_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 1 << 20
+_FEW_ROWS = 16  # that a band may have whatever their bytes
 
 
 class Load(NamedTuple):
@@ -40,6 +42,7 @@ class Load(NamedTuple):
     bytes: int  # that it writes
     weights: int = 0  # the bytes that a product needs for any row
     pixels: int = 1
+    packing: float = 0  # the cycles for each batch entry, if the weights are not fixed
 
 
 class Segment(NamedTuple):
@@ -68,7 +71,8 @@ def _load(stage: Stage, target: Target) -> Load:
     in_word = 1 if is_float(record.sums.lane) else 4 if target.byte_dot else 2
     words = ceil_div(words * record.input.view.shape[CHANNEL], in_word)
     weights = record.weights.view.footprint // record.weights.view.shape[0]
-    return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), size, weights, pixels)
+    packing = 0 if record.weights.view.buffer.is_fixed else weights / _PACKED_BYTES_A_CYCLE
+    return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), size, weights, pixels, packing)
 
 
 @functools.lru_cache(256)
@@ -77,7 +81,7 @@ def _cheapest(flows: tuple[Flow, ...], loads: tuple[Load, ...], batch: int, mach
     best = [(0.0, Segment(0, 0))]
     for end in range(1, len(flows) + 1):
         last = flows[end - 1]
-        best.append((best[-1][0] + _cost_alone(loads[end - 1], batch * last.rows, machine), Segment(end - 1, end)))
+        best.append((best[-1][0] + _cost_alone(loads[end - 1], batch, last.rows, machine), Segment(end - 1, end)))
         for size in candidates(last.rows, max(load.bytes for load in loads[:end][-MOST_STAGES:]), batch, machine):
             for begin, cost in _costs_of_groups(flows[:end], loads, size, batch, machine):
                 if begin < end - 1 and best[begin][0] + cost < best[end][0]:
@@ -96,7 +100,7 @@ def candidates(rows: int, row_bytes: int, batch: int, machine: Machine) -> list[
     while sizes[-1] > 1 and (each == 1 or sizes[-1] * row_bytes > 2 * _LEAST_BAND_BYTES):
         sizes.append(ceil_div(rows, each * unit))
         each = next(counts, 2 * each)
-    return [size for size in dict.fromkeys(sizes) if size * row_bytes <= _MOST_BAND_BYTES or size == sizes[-1]]
+    return [size for size in dict.fromkeys(sizes) if size * row_bytes <= _MOST_BAND_BYTES or size <= _FEW_ROWS]
 
 
 def _spill_cycles(size: float) -> float:
@@ -108,12 +112,13 @@ def _handover_cycles(size: int, threads: int) -> float:
     return _spill_cycles(size / threads) + (size / threads / _SHARED_BYTES_A_CYCLE if threads > 1 else 0)
 
 
-def _cost_alone(load: Load, rows: int, machine: Machine) -> float:
+def _cost_alone(load: Load, batch: int, rows: int, machine: Machine) -> float:
     """A product's threads share its pixels, or else its weights; but then half of the tensors changes hands."""
-    threads, size, fetch = machine.sharers(load.cycles * rows), load.bytes * rows, load.weights / _FAR_BYTES_A_CYCLE
+    cycles, size = batch * (rows * load.cycles + load.packing), batch * rows * load.bytes
+    threads, fetch = machine.sharers(cycles), load.weights / _FAR_BYTES_A_CYCLE
     fetch = min(fetch, fetch / threads + size / _SHARED_BYTES_A_CYCLE)
-    waiting = _WAIT_CYCLES if threads > 1 else 0
-    return load.cycles * rows / threads + fetch + waiting + _handover_cycles(size, machine.threads)
+    waiting = _WAIT_CYCLES * (2 if load.packing else 1) if threads > 1 else 0
+    return cycles / threads + fetch + waiting + _handover_cycles(size, machine.threads)
 
 
 def _costs_of_groups(
@@ -136,6 +141,7 @@ def _costs_of_groups(
             each_band += _spill_cycles(len(own) * load.bytes)
         else:
             once += _handover_cycles(batch * flow.rows * load.bytes, machine.threads)
+        once += ceil_div(batch, threads) * load.packing
         weights += load.weights
         again = weights / (_FAR_BYTES_A_CYCLE if weights > _CACHED_WEIGHTS_BYTES else _NEAR_BYTES_A_CYCLE)
         lag = _NOISE * each_band * min(each_band / _NOISY_CYCLES, 1) * (threads > 1)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tosa_jit.graph.plan.checks import Check
-from tosa_jit.graph.plan.records import Computation, Contraction, Epilogue, Group, reads, target_of, writes
+from tosa_jit.graph.plan.records import Computation, Contraction, Epilogue, reads, target_of, writes
 from tosa_jit.graph.plan.views import Buffer, Storage, View, dense
 from tosa_jit.graph.plan.windows import Slides
 from tosa_jit.graph.schedule import memory
@@ -13,7 +13,7 @@ from tosa_jit.graph.schedule.group.choice import Segment
 from tosa_jit.graph.schedule.group.pipelines import Pipeline
 from tosa_jit.graph.schedule.group.stages import Sliding, Stage
 from tosa_jit.graph.schedule.memory import Life
-from tosa_jit.graph.schedule.step import Step, Work
+from tosa_jit.graph.schedule.step import Group, Step, Work
 from tosa_jit.kernels import group as kernel
 from tosa_jit.kernels.blocks import FRAME_BYTES, Split
 from tosa_jit.kernels.integers import round_up
@@ -35,7 +35,12 @@ class Part(NamedTuple):
     def outline(self, start: int) -> tuple[int, ...]:
         """Where those rows lie from the band's `start`. Bands with the same outlines differ only in their addresses."""
         first = start * self.scale
-        return self.rows.start - first, len(self.rows), self.inputs.start - first * self.stage.slide.stride, len(self.inputs)
+        return (
+            self.rows.start - first,
+            len(self.rows),
+            self.inputs.start - first * self.stage.slide.stride,
+            len(self.inputs),
+        )
 
 
 class Moving(NamedTuple):
@@ -82,7 +87,9 @@ class Band:
         slides[axis - DEPTH] = slide._replace(pad=slide.pad + part.inputs.start).part(part.rows.start, len(part.rows))
         return record._replace(
             sums=cut(record.sums),
-            input=record.input._replace(view=self._view(record.input.view, axis, part.inputs, part.scale * slide.stride)),
+            input=record.input._replace(
+                view=self._view(record.input.view, axis, part.inputs, part.scale * slide.stride)
+            ),
             slides=Slides(*slides),
             epilogue=record.epilogue and Epilogue(cut(record.epilogue.target), record.epilogue.expr.map_views(cut)),
         )
@@ -121,8 +128,8 @@ class _Form(NamedTuple):
     scratch_bytes: int
 
 
-def emit(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
-    stages, flows = (items[segment.begin : segment.end] for items in (pipeline.stages, pipeline.flows))
+def emit_group(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
+    stages, flows = pipeline.stages[segment.begin : segment.end], pipeline.flows[segment.begin : segment.end]
     private = [stage.target.buffer for stage, flow in zip(stages, flows, strict=True) if flow.stays_before(segment.end)]
     (batch, rows), forms, bands = stages[-1].rows, dict[Hashable, _Form](), []
     cycles = 0.0  # for one batch entry
@@ -136,12 +143,13 @@ def emit(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
         cycles += sum(task.step.work.cycles for task in forms[outline].each_band)
 
     sources = dict.fromkeys(name for stage in stages for name in stage.record.sources)
-    group = Group(batch, rows, tuple([stage.record for stage in stages]), tuple(private), tuple(sources))
+    group = Group(tuple([stage.record for stage in stages]), tuple(private), tuple(sources))
     args = kernel.GroupArgs(end_to_end([form.table for form in forms.values()]), end_to_end(bands), len(bands))
     main_steps = {task.stage: task.step for task in forms[outline].each_band}
     whole = [_for_all_bands(main_steps[number], stage) for number, stage in enumerate(stages)]
     heaviest = max(whole, key=lambda step: (step.work.macs, step.work.cycles))
-    traffic = sum(buffer.size for buffer in {x for stage in group.stages for x in reads(stage) + writes(stage)} - {*private})
+    outer = {buffer for record in group.records for buffer in reads(record) + writes(record)}.difference(private)
+    traffic = sum(buffer.size for buffer in outer)
     work = Work(batch * cycles, traffic, sum(step.work.macs for step in whole), heaviest.work.operand)
     splits = Split(batch, 1, batch), Split(len(bands), segment.band_rows, rows)
     scratch = max(form.scratch_bytes for form in forms.values())
@@ -150,7 +158,9 @@ def emit(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
 
 def _for_all_bands(step: Step, stage: Stage) -> Step:
     times, (cycles, traffic, macs, operand) = stage.target.size / step.target.size, step.work
-    return step._replace(record=stage.record, work=Work(cycles * times, int(traffic * times), int(macs * times), operand))
+    return step._replace(
+        record=stage.record, work=Work(cycles * times, int(traffic * times), int(macs * times), operand)
+    )
 
 
 def _parts(pipeline: Pipeline, segment: Segment, start: int) -> list[Part]:

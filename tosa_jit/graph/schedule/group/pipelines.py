@@ -46,7 +46,11 @@ def pipelines(records: Sequence[Record], uses: Counter[Buffer]) -> Iterator[Reco
 
 def _first_rows(record: Record, following: Record | None) -> Rows | None:
     """A map has no rows of its own, but can take those of the window that reads it."""
-    if isinstance(record, Map) and isinstance(following, Sliding) and following.input.view.buffer is record.target.buffer:
+    if (
+        isinstance(record, Map)
+        and isinstance(following, Sliding)
+        and following.input.view.buffer is record.target.buffer
+    ):
         rows = own_rows(following)
         stage = rows and as_stage(following, rows)
         return stage and Rows(stage.rows.batch, stage.row_reads()[0].view.shape[stage.axis])
@@ -78,7 +82,11 @@ class _Growing:
         written, read = stage.target.buffer, reads(record)
         if written in self._read or written in self._writers or written in read:
             return False
-        inner = [(self._writers[view.buffer], view, slide) for view, slide in stage.row_reads() if view.buffer in self._writers]
+        inner = [
+            (self._writers[view.buffer], view, slide)
+            for view, slide in stage.row_reads()
+            if view.buffer in self._writers
+        ]
         strides = {self._strides[index] * slide.stride for index, _, slide in inner} or {1}
         if len(strides) > 1 or not self._writers.keys().isdisjoint(stage.whole_reads()):
             return False

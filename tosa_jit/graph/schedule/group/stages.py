@@ -90,7 +90,7 @@ def as_stage(record: Record, rows: Rows) -> Stage | None:
             stage = Stage(record._replace(target=found[0], expr=found[1]), 1)
     elif isinstance(record, Reduce):
         stage = _reduction_stage(record, rows)
-    elif isinstance(record, Sliding):
+    elif isinstance(record, Sliding) and not _has_batched_constants(record):
         stage = _pointwise_stage(record, rows) if _is_pointwise(record) else _window_stage(record)
     if not stage or stage.rows.batch != rows.batch or stage.rows.each == 1:
         return None
@@ -106,6 +106,11 @@ def _is_pointwise(record: Sliding) -> bool:
 
 def _has_batched_weights(record: Sliding) -> bool:
     return isinstance(record, Contraction) and record.weights.view.shape[BATCH] > 1
+
+
+def _has_batched_constants(record: Sliding) -> bool:
+    """A group would pack those on every run."""
+    return isinstance(record, Contraction) and _has_batched_weights(record) and record.weights.view.buffer.is_fixed
 
 
 def _window_stage(record: Sliding) -> Stage | None:
