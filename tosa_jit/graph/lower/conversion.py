@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosa_jit.dtypes import Array, DType
+from tosa_jit.graph.lower.affine import straightened
 from tosa_jit.graph.lower.blocks import joined, quantise, store_blocks
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import checked
@@ -85,6 +86,8 @@ def _rescale(c: Context, node: Node) -> Expr:
     result = result.require_between(bottom + max(offset, 0), top + min(offset, 0), check).to("i32")
     if not output_zp.is_constant:
         result = checked("add", result, output_zp, check)
+    if lane == "i8":
+        result = straightened(result, low, high, output.size)
     return result.max(low).min(high).to(lane) if attrs["output_unsigned"] else result.saturate(lane)
 
 

@@ -15,7 +15,7 @@ from tosa_jit.kernels.targets import Target
 
 _SUM_LANES = 16  # the order of a float reduction must not depend on the target
 _MOST_LANES, _MOST_GATHERED_LANES = 64, 8
-_SHORT, _LIGHT = 12, 24  # instructions: of a chain that is worth unrolling, and of one that a tile can take
+_SHORT, _LIGHT = 12, 34  # instructions: of a chain that is worth unrolling, and of one that a tile can take
 _LOOP_COST = 0.4  # of one turn, in registers' worth of work
 _INSTRUCTIONS_A_CYCLE = 2.5
 

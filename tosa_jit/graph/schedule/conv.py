@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from tosa_jit.dtypes import Array
 from tosa_jit.graph.plan.expr import Expr, element
 from tosa_jit.graph.plan.records import Contraction, TransposeConv
@@ -18,15 +20,25 @@ from tosa_jit.kernels.blocks import Split
 from tosa_jit.kernels.conv import CONV, ConvArgs
 from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, is_float
-from tosa_jit.kernels.matmul import NIBBLES, PAIRED, PAIRED_WINDOW, MatmulTile, MatmulTileArgs, Product, sum_lane
+from tosa_jit.kernels.matmul import (
+    NIBBLES,
+    PAIRED,
+    PAIRED_WINDOW,
+    WHOLE_DEPTH,
+    MatmulTile,
+    MatmulTileArgs,
+    Product,
+    sum_lane,
+)
 from tosa_jit.kernels.runtime.tables import end_to_end
 from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.transpose_conv import TRANSPOSE_CONV, Phase, TransposeConvArgs
-from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH
+from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH, TileOutput
 
 _LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
 _FEW_PIXELS = 12  # up to which a tile mostly waits for its weights, so that they had best stay plain bytes
 _COLD_BYTES = 128 << 10  # of weights, from which it pays to fetch the next panel early
+_FEW_BLOCKS = 4
 _SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
 
 
@@ -49,6 +61,7 @@ class _Panels(NamedTuple):
     taps: Array
     ends: Array | int = 0
     zero_points: Array | int = 0
+    batch_bytes: int = 0
 
 
 def schedule_contraction(writer: Writer, record: Contraction, machine: Machine, output: Output | None = None) -> Step:
@@ -140,41 +153,64 @@ def emit(writer: Writer, record: Contraction, output: Output, method: Method, ma
     choice = matmul.choose(problem, target)
     tile, width = choice.tile, matmul.panel_columns(choice.tile, target)
     is_ragged = source.view.shape[CHANNEL] % _group(source) > 0  # the last word of a pixel would run past it
-    is_staged = not source.is_usable or source.overhang > 0 or is_ragged
+    is_staged = source.overhang > 0 or is_ragged
+    if target.has_spare_pipes and not is_staged and tile.operand == "i8" and source.template.op == "xor":
+        source, tile = source._replace(template=element(source.view)), replace(tile, flips=True)
+    is_staged |= not source.is_usable
     step = WindowStep(record, target, source, output, _splits(output, choice, width), is_staged=is_staged)
     if not (panels := _pack(writer, record, method, source, step, tile, target)):
         return None
 
-    initial = record.bias
+    part_words = matmul.part_words(problem)
+    parts = ceil_div(problem.depth, part_words)
+    lanes = 0 if tile.is_wide or parts > 1 else width // tile.vectors
+    epilogue, tile_output = step.plan_output(width, lanes, needs_plane=True)
+    tile = replace(tile, epilogue=epilogue, resumes=parts > 1, prefetches=_prefetches(step, tile, panels))
+    product = _product(step, tile, tile_output, panels, _initial(writer, record, method, width), target)
+    other_sums = step.reserve(step.height * tile_output.row_bytes) if parts > 1 else 0
+    args = ConvArgs(
+        step.window(), product, parts, part_words if parts > 1 else WHOLE_DEPTH, other_sums, tile_output.pixel_bytes
+    )
+    cycles = matmul.cycles(problem, choice, target) * math.prod(output.target.shape[:HEIGHT])
+    work = Work(cycles, panels.weights.footprint, _macs(source, output), tile.operand)
+    return step.step(record.kernel, CONV, args, tile, work)
+
+
+def _prefetches(step: WindowStep, tile: MatmulTile, panels: _Panels) -> bool:
+    """Whether most blocks find their panels far away, and have the time to fetch the next."""
+    high, wide = step.splits[HEIGHT], step.splits[WIDTH]
+    has_time = high.extent * wide.extent >= 3 * tile.rows
+    return has_time and high.blocks * wide.blocks <= _FEW_BLOCKS and panels.weights.footprint >= _COLD_BYTES
+
+
+def _initial(writer: Writer, record: Contraction, method: Method, panel_columns: int) -> View:
+    initial, channels = record.bias, record.sums.shape[CHANNEL]
     if record.sums.lane == "i32":
         initial = initial_sums(writer, initial, record.weights, method.shift, method.gain)
-    start = per_channel(writer, initial, problem.channels, max(problem.channels, width))
-    epilogue, tile_output = step.plan_output(width, 0 if tile.is_wide else width // tile.vectors, needs_plane=True)
-    few_blocks = step.splits[HEIGHT].blocks * step.splits[WIDTH].blocks <= 4
-    has_time = problem.height * problem.width >= 3 * tile.rows
-    tile = replace(
-        tile, epilogue=epilogue, prefetches=few_blocks and has_time and panels.weights.footprint >= _COLD_BYTES
-    )
+    return per_channel(writer, initial, channels, max(channels, panel_columns))
+
+
+def _product(
+    step: WindowStep, tile: MatmulTile, output: TileOutput, panels: _Panels, initial: View, target: Target
+) -> Product:
     pixels = offsets((step.height, step.width), (step.input.row, step.input.pixel))
-    product = Product(
+    signs = np.full(target.vector_bytes, _SIGN, np.int8) if tile.flips else 0
+    return Product(
         tile=tile,
-        tile_args=MatmulTileArgs(pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, tile_output),
+        tile_args=MatmulTileArgs(pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, output, signs),
         weights=panels.weights,
-        weights_batch_bytes=panels.weights.strides[BATCH] if batched else 0,
+        weights_batch_bytes=panels.batch_bytes,
         next_bytes=0,
         word_bytes=panels.word_bytes,
         depth=len(panels.taps),
         taps=panels.taps,
         ends=panels.ends,
-        initial=start,
-        initial_batch_bytes=start.strides[BATCH],
+        initial=initial,
+        initial_batch_bytes=initial.strides[BATCH],
         sum_bytes=ITEMSIZE[sum_lane(tile.operand)],
-        panel_columns=width,
+        panel_columns=matmul.panel_columns(tile, target),
         strip_panels=tile.panels,
     )
-    cycles = matmul.cycles(problem, choice, target) * math.prod(output.target.shape[:HEIGHT])
-    work = Work(cycles, panels.weights.footprint, _macs(source, output), tile.operand)
-    return step.step(record.kernel, CONV, ConvArgs(step.window(), product), tile, work)
 
 
 def _group(source: Source) -> int:
@@ -263,4 +299,4 @@ def _pack(
     taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, ITEMSIZE[sum_lane(tile.operand)]))
     zero_point = packing.NIBBLE_OFFSET if tile.stored == NIBBLES else weights.zero_point.detail
     zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0
-    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, zero_points=zero_points)
+    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, 0, zero_points, panels.strides[BATCH])

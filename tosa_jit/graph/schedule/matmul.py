@@ -18,8 +18,8 @@ _INPUT_BYTES = 192 << 10  # of a block, to stay in the second-level cache beside
 _CACHED_WEIGHTS_BYTES = 256 << 10
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400  # what fetching weights adds, if they are more than that and if not
 _TILE_CYCLES, _BLOCK_CYCLES, _LOOP_CYCLES = 12, 400, 0.25
-_CACHED_PANEL_BYTES = 384 << 10  # a panel of this size stays in the second-level cache beside the next and the input
-_OVERFLOW_COST = 0.4  # the share of time that one of twice the size adds
+_MOST_WORDS, _PART_WORDS = 1024, 384  # of depth: in a product that has only one part, and in a part
+_PARTS_SUMS_BYTES = 96 << 10  # of a block in parts, which reads each part of its input for several panels
 
 
 class Problem(NamedTuple):
@@ -85,11 +85,15 @@ def panel_widths(model: MatmulTile, target: Target) -> list[MatmulTile]:
 def with_best_panel(model: MatmulTile, channels: int, depth: int, target: Target) -> MatmulTile:
     """Choose the tile's vectors. That fixes the layout of the weights, so it takes no account of the input's shape."""
 
-    def pixel_cycles(tile: MatmulTile) -> float:
-        overflow = max(depth * tile.vectors * target.vector_bytes / _CACHED_PANEL_BYTES, 1)
-        return row_cycles(tile, channels, depth, target) / tile.rows * (1 + _OVERFLOW_COST * min(overflow - 1, 1))
+    return min(panel_widths(model, target), key=lambda tile: row_cycles(tile, channels, depth, target) / tile.rows)
 
-    return min(panel_widths(model, target), key=pixel_cycles)
+
+def part_words(problem: Problem) -> int:
+    """Few pixels read each panel only once or twice, and so gain nothing from parts."""
+    is_whole = problem.model.is_wide or problem.model.operand == PAIRED or problem.depth <= _MOST_WORDS
+    if is_whole or problem.height * problem.width <= 2 * _MOST_ROWS:
+        return problem.depth
+    return even_share(problem.depth, _PART_WORDS)
 
 
 def tiles(model: MatmulTile, pixels: int, channels: int, target: Target) -> Iterator[MatmulTile]:
@@ -109,20 +113,23 @@ def groupings(strips: int, least: int, blocks: int, threads: int) -> list[int]:
     return sorted({ceil_div(strips, max(least, ceil_div(chunks, blocks))) for chunks in (1, threads, 8 * threads)})
 
 
-def shared_cycles(cycles: float, chunks: int, shares: int, threads: int, moved: int) -> float:
-    """Weigh a step's cycles by how well so many equal chunks keep the threads busy.
+def shared_cycles(cycles: float, chunks: int, shares: int, threads: int, moved: int, largest: float = 0) -> float:
+    """Weigh a step's cycles by how well its chunks keep the threads busy. Unless equal, the `largest` has that share.
 
     If the image has too few `shares` to give each thread its own pixels, `moved` bytes travel between cores.
     """
     if threads == 1:
         return cycles
-    waiting = -chunks % threads / chunks + min(cycles / 1e6, 1) * threads / 2 / chunks  # noise needs spare chunks
+    largest = largest or 1 / chunks
+    waiting = min(round_up(chunks, threads) * largest - 1, (threads - 1) * largest)
+    waiting += min(cycles / 1e6, 1) * threads / 2 / chunks  # noise needs spare chunks
     return cycles * (1 + waiting) + (moved / 8 if shares % threads and shares < 4 * threads else 0)
 
 
 def _block_shapes(problem: Problem, rows: int) -> list[tuple[int, int]]:
     """Blocks of whole rows, or of whole tiles of one row, with about the pixels that suit the caches or the threads."""
-    height, width, most = problem.height, problem.width, max(_INPUT_BYTES // problem.pixel_bytes, 8)
+    read_at_once = min(problem.pixel_bytes, part_words(problem) * ITEMSIZE[sum_lane(problem.model.operand)])
+    height, width, most = problem.height, problem.width, max(_INPUT_BYTES // read_at_once, 8)
     parts = [problem.threads * each for each in (1, 2, 4)]
     shares = [ceil_div(height, n) * width if height >= n else ceil_div(height * width, n) for n in parts]
     shapes = set()
@@ -135,12 +142,13 @@ def _block_shapes(problem: Problem, rows: int) -> list[tuple[int, int]]:
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Blocking]:
+    sums_bytes = _SUMS_BYTES if part_words(problem) == problem.depth else _PARTS_SUMS_BYTES
     for tile in tiles(problem.model, problem.height * problem.width, problem.channels, target):
         columns = tile.panels * panel_columns(tile, target)
         strips, strip_bytes = ceil_div(problem.channels, columns), columns * ITEMSIZE[sum_lane(tile.operand)]
         for height, width in _block_shapes(problem, tile.rows):
             blocks = ceil_div(problem.height, height) * ceil_div(problem.width, width)
-            least = ceil_div(strips, max(_SUMS_BYTES // (height * width * strip_bytes), 1))
+            least = ceil_div(strips, max(sums_bytes // (height * width * strip_bytes), 1))
             for group in groupings(strips, least, blocks, problem.threads):
                 yield Blocking(tile, height, width, group * columns)
 
@@ -170,7 +178,9 @@ def cost(problem: Problem, choice: Blocking, target: Target) -> float:
     blocks, chunks = _counts(problem, choice)
     output_bytes = problem.channels * ITEMSIZE.get(choice.tile.operand, 1)
     moved = problem.height * problem.width * (problem.pixel_bytes + output_bytes)
-    return shared_cycles(cycles(problem, choice, target), chunks, blocks, problem.threads, moved)
+    largest: float = choice.height * choice.width * min(choice.channels, problem.channels)
+    largest /= problem.height * problem.width * problem.channels
+    return shared_cycles(cycles(problem, choice, target), chunks, blocks, problem.threads, moved, largest)
 
 
 @functools.lru_cache(1024)

@@ -15,6 +15,10 @@ from tosa_jit.kernels.kernel import Address, LoopNest
 class ConvArgs(NamedTuple):
     window: Address  # a `Window`
     product: Address  # a `Product`
+    parts: int
+    part_words: int
+    other_sums: int  # byte offset in scratch memory. Parts write there and to the window's sums in turn.
+    pixel_bytes: int  # of those sums
 
 
 CONV = LoopNest(f"{__name__}.loops", "conv")

@@ -6,6 +6,9 @@ block's panels, and the tile takes the block's pixels past each.
 A *word* is as many values of the operand type as fill one lane of a sum: four i8, two i16 or one float. A *panel* holds
 the weights of as many output channels as a tile has lanes in a row, as word[depth, channel]. It is zero past the true
 depth and width. The last of several panels overlaps its neighbour.
+
+A very deep product is taken in *parts* of the depth, so that a block's input and a panel stay in the cache. Each part
+goes on from the sums of the one before, which changes no bit.
 """
 
 from dataclasses import dataclass
@@ -21,6 +24,9 @@ PAIRED, PAIRED_LANES, PAIRED_WINDOW = "u8", 8, 16
 
 # Weights from 0 to 15, two to a byte. Each even vector of a panel has the next one in the upper halves of its bytes.
 NIBBLES = "u4"
+
+
+WHOLE_DEPTH = 1 << 40  # words of a part, for a product that has only one
 
 
 def sum_lane(operand: Lane) -> Lane:
@@ -43,6 +49,8 @@ class MatmulTile(Microkernel):
     panels: int = 1
     stored: str = ""  # what the panels hold, if it is narrower than the operand: "i8", NIBBLES, or a float format
     has_zero_point: bool = False  # the weights of "i8" have one
+    flips: bool = False  # it flips the sign of each byte that it reads
+    resumes: bool = False  # each pixel may have initial sums of its own
     is_wide: bool = False  # sums start from 0 and are i64; the product of two operands is below 2^23 in size
     prefetches: bool = False  # the panel that is used next
     gain: int = 0  # PAIRED shifts its products left by so many bits
@@ -54,15 +62,18 @@ class MatmulTileArgs(NamedTuple):
     panel_bytes: int
     zero_points: Address  # word[depth]: the weights' zero point, and 0 past the true depth
     output: Address  # a `TileOutput`
+    signs: Address = 0  # a vector of bytes that are -128; as a constant, it can make LLVM loop for ever
 
 
 class Strip(NamedTuple):
     """The panels of one call of the tile."""
 
     weights: int
-    depth: int  # in words
+    first: int  # word
+    depth: int  # the number of words from there
     taps: int  # the address of i32[depth]: where each word of input lies, in bytes from its pixel
     initial: int  # the address of a sum for each column of the block, and for at least one panel
+    initial_pixel_bytes: int
     column: int  # in the block
     next_weights: int
 
@@ -84,6 +95,15 @@ class Product(NamedTuple):
     sum_bytes: int
     panel_columns: int
     strip_panels: int
+
+
+class Part(NamedTuple):
+    """The words that one call of `loops.multiply` takes, and the sums that it goes on from."""
+
+    first: int
+    most: int
+    sums: int  # 0 for the product's initial values
+    pixel_bytes: int
 
 
 @dataclass(frozen=True)

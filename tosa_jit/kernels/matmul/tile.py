@@ -71,30 +71,34 @@ class _Tile:
             inputs = [source + offset.to("i64") for offset in offsets]
             if tile.is_wide:
                 with function.loop(depth, _WORDS_IN_I32) as done:
-                    start = [function.const(0, self.lane, self.lanes)] * tile.vectors
+                    start = [[function.const(0, self.lane, self.lanes)] * tile.vectors] * tile.rows
                     sums = self._sum(inputs, pixel, start, done, (depth - done).min(_WORDS_IN_I32))
                     wide = [[total.to("i64") for total in row] for row in sums]
                     epilogue.take(wide, zero, pixel, self.panels[0].column, add=done > 0)
             else:
-                sums = self._sum(inputs, pixel, self._initial(), zero, depth)
+                start = [self._initial(pixel + row) for row in range(tile.rows)]
+                sums = self._sum(inputs, pixel, start, self.strip.first, depth)
                 for index, panel in enumerate(self.panels):
                     own = slice(index * tile.vectors, (index + 1) * tile.vectors)
                     epilogue.take([row[own] for row in sums], zero, pixel, panel.column)
 
-    def _initial(self) -> list[Vec]:
+    def _initial(self, pixel: Vec) -> list[Vec]:
+        address = (
+            self.strip.initial + pixel * self.strip.initial_pixel_bytes if self.tile.resumes else self.strip.initial
+        )
         return [
-            self.strip.initial.load((panel.column + vector * self.lanes) * ITEMSIZE[self.lane], self.lane, self.lanes)
+            address.load((panel.column + vector * self.lanes) * ITEMSIZE[self.lane], self.lane, self.lanes)
             for panel in self.panels
             for vector in range(self.tile.vectors)
         ]
 
-    def _sum(self, inputs: Sequence[Vec], pixel: Vec, start: list[Vec], first: Vec, words: Vec) -> Sums:
+    def _sum(self, inputs: Sequence[Vec], pixel: Vec, start: Sums, first: Vec, words: Vec) -> Sums:
         """Add so many words, from the `first`, to sums that begin at `start`.
 
         A zero point is one more column of weights, whose sums are taken from all the others.
         """
         tile = self.tile
-        sums = [[Variable(value) for value in start + [start[0].const(0)] * tile.has_zero_point] for _ in inputs]
+        sums = [[Variable(value) for value in [*row, *[row[0].const(0)] * tile.has_zero_point]] for row in start]
         with self.function.loop(words) as turn:
             word = first + turn
             tap = self.strip.taps.load(4 * word, "i32")
@@ -102,7 +106,7 @@ class _Tile:
             if tile.has_zero_point:
                 weights.append(self.args.zero_points.load(4 * word, "i32").spread(self.lanes))
             if tile.prefetches:
-                self._prefetch(pixel, word)
+                self._prefetch(pixel, turn)
             for address, row in zip(inputs, sums, strict=True):
                 self._multiply_row(row, address, tap, weights)
         rows = [[total.get() for total in row] for row in sums]
@@ -131,6 +135,8 @@ class _Tile:
                 total.set(isa.dot_paired(total.get(), picked, factor, self.tile.gain))
         else:
             repeated = address.load(tap, self.lane).spread(self.lanes)
+            if self.tile.flips:
+                repeated ^= self.args.signs.load(0, self.lane, self.lanes)
             for total, factor in zip(sums, weights, strict=True):
                 total.set(isa.dot(total.get(), repeated, factor, self.tile.operand))
 

@@ -38,6 +38,8 @@ class Target(NamedTuple):
     byte_dot: str = ""  # how a dot product of four bytes reads its left operand: "unsigned", "signed", or there is none
     pairs_bytes: bool = False  # it has the multiplication of `matmul.PAIRED`
     slow_look_up: bool = False  # reading a table of 256 bytes takes so many instructions that it had best stand alone
+    has_spare_pipes: bool = False  # simple vector instructions run beside the products at no cost
+    marks: tuple[str, ...] = ()  # features that it does not use, but that tell the CPUs which it is tuned for
 
 
 _WITH_DOT = Rates(2, 2, 4, 4.3, 32, winograd=1, direct_bytes=2.4, direct_words=1)
@@ -46,16 +48,17 @@ _AVX2 = ("avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")
 
 AVX512 = Target("avx512", "x86.Avx512Vbmi", (*_AVX512, "avx512vbmi"), 64, 32, _WITH_DOT, "unsigned")
+AVX512_OF_ZEN = AVX512._replace(has_spare_pipes=True, marks=("sse4a",))
 AVX512_WITHOUT_VBMI = AVX512._replace(instructions="x86.Vnni", needs=_AVX512, slow_look_up=True)
 AVX_VNNI = Target("avxvnni", "x86.Vnni", (*_AVX2, "avxvnni"), 32, 16, _WITH_DOT, "unsigned", slow_look_up=True)
 AVX2 = Target("avx2", "x86.Avx2", _AVX2, 32, 16, _WITHOUT_DOT, pairs_bytes=True, slow_look_up=True)
 NEON = Target("neon", "arm.Neon", ("neon", "dotprod"), 16, 32, _WITH_DOT, "signed")
 PORTABLE = Target("portable", "portable.Instructions", (), 16, 16, _WITHOUT_DOT)
 # AVX-512's tiles and layouts in portable instructions, so that any machine can test them.
-AVX512_MODEL = AVX512._replace(name="avx512-model", instructions=PORTABLE.instructions, needs=())
+AVX512_MODEL = AVX512_OF_ZEN._replace(name="avx512-model", instructions=PORTABLE.instructions, needs=(), marks=())
 
 # The best comes first, and a cap allows all that follow it.
-TARGETS = (AVX512, AVX512_WITHOUT_VBMI, AVX_VNNI, AVX2, NEON, PORTABLE)
+TARGETS = (AVX512_OF_ZEN, AVX512, AVX512_WITHOUT_VBMI, AVX_VNNI, AVX2, NEON, PORTABLE)
 
 
 @functools.cache
@@ -80,4 +83,5 @@ def current() -> Target:
     names = [target.name for target in TARGETS]
     if cap not in names:
         raise InputError(f"TOSA_JIT_ISA is {cap!r}; expected one of {', '.join(dict.fromkeys(names))}")
-    return next(target for target in TARGETS[names.index(cap) :] if host_features().issuperset(target.needs))
+    allowed = TARGETS[names.index(cap) :]
+    return next(target for target in allowed if host_features().issuperset(target.needs + target.marks))
