@@ -139,13 +139,25 @@ def inverted_residual(net, x, stride=1, kernel=3, dilation=1):
     return net.add(narrow, x) if narrow.shape == x.shape else narrow
 
 
+def grouped_convolution(net, x, groups, stride=1):
+    """As converters write it. The activation comes before the parts are joined, or after."""
+    b, each, is_early = net.b, x.shape[3] // groups, net.choices.pick([True, False])
+    window = {"pad": (1, (1 - x.shape[1]) % stride + 1, 1, (1 - x.shape[2]) % stride + 1), "stride": (stride, stride)}
+    slices = [b.slice(x, [0, 0, 0, each * k], [*x.shape[:3], each]) for k in range(groups)]
+    parts = [b.conv2d(part, net.weights(each, 3, 3, each), **window) for part in slices]
+    joined = b.concat([net.activate(part) if is_early else part for part in parts], axis=3)
+    return joined if is_early else net.activate(joined)
+
+
 def any_layer(net, x):
     choices, b = net.choices, net.b
-    kind, stride = choices.pick(["block", "block", "conv", "pool", "shortcut"]), choices.pick([1, 1, 2])
+    kind, stride = choices.pick(["block", "block", "conv", "pool", "shortcut", "grouped"]), choices.pick([1, 1, 2])
     if kind == "block":
         return inverted_residual(net, x, stride, choices.pick([3, 3, 5, 2]), choices.pick([1, 1, 2]))
     if kind == "conv":
         return net.activate(net.convolve(x, choices.pick([5, 16]), choices.pick([(3, 2), (1, 3), (4, 1)]), stride))
+    if kind == "grouped":
+        return grouped_convolution(net, x, 2, stride)
     if kind == "pool":
         window = {"kernel": (3, 2), "stride": (1, 1), "pad": (1, 1, 1, 0)}
         return choices.pick([b.max_pool2d(x, **window), b.avg_pool2d(x, net.zero_point(), net.zero_point(), **window)])
@@ -180,6 +192,19 @@ def test_the_costs_keep_the_wide_tensors_of_a_block_out_of_memory(quantized):
     net = Net(Seeded("block"), quantized)
     (group,) = groups_of(net.case(inverted_residual(net, net.input(1, 56, 56, 32))), threads=2)
     assert (len(group.records), len(group.private)) == (3, 2)
+
+
+@pytest.mark.parametrize("quantized", [True, False], ids=["int8", "fp32"])
+@examples(4)
+@given(seed=SEEDS)
+def test_a_grouped_convolution_is_one_step(quantized, seed):
+    choices = Seeded("grouped", seed)
+    net, groups = Net(choices, quantized), choices.pick([2, 8, 32])
+    case = net.case(grouped_convolution(net, net.input(1, 28, 28, 4 * groups), groups, choices.pick([1, 2])))
+    assert groups == 2 or [step.kernel for step in steps_of(case, threads=2)] == ["group"]
+    with mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records):
+        outputs = assert_right(case, targets.runnable()[:1]) if quantized else run(case)
+    assert_same_bits(run(case, threads=2), outputs, "as one step and apart")
 
 
 def test_a_band_checks_the_rows_that_no_window_reads():

@@ -2,7 +2,8 @@
 
 import numpy as np
 from hypothesis import given
-from support.properties import SEEDS, assert_right, examples
+from support.layers import Net
+from support.properties import SEEDS, assert_right, examples, steps_of
 
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case, Seeded
@@ -46,3 +47,24 @@ def test_rescale_of_a_value_in_a_known_range(seed):
         rounding_mode=choices.pick(["SINGLE_ROUND", "DOUBLE_ROUND"]),
     )  # fmt: skip
     assert assert_right(Case(b.build(y), [x]), targets.runnable()[:1]) is not None
+
+
+@examples(25)
+@given(seed=SEEDS)
+def test_a_quantized_addition_on_every_pair_of_bytes(seed):
+    choices = Seeded("addition", seed)
+    net = Net(choices, quantized=True)
+    sides = [net.input(256, 256), net.input(256, 256)]
+    net.inputs[:] = np.mgrid[-128:128, -128:128].astype(np.int8)
+    total = net.b.op(choices.pick(["ADD", "SUB"]), *(net.rescale(x, DType.INT32, 11) for x in sides))
+    case = net.case(net.rescale(total, DType.INT8, choices.pick([47, 50, 50, 55])))
+    assert assert_right(case, targets.runnable()[:1]) is not None
+
+
+def test_most_quantized_additions_become_a_line():
+    def products(seed):
+        net = Net(Seeded("line", seed), quantized=True)
+        (step,) = steps_of(net.case(net.add(net.input(64, 64), net.input(64, 64))))
+        return [operation.name for operation in step.tile.chain.operations if operation.name.startswith("mul")]
+
+    assert sum(products(seed) == ["mul", "mul"] for seed in range(20)) >= 15

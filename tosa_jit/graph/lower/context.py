@@ -88,10 +88,6 @@ class Context:
         view = self.view(value)
         return view if view.is_dense else self.writer.copy(load(view), view.shape)
 
-    def reshaped(self, value: Value, shape: Shape) -> Expr:
-        expr = self.expr(value).try_reshape(value.shape, shape)
-        return expr or load(self.writer.reshaped(self.view(value), shape))
-
     def scalar(self, value: Value) -> Expr:
         """The one element of a value, for use at any rank."""
         return self.expr(value) if value.data is not None else load(self.view(value).reshape())

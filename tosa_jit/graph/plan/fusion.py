@@ -1,6 +1,7 @@
 """Fuses the records of a plan, so that what passes between them need not reach memory. No result changes by a bit.
 
-A map becomes the epilogue of the tile whose sums it reads, and needless copies go.
+A map becomes the epilogue of the tile whose sums it reads. A product widens its own weights, and needless
+copies go.
 """
 
 from collections import Counter
@@ -9,6 +10,7 @@ from typing import cast
 
 from tosa_jit.graph.plan.copies import without_copies
 from tosa_jit.graph.plan.expr import load
+from tosa_jit.graph.plan.narrow import Widenings
 from tosa_jit.graph.plan.records import (
     Branch,
     Computation,
@@ -30,19 +32,29 @@ from tosa_jit.graph.plan.writer import natural_order
 def fuse(plan: Plan) -> Plan:
     uses = count_uses(plan)
     setup = cast(tuple[Computation, ...], _join_epilogues(plan.setup, uses))
-    return without_copies(plan._replace(setup=setup, main=_fuse_block(plan.main, uses)))
+    widenings = Widenings(setup)
+
+    def fuse_block(records: Sequence[Record]) -> tuple[Record, ...]:
+        return _join_epilogues([fuse_inside(record) for record in records], uses)
+
+    def fuse_inside(record: Record) -> Record:
+        if isinstance(record, Branch):
+            return record._replace(then=fuse_block(record.then), otherwise=fuse_block(record.otherwise))
+        if isinstance(record, Loop):
+            return record._replace(test=fuse_block(record.test), body=fuse_block(record.body))
+        return widenings.narrowed(record)
+
+    plan = plan._replace(setup=setup, main=fuse_block(plan.main))
+    return without_copies(_without_unread(plan, widenings.bypassed))
 
 
-def _fuse_block(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:
-    return _join_epilogues([_fuse_inside(record, uses) for record in records], uses)
-
-
-def _fuse_inside(record: Record, uses: Counter[Buffer]) -> Record:
-    if isinstance(record, Branch):
-        return record._replace(then=_fuse_block(record.then, uses), otherwise=_fuse_block(record.otherwise, uses))
-    if isinstance(record, Loop):
-        return record._replace(test=_fuse_block(record.test, uses), body=_fuse_block(record.body, uses))
-    return record
+def _without_unread(plan: Plan, buffers: set[Buffer]) -> Plan:
+    """Drop the records of the setup that write any of these buffers for no one."""
+    if not buffers:
+        return plan
+    uses = count_uses(plan)
+    unread = {buffer for buffer in buffers if uses[buffer] == 1}
+    return plan._replace(setup=tuple([record for record in plan.setup if unread.isdisjoint(writes(record))]))
 
 
 def _join_epilogues(records: Sequence[Record], uses: Counter[Buffer]) -> tuple[Record, ...]:

@@ -85,6 +85,21 @@ class Epilogue(NamedTuple):
     expr: Expr
 
 
+class Scaling(NamedTuple):
+    """Each weight is its number less an offset, times a scale. Both change only every `length` terms of the sum.
+
+    They have the axes of the weights, with one element for each such block along the last.
+    """
+
+    length: int
+    offset: Expr | None
+    scale: Expr | None
+
+    @property
+    def operands(self) -> list[Expr]:
+        return [expr for expr in (self.offset, self.scale) if expr]
+
+
 class Contraction(NamedTuple):
     """A dense convolution or a matrix product: `bias`, plus products over the window and the input channels.
 
@@ -101,6 +116,7 @@ class Contraction(NamedTuple):
     winograd: int  # for floats, whose bits it decides: the size of Winograd's patch, or 0
     epilogue: Epilogue | None
     sources: Sources
+    scaling: Scaling | None = None
 
 
 class Phase(NamedTuple):
@@ -244,4 +260,6 @@ def _operands(record: Windowed) -> list[Buffer]:
         return [buffer for phase in record.phases for buffer in _operands(phase.contraction)]
     factors = [record.input] if isinstance(record, Pool) else [record.input, record.weights]
     buffers = [buffer for factor in factors for buffer in (factor.view.buffer, *factor.zero_point.buffers())]
+    if isinstance(record, Contraction) and record.scaling:
+        buffers += [buffer for expr in record.scaling.operands for buffer in expr.buffers()]
     return buffers if isinstance(record, Pool) else buffers + record.bias.buffers()

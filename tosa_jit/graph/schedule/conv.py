@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Array
-from tosa_jit.graph.plan.expr import Expr, element
+from tosa_jit.graph.plan.expr import Expr, element, load
+from tosa_jit.graph.plan.narrow import FEW_PIXELS
 from tosa_jit.graph.plan.records import Contraction, TransposeConv
 from tosa_jit.graph.plan.views import View, collapse
 from tosa_jit.graph.plan.windows import Slide, Slides
@@ -25,6 +26,7 @@ from tosa_jit.kernels.matmul import (
     PAIRED,
     PAIRED_WINDOW,
     WHOLE_DEPTH,
+    Blocks,
     MatmulTile,
     MatmulTileArgs,
     Product,
@@ -36,7 +38,6 @@ from tosa_jit.kernels.transpose_conv import TRANSPOSE_CONV, Phase, TransposeConv
 from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH, TileOutput
 
 _LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
-_FEW_PIXELS = 12  # up to which a tile mostly waits for its weights, so that they had best stay plain bytes
 _COLD_BYTES = 128 << 10  # of weights, from which it pays to fetch the next panel early
 _FEW_BLOCKS = 4
 _SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
@@ -62,6 +63,7 @@ class _Panels(NamedTuple):
     ends: Array | int = 0
     zero_points: Array | int = 0
     batch_bytes: int = 0
+    blocks: Blocks | int = 0
 
 
 def schedule_contraction(writer: Writer, record: Contraction, machine: Machine, output: Output | None = None) -> Step:
@@ -100,22 +102,32 @@ def _takes_bytes(record: Contraction, target: Target) -> bool:
 
 def methods(record: Contraction, output: Output, target: Target) -> list[Method]:
     """The fastest first. The last always serves."""
-    x, slides, weights, lane = record.input, record.slides, record.weights, record.sums.lane
+    weights, lane = record.weights, record.sums.lane
     if is_float(lane):
-        stored, values = packing.narrowest_floats(weights) if lane == "f32" else ("", weights.numbers(lane))
-        return [Method(MatmulTile(lane, 0, 0, stored=stored), Source(x.view, slides, x.centred(lane)), values)]
+        return [_on_floats(record)]
     pixels, shape = record.sums.size // record.sums.shape[CHANNEL], weights.view.shape
-    if pixels <= _FEW_PIXELS and _is_of_bytes(record) and packing.fit_nibbles(weights):
+    if pixels <= FEW_PIXELS and _is_of_bytes(record) and packing.fit_nibbles(weights):
         return [_on_nibbles(record, target)]
     if _takes_bytes(record, target):
         model = MatmulTile("i8", 0, 0, has_zero_point=not weights.zero_point.within(0, 0))
         return [_on_bytes(record, model, _SIGN if target.byte_dot == "unsigned" else 0)]
     gain = output.wanted_gain() if lane == "i32" else 0
-    is_large = pixels > _FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
+    is_large = pixels > FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
     if target.pairs_bytes and _is_of_bytes(record) and is_large and shape[0] == 1 and weights.view.known() is not None:
         in_pairs = _on_bytes(record, MatmulTile(PAIRED, 0, 0, gain=gain), _SIGN)._replace(gain=gain)
         return [in_pairs, _on_words(record, gain)]
     return [_on_words(record, gain)]
+
+
+def _on_floats(record: Contraction) -> Method:
+    x, weights, scaling, lane = record.input, record.weights, record.scaling, record.sums.lane
+    model, source = MatmulTile(lane, 0, 0), Source(x.view, record.slides, x.centred(lane))
+    if scaling:
+        stored = weights.template.detail if weights.template.op == "decode" else weights.view.lane
+        model = replace(model, stored=stored, has_offsets=bool(scaling.offset), has_scales=bool(scaling.scale))
+        return Method(model, source, load(weights.view))
+    stored, values = packing.narrowest_floats(weights) if lane == "f32" else ("", weights.numbers(lane))
+    return Method(replace(model, stored=stored), source, values)
 
 
 def _on_bytes(record: Contraction, model: MatmulTile, flip: int) -> Method:
@@ -138,7 +150,7 @@ def _on_nibbles(record: Contraction, target: Target) -> Method:
 def _on_words(record: Contraction, gain: int) -> Method:
     model, weights = MatmulTile("i16", 0, 0, is_wide=record.sums.lane == "i64"), record.weights.numbers("i16")
     source = Source(record.input.view, record.slides, record.input.centred("i16"))
-    if record.sums.size <= _FEW_PIXELS * record.sums.shape[CHANNEL] and weights.within(*LIMITS["i8"]):
+    if record.sums.size <= FEW_PIXELS * record.sums.shape[CHANNEL] and weights.within(*LIMITS["i8"]):
         return Method(replace(model, stored="i8"), source, weights.to("i8"))
     if not gain or weights.magnitude << gain > LIMITS["i16"][1]:
         return Method(model, source, weights)
@@ -197,7 +209,9 @@ def _product(
     signs = np.full(target.vector_bytes, _SIGN, np.int8) if tile.flips else 0
     return Product(
         tile=tile,
-        tile_args=MatmulTileArgs(pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, output, signs),
+        tile_args=MatmulTileArgs(
+            pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, output, signs, panels.blocks
+        ),
         weights=panels.weights,
         weights_batch_bytes=panels.batch_bytes,
         next_bytes=0,
@@ -299,4 +313,5 @@ def _pack(
     taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, ITEMSIZE[sum_lane(tile.operand)]))
     zero_point = packing.NIBBLE_OFFSET if tile.stored == NIBBLES else weights.zero_point.detail
     zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0
-    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, 0, zero_points, panels.strides[BATCH])
+    blocks = record.scaling and packing.pack_blocks(writer, record.scaling, weights.view, panels.shape[-1])
+    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, 0, zero_points, panels.strides[BATCH], blocks or 0)

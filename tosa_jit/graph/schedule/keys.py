@@ -75,6 +75,7 @@ class Keys:
         if not isinstance(item, list | tuple):
             parts.append(item)
             return True
-        fields = item[:-1] if getattr(item, "_fields", ())[-1:] == ("sources",) else item
+        names = getattr(item, "_fields", None)
+        fields = [field for name, field in zip(names, item, strict=True) if name != "sources"] if names else item
         parts += type(item).__name__, len(fields)
         return not isinstance(item, Check) and all(self._describe(field, own, parts) for field in fields)

@@ -6,13 +6,14 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, Shape
 from tosa_jit.graph.plan.expr import Expr, load
-from tosa_jit.graph.plan.records import Factor
+from tosa_jit.graph.plan.narrow import LARGE
+from tosa_jit.graph.plan.records import Factor, Scaling
 from tosa_jit.graph.plan.views import View, dense
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.kernels.integers import ceil_div, round_up
 from tosa_jit.kernels.lanes import ITEMSIZE, NUMPY, Lane, integer_lane
+from tosa_jit.kernels.matmul import Blocks
 
-_LARGE = 1 << 16  # weights: fewer stay in the cache even as fp32, and are not worth widening in every tile
 _SAMPLED = 64
 NIBBLE_OFFSET = 8  # takes int4 to the range of `matmul.NIBBLES`
 
@@ -20,7 +21,7 @@ NIBBLE_OFFSET = 8  # takes int4 to the range of `matmul.NIBBLES`
 def narrowest_floats(weights: Factor) -> tuple[str, Expr]:
     """The name of a 16-bit format that holds large, fixed fp32 weights exactly, and their codes; or else no name."""
     view, template, numbers = weights.view, weights.template, weights.numbers("f32")
-    if view.size < _LARGE or not view.buffer.is_fixed:
+    if view.size < LARGE or not view.buffer.is_fixed:
         return "", numbers
     if template.op == "decode" and template.detail in ("bf16", "fp16"):
         return template.detail, load(view)
@@ -44,7 +45,7 @@ def _fits_fp16(values: Array) -> bool:
 def fit_nibbles(weights: Factor) -> bool:
     """Whether they are large, constant, and within the range of int4, whatever type they are declared as."""
     view, is_plain = weights.view, weights.template.op == "element" and weights.zero_point.within(0, 0)
-    values = view.known() if view.size >= _LARGE and is_plain else None
+    values = view.known() if view.size >= LARGE and is_plain else None
     return values is not None and all(
         part.min() >= -NIBBLE_OFFSET and part.max() < NIBBLE_OFFSET
         for part in (values.flat[:: view.size // _SAMPLED | 1], values)
@@ -76,6 +77,14 @@ def pack(writer: Writer, weights: Expr, shape: Shape, runs: int, columns: int, g
             target = panels.cut(1, first, count).cut(3, 0, width)
             writer.write(target, Expr("load", part.lane, (), part))
     return panels
+
+
+def pack_blocks(writer: Writer, scaling: Scaling, weights: View, columns: int) -> Blocks:
+    channels, depth = weights.shape[1], math.prod(weights.shape[2:])
+    shape, word_bytes = (1, channels, 1, 1, 1, depth // scaling.length), columns * ITEMSIZE["f32"]
+    offsets, scales = (pack(writer, x, shape, 1, columns, 1) if x else 0 for x in (scaling.offset, scaling.scale))
+    places = np.arange(depth, dtype=np.int32) // scaling.length * word_bytes
+    return Blocks(offsets, scales, shape[-1] * word_bytes, places)
 
 
 def _as_words(writer: Writer, weights: Expr, shape: Shape, runs: int, group: int) -> View:

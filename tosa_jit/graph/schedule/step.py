@@ -43,7 +43,7 @@ class Group(NamedTuple):
     """Records that run a band of rows at a time, so that their `private` buffers never exist as a whole."""
 
     records: tuple[Computation, ...]
-    private: tuple[Buffer, ...]
+    private: frozenset[Buffer]
     sources: Sources
 
 

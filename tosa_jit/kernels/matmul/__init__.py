@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from tosa_jit.kernels.elementwise import Chain
 from tosa_jit.kernels.kernel import Address, Microkernel
-from tosa_jit.kernels.lanes import Lane
+from tosa_jit.kernels.lanes import ITEMSIZE, Lane
 
 # The operand for unsigned bytes that are multiplied in pairs; see `Pairing`. Its vectors have so many lanes, and each
 # lane picks its four inputs from a window of so many bytes.
@@ -48,6 +48,8 @@ class MatmulTile(Microkernel):
     vectors: int
     panels: int = 1
     stored: str = ""  # what the panels hold, if it is narrower than the operand: "i8", NIBBLES, or a float format
+    has_offsets: bool = False  # a widened float weight loses an offset
+    has_scales: bool = False  # and is then multiplied by a scale
     has_zero_point: bool = False  # the weights of "i8" have one
     flips: bool = False  # it flips the sign of each byte that it reads
     resumes: bool = False  # each pixel may have initial sums of its own
@@ -56,6 +58,13 @@ class MatmulTile(Microkernel):
     gain: int = 0  # PAIRED shifts its products left by so many bits
     epilogue: Chain | None = None
 
+    @property
+    def narrowing(self) -> int:
+        """How many times smaller the panels are than those of plain operands."""
+        if self.stored == NIBBLES:
+            return 2 * ITEMSIZE[self.operand]
+        return ITEMSIZE[self.operand] // (2 if self.stored in ("bf16", "fp16") else 1) if self.stored else 1
+
 
 class MatmulTileArgs(NamedTuple):
     pixels: Address  # i32[]: where each pixel of the block lies, in bytes from the frame's source
@@ -63,6 +72,16 @@ class MatmulTileArgs(NamedTuple):
     zero_points: Address  # word[depth]: the weights' zero point, and 0 past the true depth
     output: Address  # a `TileOutput`
     signs: Address = 0  # a vector of bytes that are -128; as a constant, it can make LLVM loop for ever
+    blocks: Address = 0  # a `Blocks`
+
+
+class Blocks(NamedTuple):
+    """The offsets and scales of narrow weights. Each is in panels like theirs, with a word for each block of depth."""
+
+    offsets: Address
+    scales: Address
+    panel_bytes: int
+    places: Address  # i32[depth]: where each word's block lies in a panel
 
 
 class Strip(NamedTuple):

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tosa_jit.kernels.blocks import COLUMNS, FRAME_BYTES, PLANES, ROWS, SOURCE
+from tosa_jit.kernels.blocks import AT, COLUMNS, FRAME_BYTES, PLANES, ROWS, SOURCE
 from tosa_jit.kernels.codegen import floats
 from tosa_jit.kernels.codegen.function import Function, Variable, emitter
 from tosa_jit.kernels.codegen.vector import Vec, join
 from tosa_jit.kernels.integers import ceil_div
-from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES
+from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES, integer_lane
 from tosa_jit.kernels.matmul import (
     NIBBLES,
     PAIRED,
     PAIRED_WINDOW,
+    Blocks,
     MatmulTile,
     MatmulTileArgs,
     Pairing,
@@ -22,6 +23,7 @@ from tosa_jit.kernels.matmul import (
     sum_lane,
 )
 from tosa_jit.kernels.matmul.pairing import emit_pairing
+from tosa_jit.kernels.window import CHANNEL
 from tosa_jit.kernels.window.epilogue import Epilogue, Sums
 
 _WORDS_IN_I32 = 128  # of a wide sum, before they are added to the total
@@ -33,6 +35,7 @@ emitter(Pairing)(emit_pairing)
 class _Panel(NamedTuple):
     weights: Vec
     column: Vec
+    number: Vec  # among all of the product
 
 
 class _Tile:
@@ -42,8 +45,7 @@ class _Tile:
         self.strip = function.record(Strip, function.call)
         self.lane = sum_lane(tile.operand)
         self.lanes = self.isa.target.vector_bytes // ITEMSIZE[self.lane]
-        narrowing = 2 * ITEMSIZE[tile.operand] if tile.stored == NIBBLES else 2 if tile.stored else 1
-        self.vector_bytes = self.isa.target.vector_bytes // narrowing  # in a panel
+        self.vector_bytes = self.isa.target.vector_bytes // tile.narrowing  # in a panel
         self.loads = tile.vectors + (tile.operand == PAIRED)  # from each panel, for each word
         self.word_bytes = self.loads * self.vector_bytes
         self.pixels = function.frame_word(PLANES) * function.frame_word(ROWS)
@@ -56,7 +58,8 @@ class _Tile:
         for index in range(self.tile.panels):
             number = (self.strip.column + index * width < columns).select(columns.const(index), 0)
             column = (self.strip.column + number * width).min(columns - width).max(0)
-            panels.append(_Panel(self.strip.weights + number * self.args.panel_bytes, column))
+            first = (self.function.frame_word(AT + CHANNEL) + self.strip.column) / width
+            panels.append(_Panel(self.strip.weights + number * self.args.panel_bytes, column, first + number))
         return panels
 
     def emit(self) -> None:
@@ -120,11 +123,23 @@ class _Tile:
             pair = panel.weights.load(offset - vector % 2 * self.vector_bytes, "i32", self.vector_bytes // 2)
             values = (pair >> 4 * (vector % 2) & 0x0F0F0F0F).view("i8")
             return values.to(self.tile.operand).view(self.lane)
-        if stored == "i8":
+        if not stored:
+            return panel.weights.load(offset, self.lane, self.lanes)
+        if self.tile.operand == "i16":
             return panel.weights.load(offset, "i8", 2 * self.lanes).to("i16").view(self.lane)
-        if stored:
-            return floats.decode(self.isa, panel.weights.load(offset, "i16", self.lanes), stored)
-        return panel.weights.load(offset, self.lane, self.lanes)
+        codes = panel.weights.load(offset, integer_lane(self.vector_bytes // self.lanes), self.lanes)
+        values = codes.to("i32").to("f32") if stored == "i8" else floats.decode(self.isa, codes, stored)
+        return self._scaled(values, panel, word, vector)
+
+    def _scaled(self, values: Vec, panel: _Panel, word: Vec, vector: int) -> Vec:
+        if not (self.tile.has_offsets or self.tile.has_scales):
+            return values
+        blocks = self.function.record(Blocks, self.args.blocks)
+        start = panel.number * blocks.panel_bytes + vector * self.isa.target.vector_bytes
+        place = blocks.places.load(4 * word, "i32")
+        if self.tile.has_offsets:
+            values -= (blocks.offsets + start).load(place, "f32", self.lanes)
+        return values * (blocks.scales + start).load(place, "f32", self.lanes) if self.tile.has_scales else values
 
     def _multiply_row(self, sums: Sequence[Variable], address: Vec, tap: Vec, weights: Sequence[Vec]) -> None:
         isa = self.isa

@@ -29,7 +29,7 @@ _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400
 _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
 _PACKED_BYTES_A_CYCLE = 12
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
-_NOISE, _NOISY_CYCLES = 0.1, 1e6  # how much longer the slowest thread takes on a chunk of at least so many cycles
+_NOISE = 0.03  # the share of a chunk by which the slowest thread lags
 _BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
 _LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 1 << 20
 _FEW_ROWS = 16  # that a band may have whatever their bytes
@@ -144,5 +144,5 @@ def _costs_of_groups(
         once += ceil_div(batch, threads) * load.packing
         weights += load.weights
         again = weights / (_FAR_BYTES_A_CYCLE if weights > _CACHED_WEIGHTS_BYTES else _NEAR_BYTES_A_CYCLE)
-        lag = _NOISE * each_band * min(each_band / _NOISY_CYCLES, 1) * (threads > 1)
+        lag = _NOISE * each_band * (threads > 1)
         yield begin, rounds * each_band + weights / _FAR_BYTES_A_CYCLE + (rounds - 1) * again + once + lag

@@ -1,6 +1,6 @@
 """Emits the step of a group: its stages for each form of band, and the tables that threads copy."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tosa_jit.graph.plan.checks import Check
@@ -59,7 +59,7 @@ class _Private(NamedTuple):
 class Band:
     """The stages of a group on one band. Their buffers are new ones wherever the band decides the address."""
 
-    def __init__(self, parts: Sequence[Part], private: Iterable[Buffer]) -> None:
+    def __init__(self, parts: Sequence[Part], private: set[Buffer]) -> None:
         self.moving: dict[Buffer, Moving] = {}
         self._stand_ins: dict[Hashable, Buffer] = {}
         self._private: dict[Buffer, _Private] = {}
@@ -130,7 +130,8 @@ class _Form(NamedTuple):
 
 def emit_group(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
     stages, flows = pipeline.stages[segment.begin : segment.end], pipeline.flows[segment.begin : segment.end]
-    private = [stage.target.buffer for stage, flow in zip(stages, flows, strict=True) if flow.stays_before(segment.end)]
+    private = {stage.target.buffer for stage, flow in zip(stages, flows, strict=True) if flow.stays_before(segment.end)}
+    private -= {stage.target.buffer for stage in pipeline.stages[: segment.begin]}
     (batch, rows), forms, bands = stages[-1].rows, dict[Hashable, _Form](), []
     cycles = 0.0  # for one batch entry
     for start in starts(rows, segment.band_rows):
@@ -143,7 +144,7 @@ def emit_group(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Ste
         cycles += sum(task.step.work.cycles for task in forms[outline].each_band)
 
     sources = dict.fromkeys(name for stage in stages for name in stage.record.sources)
-    group = Group(tuple([stage.record for stage in stages]), tuple(private), tuple(sources))
+    group = Group(tuple([stage.record for stage in stages]), frozenset(private), tuple(sources))
     args = kernel.GroupArgs(end_to_end([form.table for form in forms.values()]), end_to_end(bands), len(bands))
     main_steps = {task.stage: task.step for task in forms[outline].each_band}
     whole = [_for_all_bands(main_steps[number], stage) for number, stage in enumerate(stages)]

@@ -1,5 +1,6 @@
 """Finds records in which each row needs only the same or nearby rows of the records before."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -34,7 +35,7 @@ def pipelines(records: Sequence[Record], uses: Counter[Buffer]) -> Iterator[Reco
         while pending and len(passed) < _MOST_PASSED and len(growing.stages) < _MOST_STAGES:
             if growing.is_independent_of(pending[-1]):
                 passed.append(pending.pop())
-            elif growing.take(pending[-1], growing.rows_read_by(pending[-1])):
+            elif growing.take(pending[-1], growing.rows_for(pending[-1])):
                 pending.pop()
                 yield from passed
                 passed = []
@@ -64,44 +65,42 @@ class _Growing:
         self._strides: list[int] = []
         self._readers: list[list[Reader]] = []
         self._read: set[Buffer] = set()
-        self._writers: dict[Buffer, int] = {}
+        self._writers: dict[Buffer, list[int]] = {}
 
     def is_independent_of(self, record: Record) -> bool:
         if isinstance(record, Branch | Loop | Custom):
             return False
         return self._writers.keys().isdisjoint(reads(record) + writes(record)) and self._read.isdisjoint(writes(record))
 
-    def rows_read_by(self, record: Record) -> Rows | None:
-        return next((self.stages[self._writers[x]].rows for x in reads(record) if x in self._writers), None)
+    def rows_for(self, record: Record) -> Rows | None:
+        """Those of a stage that has written one of its buffers."""
+        buffers = reads(record) + writes(record)
+        return next((self.stages[self._writers[x][0]].rows for x in buffers if x in self._writers), None)
 
     def take(self, record: Record, rows: Rows | None) -> bool:
         """Add a stage, if it reads the stages before it by rows, and all at one pace."""
         stage = rows and as_stage(record, rows)
-        if not stage:
+        if not stage or stage.target.buffer in self._read or stage.target.buffer in reads(record):
             return False
-        written, read = stage.target.buffer, reads(record)
-        if written in self._read or written in self._writers or written in read:
+        siblings = self._writers.get(stage.target.buffer, [])
+        inner = [(index, read) for read in stage.row_reads() for index in self._writers.get(read.view.buffer, ())]
+        strides = {self._strides[index] * read.slide.stride for index, read in inner}
+        strides.update(self._strides[index] for index in siblings)
+        if (
+            len(strides) > 1
+            or not self._writers.keys().isdisjoint(stage.whole_reads())
+            or not all(_reads_rows(stage, read.view, self.stages[index]) for index, read in inner)
+            or not all(_lie_side_by_side(stage, self.stages[index]) for index in siblings)
+        ):
             return False
-        inner = [
-            (self._writers[view.buffer], view, slide)
-            for view, slide in stage.row_reads()
-            if view.buffer in self._writers
-        ]
-        strides = {self._strides[index] * slide.stride for index, _, slide in inner} or {1}
-        if len(strides) > 1 or not self._writers.keys().isdisjoint(stage.whole_reads()):
-            return False
-        for index, view, _ in inner:
-            writer = self.stages[index]
-            if not (_fills_rows(writer) and _follows_rows(view, stage.axis, writer.rows)):
-                return False
 
-        for index, _, slide in inner:
-            self._readers[index].append(Reader(len(self.stages), slide))
-        self._writers[written] = len(self.stages)
-        self._read.update(read)
+        for index, read in inner:
+            self._readers[index].append(Reader(len(self.stages), read.slide))
+        self._writers.setdefault(stage.target.buffer, []).append(len(self.stages))
+        self._read.update(reads(record))
         self.stages.append(stage)
         self._records.append(record)
-        self._strides += strides
+        self._strides += strides or {1}
         self._readers.append([])
         return True
 
@@ -109,10 +108,25 @@ class _Growing:
         flows = []
         for stage, stride, readers in zip(self.stages, self._strides, self._readers, strict=True):
             buffer = stage.target.buffer
-            is_inner = uses[buffer] == 1 + len({reader.stage for reader in readers})
-            is_private = is_inner and buffer.storage in (Storage.TEMPORARY, Storage.SUMS) and _fills_rows(stage)
+            is_inner = bool(readers) and uses[buffer] == len({*self._writers[buffer], *(x.stage for x in readers)})
+            is_private = is_inner and buffer.storage in (Storage.TEMPORARY, Storage.SUMS)
             flows.append(Flow(stage.rows.each, stride, tuple(readers), is_private))
         return Pipeline(tuple(self._records), tuple(self.stages), tuple(flows))
+
+
+def _reads_rows(stage: Stage, view: View, writer: Stage) -> bool:
+    return _fills_rows(writer) and _follows_rows(view, stage.axis, writer.rows)
+
+
+def _lie_side_by_side(stage: Stage, other: Stage) -> bool:
+    """Whether they write different channels of the same pixels, as the parts of a grouped convolution do."""
+    a, b = sorted((stage.target, other.target), key=lambda view: view.offset)
+    if (a.shape[:-1], a.strides[:-1], stage.axis) != (b.shape[:-1], b.strides[:-1], other.axis):
+        return False
+    a_end, b_end = (view.offset + view.shape[-1] * view.itemsize for view in (a, b))
+    are_dense = all(view.strides[-1] in (0, view.itemsize) for view in (a, b)) and stage.axis < len(a.shape) - 1
+    fits_pixel = b_end - a.offset <= math.gcd(*a.strides[:-1])
+    return are_dense and a_end <= b.offset and fits_pixel and _fills_rows(stage) and _fills_rows(other)
 
 
 def _fills_rows(stage: Stage) -> bool:
