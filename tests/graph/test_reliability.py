@@ -142,7 +142,7 @@ def test_tensor_names_stay_inside_the_output_folder(cli, tmp_path):
     cli("run", "m.tosa", "x.npy", "--all-tensors", "-o", "deep/out")
     cli("run", "m.tosa", "--dataset", "x.npy", "-o", "deep/set")
     written = [file.parent for file in Path().rglob("*") if file.is_file() and file.name not in ("m.tosa", "x.npy")]
-    assert sorted(map(str, written)) == ["deep/out"] * len(names) + ["deep/set"]
+    assert sorted(path.as_posix() for path in written) == ["deep/out"] * len(names) + ["deep/set"]
     assert not any("/" in key or key.startswith(".") for key in np.load("deep/set/0.npz"))
 
 

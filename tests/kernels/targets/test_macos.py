@@ -1,5 +1,6 @@
 """Kernels cross-compiled for macOS on Arm. That shows what they need from the system, and not that they run there."""
 
+import os
 import pkgutil
 from importlib import import_module
 
@@ -40,7 +41,8 @@ def assert_needs_only_libsystem(kernel):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     features = ",".join(f"+{name}" for name in APPLE.features)
-    machine = llvm.Target.from_triple(APPLE.triple).create_target_machine(features=features, opt=2, jit=True)
+    options = {"codemodel": "default"} if os.name == "nt" else {}  # there llvmlite would make ELF for any system
+    machine = llvm.Target.from_triple(APPLE.triple).create_target_machine(features=features, opt=2, jit=True, **options)
     code = compiler.object_code(kernel, APPLE.target, "kernel", machine)
     assert code.startswith(b"\xcf\xfa\xed\xfe\x0c\0\0\1"), "Mach-O for 64-bit Arm"
     assert undefined_symbols(code) <= IN_LIBSYSTEM, kernel
