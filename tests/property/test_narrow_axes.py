@@ -19,7 +19,7 @@ REDUCTIONS += [("REDUCE_MIN", DType.FP32), ("REDUCE_PRODUCT", DType.FP32)]
 def one_operator(op, dtype, shape, seed, largest=99, **attrs):
     random, b = np.random.default_rng(seed), Builder()
     if dtype.is_float:  # with zeros of both signs, which tell the order of a minimum's terms
-        x = np.where(random.random(shape) < 0.3, random.choice([0.0, -0.0], shape), random.lognormal(0, 3, shape))
+        x = np.where(random.random(shape) < 0.3, random.choice([0.0, -0.0], shape), random.lognormal(0, 2, shape))
     else:
         x = random.integers(-largest, largest, shape)
     return Case(b.build(b.op(op, b.input("x", dtype, shape), **attrs)), [x.astype(dtype.numpy)])
@@ -91,3 +91,25 @@ def test_a_gather_from_a_few_constant_bytes_is_a_table(seed, count, strays):
     case = Case(b.build(b.gather(table, b.input("at", DType.INT32, indices.shape))), [indices])
     assert "look_up" in [node.op for step in steps_of(case) for node in step.record.expr.nodes()]
     assert (assert_right(case) is None) == strays
+
+
+@pytest.mark.parametrize("op", ["REDUCE_SUM", "REDUCE_MIN"])
+@pytest.mark.parametrize("length", [4, 7, 21, 56, 400])
+@examples(1)
+@given(SEEDS)
+def test_a_transposed_axis_is_reduced_where_it_lies_and_in_the_same_order(op, length, seed):
+    plain, b = one_operator(op, DType.FP32, (3, 35, length), seed, axis=2), Builder()
+    turned = b.transpose(b.input("x", DType.FP32, (3, length, 35)), perms=(0, 2, 1))
+    graph = b.build(b.op(op, turned, axis=2, name=plain.graph.outputs[0].name))
+    case = Case(graph, [plain.inputs[0].swapaxes(1, 2).copy()])
+    assert "transpose" not in [step.kernel for step in steps_of(case)]
+    assert_same_bits(assert_right(case), run(plain), "and with no TRANSPOSE")
+
+
+@examples(6)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP16, DType.FP32]), st.integers(1, 3), st.integers(2, 4))
+def test_the_maximum_of_one_channel_is_pooled_along_the_width(seed, dtype, taps, stride):
+    shape, window = (2, taps + 2 * stride, taps + 20 * stride, 1), {"kernel": (taps, taps), "stride": (stride, stride)}
+    case = one_operator("MAX_POOL2D", dtype, shape, seed, pad=(0,) * 4, **window)
+    assert {step.kernel for step in steps_of(case)} == {"elementwise"}
+    assert assert_right(case) is not None

@@ -4,7 +4,7 @@ import numpy as np
 
 from tosa_jit.dtypes import Array, Shape
 from tosa_jit.graph.lower.context import Context, lowers
-from tosa_jit.graph.lower.layout import Reshaped, reshaped
+from tosa_jit.graph.lower.layout import before_reshape, reshaped
 from tosa_jit.graph.plan.expr import Expr, apply, confined, load, look_up, param, position, take
 from tosa_jit.graph.plan.views import View, constant
 from tosa_jit.ir import Node, Value
@@ -95,9 +95,10 @@ def _distinct_rows(c: Context, indices: Value, count: int) -> tuple[Expr, View |
 
 def _rows_in_memory(values: Expr, shape: Shape, new_rows: int) -> View | None:
     """The values where they lie, as the batch, the rows and any number of axes of channels; if that suits SCATTER."""
-    if values.op != "load" or values.is_fixed:
+    original, old_shape = before_reshape(values, shape)
+    if original.op != "load" or original.is_fixed:
         return None
-    whole: View = values.original if isinstance(values, Reshaped) else values.detail.expand(shape)
+    whole: View = original.detail.expand(old_shape)
     view = whole.try_reshape((*shape[:2], *_last_axes(whole.shape, shape[2])))
     if not view or view.footprint < view.size * view.itemsize:
         return None

@@ -12,31 +12,40 @@ _MANY = 4096  # elements, from which a step more can pay
 
 
 class Reshaped(Expr):
-    """Loads a copy that was made only because strides could not give `original` its new shape.
+    """Loads a copy that was made only because strides could not give `original` a new shape in place of `old_shape`.
 
     A reader that can do with the original takes that, and the copy is dropped if none needs it.
     """
 
-    __slots__ = ("original",)
+    __slots__ = ("old_shape", "original")
 
-    def __init__(self, copy: View, original: View) -> None:
+    def __init__(self, copy: View, original: Expr, old_shape: Shape) -> None:
         super().__init__("load", copy.lane, (), copy, copy.buffer.limits)
-        self.original = original
+        self.original, self.old_shape = original, old_shape
 
 
-def reshaped(c: Context, view: View, shape: Shape) -> Expr:
-    result = c.writer.reshaped(view, shape)
-    return load(result) if result.buffer is view.buffer or view.buffer.is_fixed else Reshaped(result, view)
+def before_reshape(expr: Expr, shape: Shape) -> tuple[Expr, Shape]:
+    """The same elements in the same order, without a copy that only reshapes them; and the shape that they have."""
+    return (expr.original, expr.old_shape) if isinstance(expr, Reshaped) else (expr, shape)
+
+
+def reshaped(c: Context, view: View, shape: Shape, original: Expr | None = None) -> Expr:
+    """`original` is what the view holds, if that has only now been stored."""
+    result, original = c.writer.reshaped(view, shape), original if original and not original.checked else load(view)
+    is_in_place = result.buffer is view.buffer and original.op == "load"
+    return load(result) if is_in_place or view.buffer.is_fixed else Reshaped(result, original, view.shape)
 
 
 @lowers("RESHAPE", "IDENTITY", role=Role.MOVE)
 def _reshape(c: Context, node: Node) -> Expr:
     source, shape = node.inputs[0], node.outputs[0].shape
     given = c.expr(source)
+    original, old_shape = before_reshape(given, source.shape)
+    if same := original.try_reshape(old_shape, shape):
+        return same
     if isinstance(given, Reshaped):
-        same = given.original.try_reshape(shape)
-        return load(same) if same else Reshaped(given.detail.reshape(*shape), given.original)
-    return given.try_reshape(source.shape, shape) or reshaped(c, c.view(source), shape)
+        return Reshaped(c.writer.reshaped(given.detail, shape), original, old_shape)
+    return reshaped(c, c.view(source), shape, given)
 
 
 @lowers("RESHAPE_BLOCK_SCALED")

@@ -1,5 +1,6 @@
 """AVG_POOL2D and MAX_POOL2D."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -10,7 +11,7 @@ from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.lower.scaling import scale
 from tosa_jit.graph.lower.sums import image, slides_of
 from tosa_jit.graph.passes.storage import Role
-from tosa_jit.graph.plan.expr import Expr, element, load, param
+from tosa_jit.graph.plan.expr import Expr, apply, element, load, param
 from tosa_jit.graph.plan.ranges import Range
 from tosa_jit.graph.plan.records import Factor, Pool
 from tosa_jit.graph.plan.windows import Slide, Slides
@@ -19,6 +20,7 @@ from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.lanes import LIMITS, Lane
 
 _MOST_COUNTS = 1 << 14  # output pixels that each have a divisor of their own
+_FEW_TAPS = 16
 
 
 def _input(c: Context, node: Node) -> tuple[Factor, Slides]:
@@ -36,8 +38,17 @@ def _pool(c: Context, x: Factor, slides: Slides, combine: str, lane: Lane, limit
 @lowers("MAX_POOL2D", role=Role.TILE)
 def _maximum(c: Context, node: Node) -> Expr:
     x, slides = _input(c, node)
-    lane = x.template.lane
-    return c.encode(_pool(c, x, slides, extreme("max", node, lane), lane), node.outputs[0])
+    lane, (_, high, wide) = x.template.lane, slides
+    combine, output = extreme("max", node, lane), node.outputs[0]
+    if output.shape[3] > 1 or wide.stride == 1 or slides.taps > _FEW_TAPS or slides.overhang(x.view):
+        return c.encode(_pool(c, x, slides, combine, lane), output)
+    # One channel fills no vector, so each tap is an operand of a map along the width.
+    taps = [
+        x.view.cut(2, down, high.outputs, high.stride).cut(3, across, wide.outputs, wide.stride).reshape(*output.shape)
+        for down, across in itertools.product(range(high.taps), range(wide.taps))
+    ]
+    numbers = [x.template.applied_to(load(tap)) for tap in taps]
+    return c.encode(functools.reduce(functools.partial(apply, combine), numbers), output)
 
 
 def _counts(slide: Slide, extent: int) -> Array:

@@ -8,12 +8,15 @@ from tosa_jit.dtypes import Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.passes.storage import Role
-from tosa_jit.graph.plan.expr import Expr, load, param, position
+from tosa_jit.graph.plan.expr import Expr, apply, load, param, position
+from tosa_jit.graph.plan.writer import is_innermost, natural_order
 from tosa_jit.ir import Node
 from tosa_jit.kernels.lanes import LIMITS, NUMPY, is_float
-from tosa_jit.kernels.reduce import CHECKED_ADD
+from tosa_jit.kernels.reduce import CHECKED_ADD, lanes_of_sum
 
 _REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
+_MANY_ROWS = 64  # from which `Writer.reduce` takes a row in one piece
+_CHEAP = 4  # the weight of an expression that may be written out for several terms
 _NARROW, _WIDE, _LONG = 32, 256, 1 << 13  # elements: in a row, in rows side by side, and in all the rows
 
 
@@ -32,6 +35,8 @@ def _reduce(c: Context, node: Node) -> Expr:
     limits = (max(low, LIMITS[x.lane][0]), min(high, LIMITS[x.lane][1])) if has_range else None
     if reducer not in ("mul", CHECKED_ADD) and (count := _rows_side_by_side(shape, axis)) > 1:
         x, shape = _interleaved(c, x, shape, axis, reducer, count)
+    elif is_float(x.lane) and reducer != "mul" and _lies_across(x, shape, axis):
+        return c.encode(_as_innermost(c, x, shape, axis, reducer), node.outputs[0])
     result = c.writer.reduce(x, shape, axis, reducer, check, limits)
     return c.encode(load(result), node.outputs[0])
 
@@ -50,6 +55,34 @@ def _interleaved(c: Context, x: Expr, shape: Shape, axis: int, reducer: str, cou
     split = *before, shape[axis] // count, count, *after
     totals = c.writer.reduce(x.map_views(lambda view: view.expand(shape).reshape(*split)), split, axis, reducer)
     return load(totals.reshape(*before, count, *after)), (*before, count, *after)
+
+
+def _lies_across(x: Expr, shape: Shape, axis: int) -> bool:
+    """Whether the innermost axis of many rows has been transposed to there, and memory has another innermost."""
+    is_last = (
+        is_innermost(axis, range(len(shape)), shape) and math.prod(shape[:axis]) >= _MANY_ROWS and shape[axis] >= 4
+    )
+    return is_last and x.weight <= _CHEAP and not is_innermost(axis, natural_order(x, shape), shape)
+
+
+def _as_innermost(c: Context, x: Expr, shape: Shape, axis: int, reducer: str) -> Expr:
+    """Take the terms where they lie, but in the order that `ReduceTile` has for an innermost axis."""
+    length, parts = shape[axis], lanes_of_sum(shape[axis], reducer)
+
+    def terms(first: int, count: int) -> Expr:
+        return x.map_views(lambda view: view.expand(shape).cut(axis, first, count))
+
+    whole, rest = length - length % parts, length % parts
+    if whole > parts:
+        partial, _ = _interleaved(c, terms(0, whole), (*shape[:axis], whole, *shape[axis + 1 :]), axis, reducer, parts)
+        totals = [load(partial.detail.cut(axis, lane, 1)) for lane in range(parts)]
+    else:  # a sum starts from 0, which turns -0 into +0
+        totals = [terms(lane, 1) + 0 if reducer == "add" else terms(lane, 1) for lane in range(parts)]
+    for lane in range(parts - rest if reducer == "add" else 0, parts) if rest else ():  # the last vector overlaps
+        totals[lane] = apply(reducer, totals[lane], terms(length - parts + lane, 1))
+    while half := len(totals) // 2:
+        totals = [apply(reducer, *pair) for pair in zip(totals[:half], totals[half:], strict=True)]
+    return load(c.writer.realise(totals[0], (*shape[:axis], 1, *shape[axis + 1 :])))
 
 
 def _rank(c: Context, node: Node) -> Expr:

@@ -5,7 +5,7 @@ Lowering copies whatever it is going to change. Where the original is not needed
 
 import bisect
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -83,8 +83,6 @@ def _first_after(times: Sequence[float], time: int) -> float:
 
 
 def without_copies(plan: Plan) -> Plan:
-    if unread := _unread_copies(plan):
-        plan = plan._replace(main=_Rewriter({}, unread).block(plan.main))
     for find in (_last_uses, _round_trips, _unchanged_variables):
         copies = list(_copies(plan.main, 0))
         if copies and (mergers := list(find(copies, _Uses(plan)))):
@@ -94,17 +92,21 @@ def without_copies(plan: Plan) -> Plan:
     return plan
 
 
-def _unread_copies(plan: Plan) -> set[int]:
-    """The times of those that no record reads, since each found a way to read the original."""
+def without_unread(plan: Plan) -> Plan:
+    """Drop the maps whose readers all found a way to do without them, unless they check something."""
     records = list(walk(plan.main))
-    copies = {
-        time: record.target.buffer
-        for time, record in enumerate(records)
-        if isinstance(record, Map) and record.expr.op == "load" and not record.moved_by
-    }
-    read = {buffer for record in records for buffer in reads(record)} if copies else set()
-    read.update(port.view.buffer for port in plan.outputs)
-    return {time for time, buffer in copies.items() if buffer.storage is Storage.TEMPORARY and buffer not in read}
+    readers = Counter([buffer for record in records for buffer in reads(record)])
+    readers.update(port.view.buffer for port in plan.outputs)
+    dropped = set()
+    for time, record in reversed(list(enumerate(records))):
+        if isinstance(record, Map) and not readers[record.target.buffer] and _only_stores(record):
+            dropped.add(time)
+            readers.subtract(reads(record))
+    return plan._replace(main=_Rewriter({}, dropped).block(plan.main)) if dropped else plan
+
+
+def _only_stores(record: Map) -> bool:
+    return record.target.buffer.storage is Storage.TEMPORARY and not record.expr.checked and not record.moved_by
 
 
 def copied_bytes(record: Map) -> View | None:

@@ -6,6 +6,7 @@ from tosa_jit.graph.capacity import allocating, require_tensors
 from tosa_jit.graph.inputs import read_as_unsigned
 from tosa_jit.graph.lower.graph import lower
 from tosa_jit.graph.lower.narrow_inputs import with_range_checks
+from tosa_jit.graph.plan.copies import without_unread
 from tosa_jit.graph.plan.fusion import fuse
 from tosa_jit.graph.plan.records import Plan
 from tosa_jit.graph.runtime.executor import Arenas, Executor
@@ -36,7 +37,7 @@ class Compiler:
     def plan(self, graph: Graph) -> Plan:
         require_tensors(graph, self._precise)
         with allocating(f"graph '{graph.name}'"):
-            return with_range_checks(fuse(lower(graph, self._precise, self._evaluate)))
+            return with_range_checks(fuse(without_unread(lower(graph, self._precise, self._evaluate))))
 
     @default_float_mode()
     def schedule(self, graph: Graph) -> Schedule:
