@@ -37,14 +37,14 @@ def test_short_rows_are_reduced_many_at_once_and_in_the_same_order(op, dtype, se
         assert_same_bits(run(case), packed, "a row at a time")
 
 
-@pytest.mark.parametrize("shape", [(300, 3), (300, 4), (2, 37)])
+@pytest.mark.parametrize(("shape", "axis"), [((300, 3), 1), ((300, 4), 1), ((2, 37), 1), ((4096, 2), 0)])
 @pytest.mark.parametrize(
     ("terms", "fits"),
     [([2**31 - 1, -5, 5], True), ([2**31 - 1, 5, -5], False), ([-(2**30), -(2**30), -1], False)],
 )
-def test_every_partial_sum_of_large_terms_is_checked(shape, terms, fits):
-    case = one_operator("REDUCE_SUM", DType.INT32, shape, 0, axis=1)
-    case.inputs[0][-1] = [0] * (shape[1] - 3) + terms
+def test_every_partial_sum_of_large_terms_is_checked(shape, axis, terms, fits):
+    case = one_operator("REDUCE_SUM", DType.INT32, shape, 0, axis=axis)
+    case.inputs[0].swapaxes(1, axis)[-1] = [0] * (shape[axis] - 3) + terms
     assert (assert_right(case) is not None) == fits
 
 
@@ -55,7 +55,7 @@ def test_small_terms_can_overflow_a_long_sum():
         assert (assert_right(case) is not None) == fits
 
 
-@pytest.mark.parametrize(("op", "dtype"), [REDUCTIONS[0], *REDUCTIONS[2:4]])
+@pytest.mark.parametrize(("op", "dtype"), [*REDUCTIONS[:4], ("ARGMAX", DType.FP32), ("ARGMAX", DType.INT8)])
 @examples(2)
 @given(SEEDS, st.integers(1, 2), st.integers(2, 9))
 def test_a_long_axis_before_a_few_columns_is_reduced_in_long_vectors(op, dtype, seed, batch, columns):
@@ -113,3 +113,35 @@ def test_the_maximum_of_one_channel_is_pooled_along_the_width(seed, dtype, taps,
     case = one_operator("MAX_POOL2D", dtype, shape, seed, pad=(0,) * 4, **window)
     assert {step.kernel for step in steps_of(case)} == {"elementwise"}
     assert assert_right(case) is not None
+
+
+@pytest.mark.parametrize("nan_mode", ["PROPAGATE", "IGNORE"])
+@examples(3)
+@given(SEEDS)
+def test_the_first_of_equals_or_of_nans_wins_among_interleaved_parts(nan_mode, seed):
+    case, random = (
+        one_operator("ARGMAX", DType.FP32, (4096, 3), seed, axis=0, nan_mode=nan_mode),
+        np.random.default_rng(seed),
+    )
+    x = case.inputs[0]
+    x[random.integers(4096, size=9), 0], x[random.integers(4096, size=9), 1], x[:, 2] = np.inf, np.nan, np.nan
+    assert len(steps_of(case)) > 2
+    assert assert_right(case) is not None
+
+
+@examples(4)
+@given(SEEDS, st.sampled_from([2, 4, 8, 16]))
+def test_the_greatest_byte_of_many_short_rows_is_found_at_once(seed, length):
+    case = one_operator("ARGMAX", DType.INT8, (3, 99, length), seed, largest=5, axis=2)
+    assert steps_of(case)[0].tile.packed == length
+    assert assert_right(case) is not None
+
+
+@examples(8)
+@given(SEEDS, st.integers(-1, 12), st.integers(-3, 3), st.integers(1, 5))
+def test_a_gather_of_evenly_spaced_rows_is_a_slice(seed, first, step, count):
+    b, indices = Builder(), np.int32([first + step * np.arange(count)] * 2)
+    x = np.random.default_rng(seed).integers(-99, 99, (2, 12, 3), np.int8)
+    case = Case(b.build(b.gather(b.input("x", DType.INT8, x.shape), indices)), [x])
+    if assert_right(case) is not None:
+        assert [step.record.expr.op for step in steps_of(case)] == ["load"]

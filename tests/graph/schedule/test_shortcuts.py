@@ -79,7 +79,7 @@ def test_very_short_rows_share_vectors(rows, columns):
 
 @pytest.mark.parametrize("op", ["REDUCE_SUM", "REDUCE_MAX", "REDUCE_MIN", "ARGMAX"])
 @pytest.mark.parametrize("dtype", [DType.INT8, DType.FP32], ids=str)
-@pytest.mark.parametrize(("shape", "axis"), [((2304, 17), 0), ((3, 12_100), 1), ((40_009,), 0), ((2, 3003, 6), 1)])
+@pytest.mark.parametrize(("shape", "axis"), [((2304, 17), 0), ((3, 12_100), 1), ((40_009,), 0), ((2, 3003, 20), 1)])
 def test_a_long_axis_with_few_results_is_reduced_in_parts(op, dtype, shape, axis):
     net = Net(Seeded("parts"), quantized=dtype is DType.INT8)
     x = net.input(*shape)

@@ -35,9 +35,22 @@ def _pick(view: View, axis: int, index: Expr) -> Expr:
 def _gather(c: Context, node: Node) -> Expr:
     values, indices = c.view(node.inputs[0]), node.inputs[1]
     (batch, count, channels), entries = values.shape, values.known()
+    if evenly := _evenly_spaced(values, indices.data):
+        return load(evenly)
     if entries is not None and values.lane == "i8" and batch == channels == 1 and count <= _TABLE_ENTRIES:
         return look_up(constant(np.resize(entries, _TABLE_ENTRIES), "i8"), _rows(c, indices, count, False).to("i8"))
     return _pick(values, 1, _rows(c, indices, count))
+
+
+def _evenly_spaced(values: View, indices: Array | None) -> View | None:
+    """The rows that constant indices pick, if strides can express that. Exporters write a slice with a step so."""
+    if indices is None or values.buffer.is_fixed:
+        return None
+    known = np.asarray(indices)
+    (first, last), count = known[0, [0, -1]].tolist(), known.shape[1]
+    step = (last - first) // max(count - 1, 1)
+    is_inside = 0 <= first < values.shape[1] and 0 <= last < values.shape[1]
+    return values.cut(1, first, count, step) if is_inside and (known == first + step * np.arange(count)).all() else None
 
 
 @lowers("ROW_GATHER", "ROW_GATHER_BLOCK_SCALED")

@@ -1,5 +1,7 @@
 """Operators that move elements. Most become views, or make their producers write in the right place."""
 
+from collections.abc import Sequence
+
 from tosa_jit.dtypes import Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.storage import Role
@@ -56,7 +58,19 @@ def _reshape_blocks(c: Context, node: Node) -> list[Expr]:
 
 @lowers("TRANSPOSE", role=Role.MOVE)
 def _transpose(c: Context, node: Node) -> Expr:
-    return c.expr(node.inputs[0]).map_views(lambda view: view.expand(node.inputs[0].shape).permute(node.attrs["perms"]))
+    given, shape, perms = c.expr(node.inputs[0]), node.inputs[0].shape, node.attrs["perms"]
+    result = _permuted(given, shape, perms)
+    moved = len(shape) - min([axis for axis, other in enumerate(perms) if axis != other], default=0)  # last axes
+    if not isinstance(given, Reshaped) or given.old_shape[-moved:] != shape[-moved:]:
+        return result
+    kept = len(given.old_shape) - moved
+    order = [*range(kept), *[axis + len(given.old_shape) - len(shape) for axis in perms[-moved:]]]
+    old_shape = tuple([given.old_shape[axis] for axis in order])
+    return Reshaped(result.detail, _permuted(given.original, given.old_shape, order), old_shape)
+
+
+def _permuted(expr: Expr, shape: Shape, order: Sequence[int]) -> Expr:
+    return expr.map_views(lambda view: view.expand(shape).permute(order))
 
 
 @lowers("SLICE")

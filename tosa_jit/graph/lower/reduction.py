@@ -4,20 +4,23 @@ import math
 
 import numpy as np
 
-from tosa_jit.dtypes import Shape
+from tosa_jit.dtypes import DType, Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.passes.storage import Role
-from tosa_jit.graph.plan.expr import Expr, apply, load, param, position
+from tosa_jit.graph.plan.checks import Check
+from tosa_jit.graph.plan.expr import Expr, apply, confined, load, param, position, take
+from tosa_jit.graph.plan.records import Branch
+from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.writer import is_innermost, natural_order
-from tosa_jit.ir import Node
-from tosa_jit.kernels.lanes import LIMITS, NUMPY, is_float
+from tosa_jit.ir import Node, Value
+from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, NUMPY, Lane, is_float
 from tosa_jit.kernels.reduce import CHECKED_ADD, lanes_of_sum
 
 _REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
 _MANY_ROWS = 64  # from which `Writer.reduce` takes a row in one piece
 _CHEAP = 4  # the weight of an expression that may be written out for several terms
-_NARROW, _WIDE, _LONG = 32, 256, 1 << 13  # elements: in a row, in rows side by side, and in all the rows
+_NARROW, _WIDE, _LONG = 16, 256, 1 << 13  # elements: in a row, in rows side by side, and in all the rows
 
 
 @lowers(*_REDUCER, "REDUCE_MAX", "REDUCE_MIN", role=Role.REDUCE)
@@ -33,12 +36,32 @@ def _reduce(c: Context, node: Node) -> Expr:
             reducer, check = CHECKED_ADD, c.check("sum_overflows", "the term that takes the sum out of range")
     has_range = not is_float(x.lane) and reducer not in ("and", "or")
     limits = (max(low, LIMITS[x.lane][0]), min(high, LIMITS[x.lane][1])) if has_range else None
-    if reducer not in ("mul", CHECKED_ADD) and (count := _rows_side_by_side(shape, axis)) > 1:
+    count = 1 if reducer == "mul" or (check and c.writer.is_folding) else _rows_side_by_side(shape, axis)
+    if count > 1 and check:
+        x = load(c.view(node.inputs[0]))
+        _check_if_large(c, x, shape, axis, check)
+        reducer, check = "add", None
+    if count > 1:
         x, shape = _interleaved(c, x, shape, axis, reducer, count)
     elif is_float(x.lane) and reducer != "mul" and _lies_across(x, shape, axis):
         return c.encode(_as_innermost(c, x, shape, axis, reducer), node.outputs[0])
     result = c.writer.reduce(x, shape, axis, reducer, check, limits)
     return c.encode(load(result), node.outputs[0])
+
+
+def _check_if_large(c: Context, x: Expr, shape: Shape, axis: int, check: Check) -> None:
+    """Work out each partial sum, in order, only if some term is so large that one of them might not fit."""
+    magnitudes, sizes = x ^ (x >> (8 * ITEMSIZE[x.lane] - 1)), shape
+    if flat := magnitudes.try_reshape(shape, (math.prod(shape),)):
+        magnitudes, sizes = flat, (math.prod(shape),)
+    for other in range(len(sizes)):
+        found = c.writer.reduce(magnitudes, sizes, other, "max")
+        magnitudes, sizes = load(found), found.shape
+    is_large = (magnitudes >= param(LIMITS[x.lane][1] // shape[axis], x.lane)).to("i8")
+    condition = c.writer.realise(is_large, sizes)
+    with c.writer.nested() as in_order:
+        c.writer.reduce(x, shape, axis, CHECKED_ADD, check)
+    c.writer.main.append(Branch(condition, tuple(in_order), (), c.writer.sources))
 
 
 def _rows_side_by_side(shape: Shape, axis: int) -> int:
@@ -102,17 +125,45 @@ def _rank(c: Context, node: Node) -> Expr:
 def _position(c: Context, node: Node) -> Expr:
     source, output, axis = node.inputs[0], node.outputs[0], node.attrs["axis"]
     shape, count = source.shape, source.shape[axis]
+    lane = "i32" if count <= 1 << 31 else "i64"
+    if lane == "i32" and (parts := _rows_side_by_side(shape, axis)) > 1:
+        return _first_best(c, node, *_candidates(c, node, parts))
     if c.numpy(source).itemsize <= 2 and count <= 1 << 16:
         # One pass: below the value, the key holds the index, inverted so that the first of equals wins.
-        key = (_rank(c, node).to("i32") << 16) | (position(shape, axis, "i32") ^ 0xFFFF)
+        key = (_rank(c, node).to("i32") << 16) | (_positions(shape, axis, lane) ^ 0xFFFF)
         best = load(c.writer.reduce(key, shape, axis, "max").reshape(*output.shape))
         return ((best & 0xFFFF) ^ 0xFFFF).assume(0, count - 1).to(c.lane(output))
-    x = c.decode(load(c.view(source)), source.dtype)
-    best = load(c.writer.reduce(x, shape, axis, extreme(node.op[3:].lower(), node, x.lane)))
+    return _first_best(c, node, c.view(source), position(shape, axis, lane))
+
+
+def _positions(shape: Shape, axis: int, lane: Lane) -> Expr:
+    """Where it can, it counts on through short rows, so that they lie end to end in every operand."""
+    size, length = math.prod(shape), shape[axis]
+    if length not in (2, 4, 8, 16) or math.prod(shape[axis + 1 :]) > 1 or size > LIMITS[lane][1]:
+        return position(shape, axis, lane)
+    return position((size,), 0, lane).map_views(lambda view: view.reshape(*shape)) & param(length - 1, lane)
+
+
+def _candidates(c: Context, node: Node, parts: int) -> tuple[View, Expr]:
+    """The winners of so many interleaved parts of the axis, and their indices."""
+    source, axis = node.inputs[0], node.attrs["axis"]
+    before, after = source.shape[:axis], source.shape[axis + 1 :]
+    split, shape = c.view(source).reshape(*before, source.shape[axis] // parts, parts, *after), (*before, parts, *after)
+    operand = c.new_value(load(split), source.dtype, split.shape)
+    turns = load(c.writer.realise(c.lower_as(node.op, [operand], Value("", DType.INT32, shape), node.attrs), shape))
+    offsets = confined(turns, split.shape[axis]).to("i64") * param(split.strides[axis] // split.itemsize, "i64")
+    winners = c.writer.copy(take(split.cut(axis, 0, 1).reshape(*shape), offsets), shape)
+    return winners, turns * param(parts, "i32") + position(shape, axis, "i32")
+
+
+def _first_best(c: Context, node: Node, values: View, indices: Expr) -> Expr:
+    """The least index among those of the values that win."""
+    source, output, axis = node.inputs[0], node.outputs[0], node.attrs["axis"]
+    x, last = c.decode(load(values), source.dtype), source.shape[axis] - 1
+    best = load(c.writer.reduce(x, values.shape, axis, extreme(node.op[3:].lower(), node, x.lane)))
     found = x.equals(best)
     if source.dtype.is_float:  # the first NaN wins; or, where they are ignored, wins only if there is nothing else
         found |= ~x.equals(x) if node.attrs["nan_mode"] == "PROPAGATE" else ~best.equals(best)
-    lane = "i32" if count <= 1 << 31 else "i64"
-    index = found.select(position(shape, axis, lane), param(count - 1, lane))
-    first = c.writer.reduce(index, shape, axis, "min", limits=(0, count - 1))
+    index = found.select(indices, param(last, indices.lane))
+    first = c.writer.reduce(index, values.shape, axis, "min", limits=(0, last))
     return load(first.reshape(*output.shape)).to(c.lane(output))
