@@ -1,5 +1,6 @@
 """Emits the register tile of depthwise convolutions and pooling, and the packing of rows for it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -58,22 +59,26 @@ def _emit_packer(function: Function, packer: RowPacker) -> None:
             for k, (position,) in enumerate(words):
                 target.store(8 * k, addresses[position])
         else:
-            _pack_words(
-                function, packer.reading, [[addresses[position] for position in word] for word in words], target
-            )
+            _pack_words(function, packer.reading, words, addresses, target)
 
 
-def _pack_words(function: Function, reading: Reading, words: Sequence[Sequence[Vec]], target: Vec) -> None:
-    """Pack the pixels at the addresses of each word. Spare places of a word repeat a value; their weights are zero."""
+def _pack_words(
+    function: Function, reading: Reading, words: Sequence[tuple[int, ...]], addresses: dict[int, Vec], target: Vec
+) -> None:
+    """Pack the pixels at the positions of each word. Spare places of a word repeat a value; their weights are zero."""
     isa, size, group = function.isa, ITEMSIZE[reading.operand], reading.run.group
-    lanes = min(reading.lanes, isa.target.vector_bytes // reading.word_bytes)
+    lanes = min(reading.lanes, isa.interleaved_lanes(reading.word_bytes, group))
+    flips = group == 4 and isa.target.byte_dot == "unsigned"
     with function.numbered_cover(function.frame_word(COLUMNS), reading.lanes) as (channel, deep):
-        for k, addresses in enumerate(words):
-            for first in range(0, reading.lanes, lanes):
-                values = [_read(function, reading, pixel + first * size, channel * size, lanes) for pixel in addresses]
-                word = isa.interleave([values[place % len(values)] for place in range(group)], reading.packed)
-                if group == 4 and isa.target.byte_dot == "unsigned":
-                    word ^= -128
+        for first in range(0, reading.lanes, lanes):
+
+            @functools.cache
+            def read(position: int, first: int = first) -> Vec:
+                return _read(function, reading, addresses[position] + first * size, channel * size, lanes)
+
+            for k, positions in enumerate(words):
+                values = [read(positions[place % len(positions)]) for place in range(group)]
+                word = isa.interleave(values, reading.packed, flips)
                 target.store(((deep * len(words) + k) * reading.lanes + first) * reading.word_bytes, word)
 
 

@@ -69,10 +69,16 @@ class Instructions:
         low, high = LIMITS[lane]
         return values.max(low).min(high).to(lane)
 
-    def interleave(self, rows: Sequence[Vec], lane: Lane) -> Vec:
-        """Values that `lane` widens go to its upper half, which is cheaper than extending them."""
+    def interleaved_lanes(self, word_bytes: int, rows: int) -> int:
+        """How long the rows had best be that `interleave` takes at once."""
+        return self.target.vector_bytes // word_bytes
+
+    def interleave(self, rows: Sequence[Vec], lane: Lane, flips: bool) -> Vec:
+        """Values that `lane` widens go to its upper half, which is cheaper than extending them. Bytes may have their
+        signs flipped."""
         lanes = rows[0].lanes
         mixed = join(rows).shuffle([row * lanes + k for k in range(lanes) for row in range(len(rows))])
+        mixed = mixed ^ -128 if flips else mixed
         return mixed if lane == mixed.lane else mixed.to(lane) << mixed.bits
 
     def look_up(self, table: Vec, indices: Vec) -> Vec:

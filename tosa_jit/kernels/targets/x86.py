@@ -6,6 +6,8 @@ from tosa_jit.kernels.codegen.vector import Vec, join, literal
 from tosa_jit.kernels.lanes import Lane
 from tosa_jit.kernels.targets.portable import Instructions
 
+_PICK_FROM_TWO = "llvm.x86.avx512.vpermi2var.qi.512"
+
 
 class Avx2(Instructions):
     converts_fp16 = True
@@ -39,9 +41,9 @@ class Avx2(Instructions):
         odd = on_even_lanes(*[operand.shuffle([k | 1 for k in range(lanes)]) for operand in operands])
         return even.shuffle([k + lanes if k % 2 else k + 1 for k in range(lanes)], odd)
 
-    def interleave(self, rows: Sequence[Vec], lane: Lane) -> Vec:
+    def interleave(self, rows: Sequence[Vec], lane: Lane, flips: bool) -> Vec:
         if (rows[0].lane, lane, len(rows), rows[0].lanes) != ("i8", "i16", 2, 8):
-            return super().interleave(rows, lane)
+            return super().interleave(rows, lane, flips)
         first, second = (self.pinned(row.view("i64").spread(4)) for row in rows)
         order = literal(first.builder, [k % 4 // 2 * 8 + k // 4 if k % 2 else -1 for k in range(32)], "i8")
         return self.pick_bytes(first.shuffle([0, 5, 2, 7], second).view("i8"), order).view(lane)
@@ -73,12 +75,24 @@ class Vnni(Avx2):
 class Avx512Vbmi(Vnni):
     """Ice Lake, Zen 4 and later."""
 
+    def interleaved_lanes(self, word_bytes: int, rows: int) -> int:
+        return 32 if rows == 4 else super().interleaved_lanes(word_bytes, rows)
+
+    def interleave(self, rows: Sequence[Vec], lane: Lane, flips: bool) -> Vec:
+        """VPERMI2B makes each vector from two pairs of rows, which LLVM shares between calls. Given a constant order,
+        it would use many smaller shuffles."""
+        lanes = rows[0].lanes
+        if len(rows) != 4 or lanes < 32:
+            return super().interleave(rows, lane, flips)
+        low, high = (join(pair) ^ -128 if flips else join(pair) for pair in (rows[:2], rows[2:]))
+        order = literal(low.builder, [row * lanes + k for k in range(lanes) for row in range(4)], "i8")
+        return join([low.instruction(_PICK_FROM_TWO, low, self.pinned(part), high) for part in order.parts(64)])
+
     def look_up(self, table: Vec, indices: Vec) -> Vec:
         """VPERMI2B reads half of the table at once."""
         if indices.lanes < 16:
             return super().look_up(table, indices)
         quarters = [table.load(64 * k, "i8", 64) for k in range(4)]
         index = indices.shuffle([k % indices.lanes for k in range(64)])
-        name = "llvm.x86.avx512.vpermi2var.qi.512"
-        low, high = (index.instruction(name, quarters[k], index, quarters[k + 1]) for k in (0, 2))
+        low, high = (index.instruction(_PICK_FROM_TWO, quarters[k], index, quarters[k + 1]) for k in (0, 2))
         return (index < 0).select(high, low).shuffle(range(indices.lanes))

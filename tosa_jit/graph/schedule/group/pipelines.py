@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tosa_jit.graph.plan.copies import copied_bytes
+from tosa_jit.graph.plan.printer import checks
 from tosa_jit.graph.plan.records import Branch, Custom, Loop, Map, Record, reads, writes
 from tosa_jit.graph.plan.views import Buffer, Storage, View
 from tosa_jit.graph.schedule.group.bands import Flow, Reader
@@ -46,7 +48,9 @@ def pipelines(records: Sequence[Record], uses: Counter[Buffer]) -> Iterator[Reco
 
 
 def _first_rows(record: Record, following: Record | None) -> Rows | None:
-    """A map has no rows of its own, but can take those of the window that reads it."""
+    """A map has no rows of its own, but can take those of the window that reads it. A plain copy may yet be skipped."""
+    if isinstance(record, Map) and copied_bytes(record):
+        return None
     if (
         isinstance(record, Map)
         and isinstance(following, Sliding)
@@ -64,11 +68,13 @@ class _Growing:
         self._records: list[Record] = []
         self._strides: list[int] = []
         self._readers: list[list[Reader]] = []
+        self._has_checks = False
         self._read: set[Buffer] = set()
         self._writers: dict[Buffer, list[int]] = {}
 
     def is_independent_of(self, record: Record) -> bool:
-        if isinstance(record, Branch | Loop | Custom):
+        """Nothing passes a check, so that a run which fails it has done no more than it would in order."""
+        if isinstance(record, Branch | Loop | Custom) or self._has_checks:
             return False
         return self._writers.keys().isdisjoint(reads(record) + writes(record)) and self._read.isdisjoint(writes(record))
 
@@ -98,6 +104,7 @@ class _Growing:
             self._readers[index].append(Reader(len(self.stages), read.slide))
         self._writers.setdefault(stage.target.buffer, []).append(len(self.stages))
         self._read.update(reads(record))
+        self._has_checks |= bool(checks(stage.record))
         self.stages.append(stage)
         self._records.append(record)
         self._strides += strides or {1}

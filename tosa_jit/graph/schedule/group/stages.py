@@ -94,6 +94,8 @@ def as_stage(record: Record, rows: Rows) -> Stage | None:
         stage = _pointwise_stage(record, rows) if _is_pointwise(record) else _window_stage(record)
     if not stage or stage.rows.batch != rows.batch or stage.rows.each == 1:
         return None
+    if stage.target.buffer.storage is Storage.STATE:  # a failed check in a later band would leave it half written
+        return None
     positions = [view for view, _ in stage.row_reads() if view.buffer.storage is Storage.POSITIONS]
     return None if any(view.strides[BATCH] or view.strides[stage.axis] for view in positions) else stage
 
