@@ -50,7 +50,10 @@ class Reduce(NamedTuple):
 
 
 class FftPass(NamedTuple):
-    """From f64[part, k, radix, columns] to f64[part, radix, k, columns]; the parts are real and imaginary."""
+    """The FFT of one axis: from [part, batch, row, length] to [part, batch, frequency, row].
+
+    The parts are real and imaginary. The input may have only the first, and the target only the first frequencies.
+    """
 
     target: View
     input: View

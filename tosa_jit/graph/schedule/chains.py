@@ -8,7 +8,7 @@ from typing import Any
 from tosa_jit.graph.plan.checks import ANY_CHECK
 from tosa_jit.graph.plan.expr import Expr, instructions
 from tosa_jit.graph.plan.views import Storage, View
-from tosa_jit.kernels.elementwise import Access, Chain, ChainArgs, MapTile, Operation, Walk
+from tosa_jit.kernels.elementwise import MOST_INTERLEAVED, Access, Chain, ChainArgs, MapTile, Operation, Walk
 from tosa_jit.kernels.integers import ceil_div, floor_power_of_two, powers_of_two
 from tosa_jit.kernels.lanes import ITEMSIZE, Lane, is_float
 from tosa_jit.kernels.targets import Target
@@ -40,7 +40,7 @@ class ChainBuilder:
     """The operations that store `expr` in `output`, and their words.
 
     `strides` gives each view's strides over the axes of the step. `local` has the word of the frame that holds the
-    address of each view in scratch memory.
+    address of each view in scratch memory. `is_interleaved` is for a `MapTile` that is.
     """
 
     def __init__(
@@ -51,6 +51,7 @@ class ChainBuilder:
         strides: Mapping[View, Sequence[int]],
         local: Mapping[View, int] | None = None,
         index: Expr | None = None,
+        is_interleaved: bool = False,
     ) -> None:
         self._vector_bytes, self._strides, self._local = target.vector_bytes, strides, local or {}
         self._axes = len(strides[output])
@@ -62,7 +63,7 @@ class ChainBuilder:
         self._picks_rows = False  # whether it takes whole rows by index, which stacked rows would turn into a gather
         operands = [self._add(expr)] + ([self._add(index)] if index else [])
         self._gathers |= index is not None and self._varies[operands[1]]
-        self._append(Operation("store", output.lane, (self._pointer(output), *operands)), varies=True)
+        self._append(Operation("store", output.lane, (self._pointer(output, is_interleaved), *operands)), varies=True)
         self.args = ChainArgs(ANY_CHECK, self._words)
 
     def _append(self, operation: Operation, words: Sequence[Any] = (), varies: bool = False) -> int:
@@ -81,13 +82,16 @@ class ChainBuilder:
             self._positions[key] = self._append(operation)
         return self._positions[key]
 
-    def _pointer(self, view: View) -> int:
+    def _pointer(self, view: View, may_shuffle: bool = True) -> int:
         if view not in self._positions:
             strides, local = self._strides.get(view) or [0] * self._axes, self._local.get(view, 0)
             walks = {0: Walk.SAME, view.itemsize: Walk.DENSE, -view.itemsize: Walk.REVERSED}
             walk, is_position = walks.get(strides[-1], Walk.STRIDED), view.buffer.storage is Storage.POSITIONS
-            self._gathers |= walk is Walk.STRIDED and not is_position
-            pointer = Operation("pointer", view.lane, (), Access(walk, any(strides[:-1]) or walk is Walk.SAME, local))
+            spacing = strides[-1] / view.itemsize
+            spacing = int(spacing) if may_shuffle and spacing in range(2, MOST_INTERLEAVED + 1) else 0
+            self._gathers |= walk is Walk.STRIDED and not is_position and not spacing
+            access = Access(walk, any(strides[:-1]) or walk is Walk.SAME, local, spacing)
+            pointer = Operation("pointer", view.lane, (), access)
             address = view.offset if local or is_position else view
             self._positions[view] = self._append(pointer, [address, *strides], walk is not Walk.SAME)
         return self._positions[view]
@@ -130,6 +134,9 @@ class ChainBuilder:
         if self._picks_rows or self._cost <= _SHORT or not 2 <= stack <= rows:
             return MapTile(self._chain(lanes), by_columns)
         return MapTile(self._chain(lanes, stack))
+
+    def for_interleaving(self, rows: int) -> MapTile:
+        return MapTile(self._chain(self._vector_bytes // self._widest), interleaved=rows)
 
     def for_reduction(self, columns: int, along_columns: bool) -> Chain:
         if along_columns and is_float(self._operations[-1].lane):

@@ -11,11 +11,13 @@ from tosa_jit.graph.schedule import grid
 from tosa_jit.graph.schedule.chains import ChainBuilder
 from tosa_jit.graph.schedule.step import Machine, Step, Work
 from tosa_jit.graph.schedule.transpose import schedule_transpose
-from tosa_jit.kernels.lanes import integer_lane
+from tosa_jit.kernels.elementwise import MOST_INTERLEAVED
+from tosa_jit.kernels.lanes import LINE_BYTES, integer_lane
 
 _SHORT_ROW = 64  # elements
 _WORTH_TRANSPOSING = 128  # elements
 _ROW_CYCLES = 4
+_REPEATABLE = 24  # the weight of an expression whose code is worth repeating for each channel
 
 
 def schedule_map(writer: Writer, record: Map, machine: Machine) -> Step:
@@ -30,13 +32,30 @@ def schedule_map(writer: Writer, record: Map, machine: Machine) -> Step:
     if index is None and (simpler := _with_longer_rows(writer, expr, views, sizes, strides, machine)):
         return schedule_map(writer, record._replace(target=simpler[0], expr=simpler[1]), machine)
 
-    chain = ChainBuilder(machine.target, target, expr, dict(zip(views, strides, strict=True)), index=index)
-    tile, traffic = chain.for_map(1 if index else sizes[-2], sizes[-1]), sum(view.footprint for view in views)
+    if interleaves := index is None and _are_pixels(expr, views, sizes, strides):
+        for steps in (sizes, *strides):
+            steps[-2:] = steps[-1], steps[-2]
+    walks = dict(zip(views, strides, strict=True))
+    chain = ChainBuilder(machine.target, target, expr, walks, index=index, is_interleaved=interleaves)
+    tile = chain.for_interleaving(sizes[-2]) if interleaves else chain.for_map(1 if index else sizes[-2], sizes[-1])
+    traffic = sum(view.footprint for view in views)
     cycles = max(chain.cycles(target.size), traffic / machine.target.rates.cache_bytes)
     cycles += _ROW_CYCLES * math.prod(sizes[:-1])
-    units = 1, tile.chain.stack, max(tile.chain.lanes, _SHORT_ROW)
-    splits = grid.cut_evenly(sizes, machine.chunks_wanted(cycles), units)
+    units = 1, tile.interleaved or tile.chain.stack, max(tile.chain.lanes, _SHORT_ROW)
+    # Threads that scatter short rows would write to the same lines.
+    is_alone = index is not None and math.prod(target.shape[2:]) * target.itemsize < LINE_BYTES // 2
+    splits = grid.cut_evenly(sizes, 1 if is_alone else machine.chunks_wanted(cycles), units)
     return grid.block_step(record._replace(expr=expr), "elementwise", splits, tile, chain.args, Work(cycles, traffic))
+
+
+def _are_pixels(expr: Expr, views: Sequence[View], sizes: list[int], strides: list[list[int]]) -> bool:
+    """Whether many very short rows lie so close in every view that vectors can run across them."""
+    rows, columns = sizes[-2:]
+    if not 1 < columns <= MOST_INTERLEAVED or rows < _SHORT_ROW or expr.weight > _REPEATABLE:
+        return False
+    is_packed = strides[0][-2:] == [columns * views[0].itemsize, views[0].itemsize]
+    are_close = all(0 <= x[-2] <= MOST_INTERLEAVED * view.itemsize for view, x in zip(views, strides, strict=True))
+    return is_packed and are_close and not any(node.op == "take" for node in expr.nodes())
 
 
 def _with_longer_rows(

@@ -4,20 +4,20 @@ from tosa_jit.graph.plan.records import Map
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.schedule import grid
 from tosa_jit.graph.schedule.step import Machine, Step, Work
+from tosa_jit.kernels.elementwise import MOST_INTERLEAVED
 from tosa_jit.kernels.integers import floor_power_of_two
 from tosa_jit.kernels.lanes import LINE_BYTES, integer_lane
 from tosa_jit.kernels.transpose import TransposeArgs, TransposeTile
 
 _BLOCK_BYTES = 256  # of each row and column of a block, so that both stay in the first-level cache
 _SHUFFLE_BYTES = 16  # the reach of the cheap shuffles
-_MOST_INTERLEAVED = 4  # rows
 # More than `_WAYS` rows that lie a multiple of `_SAME_SETS` bytes apart evict each other before their lines are full.
 _WAYS, _SAME_SETS = 8, 1024
 
 
 def _tile(sizes: list[int], column_bytes: int, target_row_bytes: int, itemsize: int, machine: Machine) -> TransposeTile:
     lanes = machine.target.vector_bytes // itemsize
-    if sizes[-2] <= _MOST_INTERLEAVED and column_bytes == sizes[-2] * itemsize and sizes[-1] >= lanes:
+    if sizes[-2] <= MOST_INTERLEAVED and column_bytes == sizes[-2] * itemsize and sizes[-1] >= lanes:
         return TransposeTile(integer_lane(itemsize), len(sizes), sizes[-2], lanes, False, False, True)
     rows = min(floor_power_of_two(sizes[-2]), lanes)
     is_packed = sizes[-1] <= 4 and target_row_bytes == sizes[-1] * itemsize

@@ -4,6 +4,7 @@ from tosa_jit.kernels.blocks import AT
 from tosa_jit.kernels.codegen.function import Function
 from tosa_jit.kernels.codegen.vector import Vec, join, literal
 from tosa_jit.kernels.elementwise import Access, Walk
+from tosa_jit.kernels.integers import ceil_power_of_two
 from tosa_jit.kernels.lanes import ITEMSIZE, Lane
 
 
@@ -43,7 +44,17 @@ class Pointer:
             return start.load(column * self.step, self.lane, lanes)
         if index is None and walk is Walk.REVERSED:
             return start.load((column + (lanes - 1)) * self.step, self.lane, lanes).shuffle(range(lanes)[::-1])
+        if index is None and self.access.spacing:
+            return self._load_spaced(start + column * self.step, lanes)
         return join([start.load(offset, self.lane) for offset in self._offsets(column, lanes, index)])
+
+    def _load_spaced(self, first: Vec, lanes: int) -> Vec:
+        """The last vector ends with the last element that is wanted."""
+        spacing = self.access.spacing
+        starts = [min(k * lanes, (lanes - 1) * (spacing - 1)) for k in range(ceil_power_of_two(spacing))]
+        whole = join([first.load(start * self.itemsize, self.lane, lanes) for start in starts])
+        wanted = range(0, lanes * spacing, spacing)
+        return whole.shuffle([k // lanes * lanes + k - starts[k // lanes] for k in wanted])
 
     def positions(self, start: Vec, column: Vec, lanes: int) -> Vec:
         """The addresses that `load` would read, counted in elements."""

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from tosa_jit.kernels.kernel import Address, Microkernel
 from tosa_jit.kernels.lanes import Lane
 
+MOST_INTERLEAVED = 4  # elements of a pixel that shuffles part or join
+
 
 class Walk(IntEnum):
     """How an operand's address moves from one column of a block to the next."""
@@ -26,6 +28,7 @@ class Access(NamedTuple):
     columns: Walk
     rows: bool  # whether any other axis moves the address
     local: int = 0  # the word of the frame that holds the block's address, if the operand is in scratch memory
+    spacing: int = 0  # elements from one STRIDED column to the next, if so few that it reads whole vectors and shuffles
 
 
 class Operation(NamedTuple):
@@ -75,3 +78,4 @@ class MapTile(Microkernel):
 
     chain: Chain
     by_columns: bool = False  # make the columns the outer loop, so that what each channel needs stays in registers
+    interleaved: int = 0  # a block has exactly so many rows, and the output's columns adjoin

@@ -13,6 +13,7 @@ from tosa_jit.kernels.codegen.operands import Pointer
 from tosa_jit.kernels.codegen.primitives import primitives
 from tosa_jit.kernels.codegen.vector import Vec, join
 from tosa_jit.kernels.elementwise import Access, Chain, ChainArgs, Failure, MapTile, Operation
+from tosa_jit.kernels.transpose.tile import interleaved
 
 _FAILED, _SHOWN = (8 * Failure._fields.index(field) for field in ("failed", "shown"))
 
@@ -116,6 +117,12 @@ def _emit_map(function: Function, tile: MapTile) -> None:
     if tile.by_columns:
         with function.cover(columns, chain.lanes) as column, function.loop(planes) as plane, function.loop(rows) as row:
             chain.store(plane, row, [Place(0, column)])
+        return
+    if tile.interleaved:
+        with function.loop(planes) as plane, function.cover(columns, chain.lanes) as column:
+            first = function.const(0)
+            values = [chain.evaluate(plane, first, [Place(down, column)])[0] for down in range(tile.interleaved)]
+            chain.output.row(plane, first).store(column * chain.output.step, interleaved(values))
         return
     with (
         function.loop(planes) as plane,

@@ -43,10 +43,11 @@ def _rows_of(tile: TransposeTile, columns: list[Vec]) -> Iterator[tuple[int, Vec
             yield p // each * group + v * each + p % each, piece
 
 
-def _packed_rows(tile: TransposeTile, columns: list[Vec]) -> Vec:
-    """All the rows of a tile, end to end."""
-    whole = join((columns * 2)[: ceil_power_of_two(tile.columns)])
-    return whole.shuffle([column * tile.rows + row for row in range(tile.rows) for column in range(tile.columns)])
+def interleaved(vectors: list[Vec]) -> Vec:
+    """The first lane of each vector, then the second of each, and so on."""
+    count, lanes = len(vectors), vectors[0].lanes
+    whole = join((vectors * 2)[: ceil_power_of_two(count)])
+    return whole.shuffle([k * lanes + lane for lane in range(lanes) for k in range(count)])
 
 
 @emitter(TransposeTile)
@@ -67,7 +68,7 @@ def _emit(function: Function, tile: TransposeTile) -> None:
         function.cover(columns, width) as column,
     ):
         if tile.is_packed:
-            target.store(target.row(plane, row), column, _packed_rows(tile, read(column)))
+            target.store(target.row(plane, row), column, interleaved(read(column)))
         elif tile.is_interleaved:
             start = source.row(plane, row) + column * source.step
             vectors = [start.load(k * width * size, tile.lane, width) for k in range(tile.rows)]
