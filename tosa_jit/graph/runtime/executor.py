@@ -91,7 +91,7 @@ class Runner:
             if slot not in large:
                 large[slot] = self._allocate(slot, port)
         try:
-            index = routine.advance()
+            index = (routine.start or routine.advance)()
             if index != routine.length:
                 self._status.finish(routine, index, self._call_back)
         except BaseException:

@@ -1,7 +1,8 @@
 """A linked table of steps, and the call into the scheduler that runs it."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from tosa_jit.kernels.runtime.tables import TableWriter
 from tosa_jit.kernels.targets import PORTABLE, Target
 
 _PAGE_BYTES = 4096
-_FROM_THE_START = ctypes.c_int64(0)
+_word: Callable[[int], Any] = ctypes.c_int64.from_param  # the form of an argument that a call need not convert
+_FROM_THE_START = _word(0)
 _NO_PATCHES = np.zeros((0, 3), np.int64)
 
 
@@ -49,8 +51,10 @@ class Routine:
             ticks=0,
         )
         self._record = np.array(record, np.int64)
-        self._address, self._threads = ctypes.c_int64(address_of(self._record)), ctypes.c_int64(threads)
-        self._run = pool.entry_point(RUN)
+        self._address, self._threads = _word(address_of(self._record)), _word(threads)
+        self._run: Callable[..., int] = pool.entry_point(RUN)
+        # As `advance`, where there are no workers to wake: the smallest models notice each call in Python.
+        self.start = partial(self._run, self._address, _FROM_THE_START, self._threads) if threads == 1 else None
 
     def count_ticks(self, counters: Array | None) -> None:
         """Have the steps add to int64 counters, as in `RoutineRecord.ticks`, until this is called with None."""
@@ -61,7 +65,7 @@ class Routine:
         """Run from step `index`, and return what `scheduler.run` does."""
         if self.threads > pool.POOL.awake:
             pool.POOL.wake(self.threads)
-        return self._run(self._address, ctypes.c_int64(index) if index else _FROM_THE_START, self._threads)
+        return self._run(self._address, _word(index) if index else _FROM_THE_START, self._threads)
 
 
 def single_step(step: StepRecord, target: Target = PORTABLE, scratch_bytes: int = 0) -> Routine:
