@@ -43,7 +43,7 @@ class Context:
     def __init__(self, precise: bool, evaluate: Evaluate) -> None:
         self.precise, self.writer = precise, Writer()
         self.evaluator = Evaluator(evaluate, self.writer)
-        self.transposed: set[Value] = set()  # results of TRANSPOSE, and what is reshaped or computed from them
+        self.transposed: set[Value] = set()  # whose last axis a TRANSPOSE has moved, and what is made of them
         self.variables: dict[str, tuple[Buffer, Buffer]] = {}
         self._exprs: dict[Value, Expr] = {}
         self._constants: dict[Value, View] = {}
@@ -181,7 +181,8 @@ class Context:
             self._node, self._operator = node, str(node)
             self._name_sources()
             function, role = LOWERINGS[node.op]
-            if node.op == "TRANSPOSE" or (role in (Role.MOVE, Role.LANEWISE) and node.inputs[0] in self.transposed):
+            turns = node.op == "TRANSPOSE" and node.attrs["perms"][-1] != node.inputs[0].rank - 1
+            if turns or (role in (Role.MOVE, Role.LANEWISE) and node.inputs[0] in self.transposed):
                 self.transposed.add(node.outputs[0])
             results = function(self, node)
             for value, expr in zip(node.outputs, [results] if isinstance(results, Expr) else results, strict=True):

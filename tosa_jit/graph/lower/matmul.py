@@ -4,6 +4,7 @@ import math
 
 from tosa_jit.dtypes import Shape
 from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.lower.layout import before_reshape
 from tosa_jit.graph.lower.sums import Sum, image
 from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.expr import Expr, load
@@ -12,16 +13,37 @@ from tosa_jit.graph.plan.windows import Slide, Slides
 from tosa_jit.ir import Node, Value
 
 
-def _vector_product(total: Sum, a: View, b: View, is_turned: bool) -> Expr:
+def _vector_product(total: Sum, a: View, is_turned: bool) -> Expr:
     """A product that uses each element of a matrix once, and so is not worth packing: multiply and reduce in place.
 
-    The operands have depth as their last axis. The graph, not the layout that fusion left, chooses the order of terms.
+    `a` has the axes batch, row and depth. The graph, not the layout that fusion left, chooses the order of terms.
     """
-    b = b.reshape(b.shape[0], 1, *b.shape[1:])
-    order = (0, 1, 2, 3) if b.shape[2] == 1 or (total.w in total.c.transposed) != is_turned else (0, 1, 3, 2)
-    terms = total.input(a.permute(order)).numbers(total.lane) * total.weights(b.permute(order)).numbers(total.lane)
-    shape = tuple([max(a.shape[axis], b.shape[axis]) for axis in order])
-    return load(total.c.writer.reduce(terms, shape, order.index(3), "add").reshape(*total.output.shape))
+    c, (_, rows, depth), columns = total.c, a.shape, total.output.shape[-1]
+    b, batches = _second_operand(c, total.w, total.output.shape[:-2], is_read_once=rows == 1)
+    outer = range(len(batches))
+    axes = (*outer, len(outer), len(outer) + 1) if is_turned else (*outer, len(outer) + 1, len(outer))
+    b = b.map_views(lambda view: view.permute(axes).reshape(*batches, 1, columns, depth))
+    x = total.input(a.reshape(*batches, rows, 1, depth)).numbers(total.lane)
+    w = c.decode(b, total.w.dtype).to(total.lane)
+    terms, shape = x * (w if total.is_float else w - total.weight_zp), [*batches, rows, columns, depth]
+    order = list(range(len(shape)))
+    if columns > 1 and (total.w in c.transposed) == is_turned:
+        order[-2:] = order[-1], order[-2]
+    terms = terms.map_views(lambda view: view.expand(tuple(shape)).permute(order))
+    sums = c.writer.reduce(terms, tuple([shape[axis] for axis in order]), order.index(len(shape) - 1), "add")
+    return load(c.writer.reshaped(sums, total.output.shape))
+
+
+def _second_operand(c: Context, value: Value, batches: Shape, is_read_once: bool) -> tuple[Expr, Shape]:
+    """B, with views of its full shape, and its batch axes.
+
+    If each element is read once, it is not stored first. So attention reads a KV cache where it is, through a scale and
+    through the TILE and RESHAPE that repeat its heads.
+    """
+    b, shape = before_reshape(c.expr(value), value.shape)
+    if not is_read_once or value.shape[:-2] != batches or shape[-2:] != value.shape[-2:]:
+        b, shape = load(c.view(value)), (*batches, *value.shape[-2:])
+    return b.map_views(lambda view: view.expand(shape)), shape[:-2]
 
 
 def _matrices(c: Context, value: Value, batches: Shape) -> View:
@@ -34,11 +56,12 @@ def _matrices(c: Context, value: Value, batches: Shape) -> View:
 def _matmul(c: Context, node: Node) -> Expr:
     (left, right), batches = node.inputs[:2], node.outputs[0].shape[:-2]
     a = image(c, _matrices(c, left, batches))
+    (batch, _, _, rows, depth), columns = a.shape, node.outputs[0].shape[-1]
+    total = Sum(c, node, depth)
+    if total.lane != "i64" and (columns == 1 or (rows == 1 and not c.expr(right).is_fixed)):
+        return total.finish(_vector_product(total, a.reshape(batch, rows, depth), node.op == "MATMUL_T"))
     b = _matrices(c, right, batches if math.prod(right.shape[:-2]) > 1 else right.shape[:-2])
     b = b.permute((0, 2, 1)) if node.op == "MATMUL" else b
-    (batch, _, _, rows, depth), total = a.shape, Sum(c, node, b.shape[2])
-    if total.is_float and (b.shape[1] == 1 or (rows == 1 and not b.buffer.is_fixed)):
-        return total.finish(_vector_product(total, a.reshape(batch, rows, 1, depth), b, node.op == "MATMUL_T"))
     if not b.strides[0]:  # one matrix, repeated for every batch entry
         b = b.cut(0, 0, 1)
     slides, weights = Slides(Slide(1), Slide(1), Slide(rows)), total.weights(b.reshape(*b.shape[:2], 1, 1, 1, depth))
