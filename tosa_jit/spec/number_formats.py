@@ -53,7 +53,8 @@ def ulp(value: Array, dtype: DType) -> Array:
     """The distance between neighbouring values of `dtype` at each finite fp64 value."""
     if dtype is DType.MXINT8:
         return np.full(np.shape(value), 1 / 64)
-    exponent = np.frexp(np.maximum(np.abs(value), normal_min(dtype)))[1] - 1
+    fraction, exponent = np.frexp(np.maximum(np.abs(value), normal_min(dtype)))
+    exponent = np.where(np.isfinite(fraction), exponent, 0) - 1  # C leaves that of an infinity or NaN open
     return np.asarray(np.ldexp(1.0, exponent - normal_frac(dtype)))
 
 

@@ -107,6 +107,7 @@ class Command(Backend):
     def _run(self, folder: Path) -> int:
         places = {"{desc}": str(folder / DESC), "{out}": str(folder)}
         words = [re.sub(r"\{desc\}|\{out\}", lambda found: places[found[0]], word) for word in self.words]
+        words[0] = shutil.which(words[0]) or words[0]  # by itself, Windows would find no .bat or .cmd
         with (folder / LOG).open("wb") as log:
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
         with self._timed(process, self.timeout):
