@@ -139,3 +139,62 @@ def _table(a: Way, b: Way, scale: int) -> None:
     x, table = random(DType.INT8, 1, scale << 16), random(DType.INT8, 256)
     a.gives(a.table(a.given(x), table))
     b.gives(b.gather(table.reshape(1, 256, 1), b.add(b.cast(b.given(x), dtype=DType.INT32), np.int32([[128]]))))
+
+
+@pair("repeating rows by TILE | repeating each element", BOTH)
+def _repeat_elements(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x = random(dtype, 1, scale << 16)
+    a.gives(a.tile(a.given(x), (4, 1)))
+    b.gives(b.tile(b.given(x.T), (1, 4)), comparable=np.transpose)
+
+
+@pair("PAD of three planes to four | of three channels", BOTH)
+def _fourth_channel(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x = random(dtype, 3, scale << 16)
+    a.gives(a.pad(a.given(x), (0, 1, 0, 0)))
+    b.gives(b.pad(b.given(x.T), (0, 0, 0, 1)), comparable=np.transpose)
+
+
+@pair("CONCAT of two wide tensors | of 32 narrow ones", BOTH)
+def _many_parts(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x = random(dtype, 1024 * scale, 256)
+    for way, parts in ((a, 2), (b, 32)):
+        given = way.given(x)
+        slices = [way.slice(given, (0, 256 // parts * k), (len(x), 256 // parts)) for k in range(parts)]
+        way.gives(way.concat(slices, axis=1))
+
+
+@pair("a shuffle of pixels with channels last | with channels first", BOTH)
+def _pixel_shuffle(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x = random(dtype, 32 * scale, 64, 2, 2, 32)
+    a.gives(a.transpose(a.given(x), perms=(0, 2, 1, 3, 4)))
+    planes = b.transpose(b.given(x.transpose(4, 2, 3, 0, 1)), perms=(0, 3, 1, 4, 2))
+    b.gives(planes, comparable=lambda y: np.moveaxis(y, 0, -1))
+
+
+@pair("a shuffle of channels first | of channels last", BOTH)
+def _channel_shuffle(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x = random(dtype, 2, 58, 2048 * scale)
+    a.gives(a.transpose(a.given(x), perms=(1, 0, 2)))
+    b.gives(b.transpose(b.given(np.moveaxis(x, 2, 0)), perms=(0, 2, 1)), comparable=lambda y: np.moveaxis(y, 0, 2))
+
+
+@pair("ADD that broadcasts over the first axis | over a middle one")
+def _middle_axis(a: Way, b: Way, scale: int) -> None:
+    x, y = random(FP32, 16, 2048 * scale, 8), random(FP32, 1, 2048 * scale, 8)
+    a.gives(a.add(a.given(x), a.given(y)))
+    b.gives(b.add(b.given(x.swapaxes(0, 1)), b.given(y.swapaxes(0, 1))), comparable=lambda z: z.swapaxes(0, 1))
+
+
+@pair("RESCALE for each tensor | for each of 24 channels")
+def _channel_scales(a: Way, b: Way, scale: int) -> None:
+    x = random(DType.INT32, 8192 * scale, 24)
+    a.gives(a.rescale(a.given(x), 1 << 30, 31, dtype=DType.INT8))
+    b.gives(b.rescale(b.given(x), [1 << 30] * 24, [31] * 24, per_channel=True, dtype=DType.INT8))
+
+
+@pair("a mask by SELECT | by CAST and MUL")
+def _mask(a: Way, b: Way, scale: int) -> None:
+    x = random(FP32, 512 * scale, 512)
+    a.gives(a.select(a.given(x > 0), a.given(x), np.zeros((1, 1), np.float32)))
+    b.gives(b.mul(b.cast(b.cast(b.given(x > 0), dtype=DType.INT8), dtype=FP32), b.given(x)))

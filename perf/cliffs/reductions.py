@@ -66,3 +66,31 @@ def _softmax_along_either_axis(length: int) -> None:
 
 for _length in (2, 21, 512):
     _softmax_along_either_axis(_length)
+
+
+@pair("REDUCE_SUM of the first axis | of a middle one")
+def _middle_axis(a: Way, b: Way, scale: int) -> None:
+    x = random(FP32, 32, 1024 * scale, 8)
+    a.gives(a.reduce_sum(a.given(x), axis=0))
+    b.gives(b.reduce_sum(b.given(x.swapaxes(0, 1)), axis=1))
+
+
+@pair("REDUCE_SUM of 7x7 pixels with channels last | with channels first")
+def _pixels(a: Way, b: Way, scale: int) -> None:
+    x = random(FP32, 7, 7, 2048 * scale)
+    a.gives(a.reduce_sum(a.reduce_sum(a.given(x), axis=0), axis=1))
+    b.gives(b.reduce_sum(b.reduce_sum(b.given(np.moveaxis(x, 2, 0)), axis=2), axis=1))
+
+
+@pair("REDUCE_MAX of bytes | REDUCE_ANY")
+def _any(a: Way, b: Way, scale: int) -> None:
+    x = random(FP32, 1024 * scale, 256) > 0.995
+    a.gives(a.reduce_max(a.given(x.astype(np.int8)), axis=1))
+    b.gives(b.reduce_any(b.given(x), axis=1))
+
+
+@pair("FFT2D of rows | of columns")
+def _sequences(a: Way, b: Way, scale: int) -> None:
+    x = random(FP32, 32 * scale, 1, 256)
+    a.gives(*a.fft2d(a.given(x), a.given(-x[::-1])))
+    b.gives(*b.fft2d(b.given(x.swapaxes(1, 2)), b.given(-x[::-1].swapaxes(1, 2))))

@@ -127,3 +127,49 @@ def _nearest(a: Way, b: Way, scale: int, dtype: DType) -> None:
     x = random(dtype, 1, 32 * scale, 32, 64)
     a.gives(a.tile(a.given(x.reshape(-1, 1, 32, 1, 64)), (1, 2, 1, 2, 1)))
     b.gives(b.resize(b.given(x), (4, 2, 4, 2), (-1, -1), (1, 1), mode="nearest"))
+
+
+@pair("SLICE and a 1x1 CONV2D | one with stride 2", BOTH)
+def _strided(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x, w = random(dtype, 1, 56 * scale, 56, 64), random(dtype, 64, 1, 1, 64)
+    corners = a.slice(a.given(x.reshape(-1, 2, 28, 128)), (0, 0, 0, 0), (28 * scale, 1, 28, 64))
+    a.gives(a.conv2d(corners, w))
+    b.gives(b.conv2d(b.given(x[:, :-1, :-1]), w, stride=(2, 2)))
+
+
+@pair("CONV2D of four parts of an image | with dilation 2", BOTH)
+def _dilation(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x, w = random(dtype, 16 * scale, 2, 16, 2, 32), random(dtype, 32, 3, 3, 32)
+    parts = x.transpose(1, 3, 0, 2, 4).reshape(4, -1, 16, 32)
+    sums = a.conv2d(a.given(parts), w, pad=_SAME, local_bound=True)
+    a.gives(sums, comparable=lambda y: y.reshape(2, 2, -1, 16, 32).transpose(2, 0, 3, 1, 4))
+    b.gives(b.conv2d(b.given(x.reshape(1, -1, 32, 32)), w, pad=(2,) * 4, dilation=(2, 2)))
+
+
+@pair("MATMUL by one column | a 1x1 CONV2D to one channel", BOTH)
+def _one_output(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x, w = random(dtype, 1, 64 * scale, 64, 64), random(dtype, 1, 1, 1, 64)
+    a.gives(a.matmul(a.given(x.reshape(1, -1, 64)), w.reshape(1, 64, 1)))
+    b.gives(b.conv2d(b.given(x), w))
+
+
+@pair("DEPTHWISE_CONV2D of one channel | CONV2D", BOTH)
+def _one_channel(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x, w = random(dtype, 1, 128 * scale, 256, 1), random(dtype, 3, 3, 1, 1)
+    a.gives(a.depthwise_conv2d(a.given(x), w, pad=_SAME))
+    b.gives(b.conv2d(b.given(x), w.reshape(1, 3, 3, 1), pad=_SAME))
+
+
+@pair("MAX_POOL2D of 1x9 and then 9x1 | of 9x9", BOTH)
+def _separable(a: Way, b: Way, scale: int, dtype: DType) -> None:
+    x = random(dtype, 1, 20 * scale, 20, 256)
+    rows = a.max_pool2d(a.given(x), kernel=(1, 9), stride=(1, 1), pad=(0, 0, 4, 4))
+    a.gives(a.max_pool2d(rows, kernel=(9, 1), stride=(1, 1), pad=(4, 4, 0, 0)))
+    b.gives(b.max_pool2d(b.given(x), kernel=(9, 9), stride=(1, 1), pad=(4,) * 4))
+
+
+@pair("bilinear RESIZE of channels last | of one channel in a batch")
+def _bilinear(a: Way, b: Way, scale: int) -> None:
+    x, geometry = random(FP32, 1, 32 * scale, 64, 32), ((4, 2, 4, 2), (-1, -1), (1, 1))
+    a.gives(a.resize(a.given(x), *geometry, mode="bilinear"))
+    b.gives(b.resize(b.given(x.swapaxes(0, 3)), *geometry, mode="bilinear"), comparable=lambda y: y.swapaxes(0, 3))

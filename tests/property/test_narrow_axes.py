@@ -145,3 +145,12 @@ def test_a_gather_of_evenly_spaced_rows_is_a_slice(seed, first, step, count):
     case = Case(b.build(b.gather(b.input("x", DType.INT8, x.shape), indices)), [x])
     if assert_right(case) is not None:
         assert [step.record.expr.op for step in steps_of(case)] == ["load"]
+
+
+@pytest.mark.parametrize(("op", "dtype"), REDUCTIONS[:4])
+@examples(2)
+@given(SEEDS, st.sampled_from([(4099, 3), (131_101, 2), (131_101, 1)]))
+def test_an_axis_of_prime_length_is_reduced_in_parts_all_the_same(op, dtype, seed, shape):
+    case = one_operator(op, dtype, shape, seed, axis=0)
+    assert steps_of(case)[-1].kernel == "elementwise"
+    assert assert_right(case) is not None

@@ -10,6 +10,7 @@ from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.checks import Check
 from tosa_jit.graph.plan.expr import Expr, apply, confined, load, param, position, take
+from tosa_jit.graph.plan.ranges import Range
 from tosa_jit.graph.plan.records import Branch
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.writer import is_innermost, natural_order
@@ -20,6 +21,8 @@ from tosa_jit.kernels.reduce import CHECKED_ADD, lanes_of_sum
 _REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
 _MANY_ROWS = 64  # from which `Writer.reduce` takes a row in one piece
 _CHEAP = 4  # the weight of an expression that may be written out for several terms
+_VERY_LONG = 1 << 17  # elements of an axis that must be shared among threads, whatever its divisors
+_LEAST_PARTS, _MOST_PARTS = 8, 64  # into which a long axis should divide
 _NARROW, _WIDE, _LONG = 16, 256, 1 << 13  # elements: in a row, in rows side by side, and in all the rows
 
 
@@ -36,17 +39,37 @@ def _reduce(c: Context, node: Node) -> Expr:
             reducer, check = CHECKED_ADD, c.check("sum_overflows", "the term that takes the sum out of range")
     has_range = not is_float(x.lane) and reducer not in ("and", "or")
     limits = (max(low, LIMITS[x.lane][0]), min(high, LIMITS[x.lane][1])) if has_range else None
-    count = 1 if reducer == "mul" or (check and c.writer.is_folding) else _rows_side_by_side(shape, axis)
-    if count > 1 and check:
+    if check and _is_narrow(shape, axis) and not c.writer.is_folding:
         x = load(c.view(node.inputs[0]))
         _check_if_large(c, x, shape, axis, check)
-        reducer, check = "add", None
-    if count > 1:
+        reducer = "add"
+    if reducer in ("mul", CHECKED_ADD):  # these take their terms in order
+        return c.encode(load(c.writer.reduce(x, shape, axis, reducer, check, limits)), node.outputs[0])
+    return c.encode(_in_parts(c, x, shape, axis, reducer, limits), node.outputs[0])
+
+
+def _in_parts(c: Context, x: Expr, shape: Shape, axis: int, reducer: str, limits: Range | None) -> Expr:
+    """Reduce in a way that fills vectors and threads. The order of terms depends on the shape alone."""
+    length = shape[axis]
+    is_long = _is_narrow(shape, axis) or (length >= _VERY_LONG and math.prod(shape) // length < _MANY_ROWS)
+    if is_long and length > _MOST_PARTS and all(length % parts for parts in range(_LEAST_PARTS, _MOST_PARTS + 1)):
+        whole = length - length % _MOST_PARTS
+        pieces = (_terms(x, shape, axis, *span) for span in ((0, whole), (whole, length - whole)))
+        first, rest = (_in_parts(c, *piece, axis, reducer, limits) for piece in pieces)
+        return load(c.writer.copy(apply(reducer, first, rest), _resized(shape, axis, 1)))
+    if (count := _rows_side_by_side(shape, axis)) > 1:
         x, shape = _interleaved(c, x, shape, axis, reducer, count)
-    elif is_float(x.lane) and reducer != "mul" and _lies_across(x, shape, axis):
-        return c.encode(_as_innermost(c, x, shape, axis, reducer), node.outputs[0])
-    result = c.writer.reduce(x, shape, axis, reducer, check, limits)
-    return c.encode(load(result), node.outputs[0])
+    elif is_float(x.lane) and _lies_across(x, shape, axis):
+        return _as_innermost(c, x, shape, axis, reducer)
+    return load(c.writer.reduce(x, shape, axis, reducer, None, limits))
+
+
+def _resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    return *shape[:axis], *sizes, *shape[axis + 1 :]
+
+
+def _terms(x: Expr, shape: Shape, axis: int, first: int, count: int) -> tuple[Expr, Shape]:
+    return x.map_views(lambda view: view.expand(shape).cut(axis, first, count)), _resized(shape, axis, count)
 
 
 def _check_if_large(c: Context, x: Expr, shape: Shape, axis: int, check: Check) -> None:
@@ -64,20 +87,23 @@ def _check_if_large(c: Context, x: Expr, shape: Shape, axis: int, check: Check) 
     c.writer.main.append(Branch(condition, tuple(in_order), (), c.writer.sources))
 
 
-def _rows_side_by_side(shape: Shape, axis: int) -> int:
-    """How many positions of a long outer axis to take at a time, if the axes after it cannot fill a few vectors."""
+def _is_narrow(shape: Shape, axis: int) -> bool:
+    """Whether a long outer axis has too few elements after it to fill a vector."""
     columns = math.prod(shape[axis + 1 :])
-    if not 1 < columns < _NARROW or shape[axis] * columns < _LONG:
-        return 1
-    return max(count for count in range(1, _WIDE // columns + 1) if shape[axis] % count == 0)
+    return 1 < columns < _NARROW and shape[axis] * columns >= _LONG
+
+
+def _rows_side_by_side(shape: Shape, axis: int) -> int:
+    """How many positions of the axis to take at a time."""
+    most = _WIDE // math.prod(shape[axis + 1 :]) if _is_narrow(shape, axis) else 1
+    return max(count for count in range(1, most + 1) if shape[axis] % count == 0)
 
 
 def _interleaved(c: Context, x: Expr, shape: Shape, axis: int, reducer: str, count: int) -> tuple[Expr, Shape]:
     """Reduce an axis to `count` totals, of which each takes every `count`-th term."""
-    before, after = shape[:axis], shape[axis + 1 :]
-    split = *before, shape[axis] // count, count, *after
+    split, reduced = _resized(shape, axis, shape[axis] // count, count), _resized(shape, axis, count)
     totals = c.writer.reduce(x.map_views(lambda view: view.expand(shape).reshape(*split)), split, axis, reducer)
-    return load(totals.reshape(*before, count, *after)), (*before, count, *after)
+    return load(totals.reshape(*reduced)), reduced
 
 
 def _lies_across(x: Expr, shape: Shape, axis: int) -> bool:
@@ -91,21 +117,18 @@ def _lies_across(x: Expr, shape: Shape, axis: int) -> bool:
 def _as_innermost(c: Context, x: Expr, shape: Shape, axis: int, reducer: str) -> Expr:
     """Take the terms where they lie, but in the order that `ReduceTile` has for an innermost axis."""
     length, parts = shape[axis], lanes_of_sum(shape[axis], reducer)
-
-    def terms(first: int, count: int) -> Expr:
-        return x.map_views(lambda view: view.expand(shape).cut(axis, first, count))
-
     whole, rest = length - length % parts, length % parts
+    firsts = _terms(x, shape, axis, 0, whole)
     if whole > parts:
-        partial, _ = _interleaved(c, terms(0, whole), (*shape[:axis], whole, *shape[axis + 1 :]), axis, reducer, parts)
-        totals = [load(partial.detail.cut(axis, lane, 1)) for lane in range(parts)]
-    else:  # a sum starts from 0, which turns -0 into +0
-        totals = [terms(lane, 1) + 0 if reducer == "add" else terms(lane, 1) for lane in range(parts)]
+        firsts = _interleaved(c, *firsts, axis, reducer, parts)
+    totals = [_terms(*firsts, axis, lane, 1)[0] for lane in range(parts)]
+    if whole == parts and reducer == "add":  # a sum starts from 0, which turns -0 into +0
+        totals = [total + 0 for total in totals]
     for lane in range(parts - rest if reducer == "add" else 0, parts) if rest else ():  # the last vector overlaps
-        totals[lane] = apply(reducer, totals[lane], terms(length - parts + lane, 1))
+        totals[lane] = apply(reducer, totals[lane], _terms(x, shape, axis, length - parts + lane, 1)[0])
     while half := len(totals) // 2:
         totals = [apply(reducer, *pair) for pair in zip(totals[:half], totals[half:], strict=True)]
-    return load(c.writer.realise(totals[0], (*shape[:axis], 1, *shape[axis + 1 :])))
+    return load(c.writer.realise(totals[0], _resized(shape, axis, 1)))
 
 
 def _rank(c: Context, node: Node) -> Expr:
@@ -147,8 +170,8 @@ def _positions(shape: Shape, axis: int, lane: Lane) -> Expr:
 def _candidates(c: Context, node: Node, parts: int) -> tuple[View, Expr]:
     """The winners of so many interleaved parts of the axis, and their indices."""
     source, axis = node.inputs[0], node.attrs["axis"]
-    before, after = source.shape[:axis], source.shape[axis + 1 :]
-    split, shape = c.view(source).reshape(*before, source.shape[axis] // parts, parts, *after), (*before, parts, *after)
+    split = c.view(source).reshape(*_resized(source.shape, axis, source.shape[axis] // parts, parts))
+    shape = _resized(source.shape, axis, parts)
     operand = c.new_value(load(split), source.dtype, split.shape)
     turns = load(c.writer.realise(c.lower_as(node.op, [operand], Value("", DType.INT32, shape), node.attrs), shape))
     offsets = confined(turns, split.shape[axis]).to("i64") * param(split.strides[axis] // split.itemsize, "i64")
