@@ -1,4 +1,4 @@
-"""Reductions, transposes, CONCAT and GATHER fill their vectors even where an axis has only a few elements."""
+"""Reductions, pooling and operators that move elements fill their vectors, whatever the sizes of their axes."""
 
 from unittest import mock
 
@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.properties import SEEDS, assert_right, assert_same_bits, examples, run, steps_of
 
+import tosa_jit
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case
 from tosa_jit.graph.schedule import reduce
@@ -74,7 +75,7 @@ def test_a_few_channels_are_parted_in_whole_vectors(seed, dtype, pixels):
 
 
 @examples(3)
-@given(SEEDS, st.integers(2, 6))
+@given(SEEDS, st.integers(5, 7))
 def test_planes_are_joined_by_a_transposing_copy(seed, count):
     b, planes = Builder(), np.random.default_rng(seed).integers(-99, 99, (count, 2, 1031, 1), np.int8)
     graph = b.build(b.concat([b.input(f"x{k}", DType.INT8, planes.shape[1:]) for k in range(count)], axis=2))
@@ -153,4 +154,31 @@ def test_a_gather_of_evenly_spaced_rows_is_a_slice(seed, first, step, count):
 def test_an_axis_of_prime_length_is_reduced_in_parts_all_the_same(op, dtype, seed, shape):
     case = one_operator(op, dtype, shape, seed, axis=0)
     assert steps_of(case)[-1].kernel == "elementwise"
+    assert assert_right(case) is not None
+
+
+@examples(6)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.BF16, DType.FP32]), st.integers(7, 9), st.integers(0, 4))
+def test_the_maximum_of_a_large_window_is_taken_one_axis_at_a_time(seed, dtype, taps, pad):
+    window = {"kernel": (taps, 9), "stride": (1, 1), "pad": (pad, 4, 2, pad)}
+    case = one_operator("MAX_POOL2D", dtype, (2, 24, 11, 19), seed, **window)
+    assert len(tosa_jit.compile(case.graph).plan().main) == 2
+    assert assert_right(case) is not None
+
+
+@examples(4)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP32]), st.integers(1, 3), st.integers(0, 1))
+def test_a_few_channels_are_padded_in_one_step(seed, dtype, channels, before):
+    case = one_operator("PAD", dtype, (1031, channels), seed, padding=(1, 0, before, 4 - channels - before))
+    assert steps_of(case)[-1].tile.interleaved == 4
+    assert assert_right(case) is not None
+
+
+@examples(5)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP32]), st.sampled_from([(1, 1, 1), (3, 1), (1, 2), (1, 1, 1, 1)]))
+def test_a_few_channels_are_joined_in_one_step(seed, dtype, widths):
+    b, random = Builder(), np.random.default_rng(seed)
+    parts = [random.integers(-99, 99, (2, 520, width)).astype(dtype.numpy) for width in widths]
+    case = Case(b.build(b.concat([b.input(f"x{k}", dtype, x.shape) for k, x in enumerate(parts)], axis=2)), parts)
+    assert [step.tile.interleaved for step in steps_of(case)] == [sum(widths)]
     assert assert_right(case) is not None

@@ -1,16 +1,18 @@
 """Operators that move elements. Most become views, or make their producers write in the right place."""
 
+import math
 from collections.abc import Sequence
 
 from tosa_jit.dtypes import Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.passes.storage import Role
-from tosa_jit.graph.plan.expr import Expr, load
+from tosa_jit.graph.plan.expr import Expr, confined, load, param, position, take
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.writer import is_innermost, natural_order
-from tosa_jit.ir import Node
+from tosa_jit.ir import Node, Value
+from tosa_jit.kernels.elementwise import MOST_INTERLEAVED
 
-_MANY = 4096  # elements, from which a step more can pay
+_MANY_PIXELS = 1024
 
 
 class Reshaped(Expr):
@@ -95,14 +97,34 @@ def _tile(c: Context, node: Node) -> Expr:
     return load(c.writer.reshaped(repeated, shape))
 
 
+def _has_few_channels(c: Context, shape: Shape, main: Value) -> bool:
+    """Whether a result has long rows of pixels so narrow that they are written whole, and not a piece at a time."""
+    is_narrow = len(shape) > 1 and shape[-1] <= MOST_INTERLEAVED and math.prod(main.shape[:-1]) >= _MANY_PIXELS
+    return is_narrow and natural_order(c.expr(main), main.shape) == list(range(len(shape)))
+
+
+def _with_channels(rest: Expr, part: View, first: int, shape: Shape) -> Expr:
+    """`part` from channel `first` on, and `rest` in the other channels."""
+    axis, count = len(shape) - 1, part.shape[-1]
+    channel = position(shape, axis, "i64") - param(first, "i64")
+    offset = confined(channel, count) * param(part.strides[axis] // part.itemsize, "i64")
+    picked = take(part.cut(axis, 0, 1), offset) if count > 1 else load(part)
+    return channel.between(0, param(count - 1, "i64")).select(picked, rest)
+
+
 @lowers("CONCAT")
 def _concat(c: Context, node: Node) -> Expr:
     output, axis, start = node.outputs[0], node.attrs["axis"], 0
-    parts, largest = [c.expr(value) for value in node.inputs], max(node.inputs, key=lambda value: value.size)
-    limits = min(part.low for part in parts), max(part.high for part in parts)
-    order = natural_order(c.expr(largest), largest.shape)
-    if largest.shape[axis] == 1 and output.size >= _MANY and is_innermost(axis, order, output.shape):
+    largest = max(node.inputs, key=lambda value: value.size)
+    if axis == output.rank - 1 and _has_few_channels(c, output.shape, largest):
+        result = param(0, c.lane(output))
+        for view in map(c.view, node.inputs):
+            result, start = _with_channels(result, view, start, output.shape), start + view.shape[axis]
+        return load(c.writer.copy(result, output.shape))
+    parts, order = [c.expr(value) for value in node.inputs], natural_order(c.expr(largest), largest.shape)
+    if largest.shape[axis] == 1 and largest.size >= _MANY_PIXELS and is_innermost(axis, order, output.shape):
         order = [axis, *[other for other in order if other != axis]]  # a transposing copy interleaves planes faster
+    limits = min(part.low for part in parts), max(part.high for part in parts)
     target = c.writer.allocate(c.lane(output), output.shape, order, limits=limits)
     for value, part in zip(node.inputs, parts, strict=True):
         c.writer.write(target.cut(axis, start, value.shape[axis]), part)
@@ -114,11 +136,15 @@ def _concat(c: Context, node: Node) -> Expr:
 def _pad(c: Context, node: Node) -> Expr:
     x, output, filler = node.inputs[0], node.outputs[0], c.scalar(node.inputs[2])
     inside = target = c.writer.allocate(c.lane(output), output.shape, natural_order(c.expr(x), x.shape))
-    for axis, before in enumerate(c.ints(node.inputs[1])[::2]):
-        end = before + x.shape[axis]
+    given, shape, befores = c.expr(x), x.shape, [*c.ints(node.inputs[1])[::2]]
+    if shape[-1] < output.shape[-1] and _has_few_channels(c, output.shape, x):
+        shape = (*shape[:-1], output.shape[-1])
+        given = _with_channels(filler, c.view(x), befores.pop(), shape)
+    for axis, before in enumerate(befores):
+        end = before + shape[axis]
         for start, count in ((0, before), (end, output.shape[axis] - end)):
             if count:
                 c.writer.write(inside.cut(axis, start, count), filler)
-        inside = inside.cut(axis, before, x.shape[axis])
-    c.writer.write(inside, c.expr(x))
+        inside = inside.cut(axis, before, shape[axis])
+    c.writer.write(inside, given)
     return load(target)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from tosa_jit.kernels.lanes import LIMITS, Lane
 
 _MOST_COUNTS = 1 << 14  # output pixels that each have a divisor of their own
 _FEW_TAPS = 16
+_SEPARATION_GAIN = 2  # in comparisons, from which a maximum is taken along the rows and then along the columns
 
 
 def _input(c: Context, node: Node) -> tuple[Factor, Slides]:
@@ -38,17 +40,22 @@ def _pool(c: Context, x: Factor, slides: Slides, combine: str, lane: Lane, limit
 @lowers("MAX_POOL2D", role=Role.TILE)
 def _maximum(c: Context, node: Node) -> Expr:
     x, slides = _input(c, node)
-    lane, (_, high, wide) = x.template.lane, slides
+    lane, (deep, high, wide), (_, _, height, _, channels) = x.template.lane, slides, x.view.shape
     combine, output = extreme("max", node, lane), node.outputs[0]
-    if output.shape[3] > 1 or wide.stride == 1 or slides.taps > _FEW_TAPS or slides.overhang(x.view):
-        return c.encode(_pool(c, x, slides, combine, lane), output)
-    # One channel fills no vector, so each tap is an operand of a map along the width.
-    taps = [
-        x.view.cut(2, down, high.outputs, high.stride).cut(3, across, wide.outputs, wide.stride).reshape(*output.shape)
-        for down, across in itertools.product(range(high.taps), range(wide.taps))
-    ]
-    numbers = [x.template.applied_to(load(tap)) for tap in taps]
-    return c.encode(functools.reduce(functools.partial(apply, combine), numbers), output)
+    if channels == 1 and wide.stride > 1 and slides.taps <= _FEW_TAPS and not slides.overhang(x.view):
+        return c.encode(functools.reduce(functools.partial(apply, combine), _taps(x, slides)), output)
+    if _SEPARATION_GAIN * (height * wide.taps + high.outputs * high.taps) < high.outputs * slides.taps:
+        rows = _pool(c, x, Slides(deep, Slide(height), wide), combine, lane)
+        x, slides = Factor.plain(image(c, rows.detail)), Slides(deep, high, Slide(wide.outputs))
+    return c.encode(_pool(c, x, slides, combine, lane), output)
+
+
+def _taps(x: Factor, slides: Slides) -> Iterator[Expr]:
+    """What each tap reads. One channel fills no vector, but a map of these runs along the width."""
+    _, high, wide = slides
+    for down, across in itertools.product(range(high.taps), range(wide.taps)):
+        view = x.view.cut(2, down, high.outputs, high.stride).cut(3, across, wide.outputs, wide.stride)
+        yield x.template.applied_to(load(view.reshape(view.shape[0], *view.shape[2:])))
 
 
 def _counts(slide: Slide, extent: int) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tosa_jit.graph.plan.expr import Expr
 from tosa_jit.graph.plan.records import Map
-from tosa_jit.graph.plan.views import View
+from tosa_jit.graph.plan.views import Storage, View
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.graph.schedule import grid
 from tosa_jit.graph.schedule.chains import ChainBuilder
@@ -17,7 +17,7 @@ from tosa_jit.kernels.lanes import LINE_BYTES, integer_lane
 _SHORT_ROW = 64  # elements
 _WORTH_TRANSPOSING = 128  # elements
 _ROW_CYCLES = 4
-_REPEATABLE = 24  # the weight of an expression whose code is worth repeating for each channel
+_REPEATABLE = 24  # nodes of an expression whose code is worth repeating for each channel
 
 
 def schedule_map(writer: Writer, record: Map, machine: Machine) -> Step:
@@ -51,11 +51,18 @@ def schedule_map(writer: Writer, record: Map, machine: Machine) -> Step:
 def _are_pixels(expr: Expr, views: Sequence[View], sizes: list[int], strides: list[list[int]]) -> bool:
     """Whether many very short rows lie so close in every view that vectors can run across them."""
     rows, columns = sizes[-2:]
-    if not 1 < columns <= MOST_INTERLEAVED or rows < _SHORT_ROW or expr.weight > _REPEATABLE:
+    if not 1 < columns <= MOST_INTERLEAVED or rows < _SHORT_ROW or _vector_work(expr) > _REPEATABLE:
         return False
     is_packed = strides[0][-2:] == [columns * views[0].itemsize, views[0].itemsize]
     are_close = all(0 <= x[-2] <= MOST_INTERLEAVED * view.itemsize for view, x in zip(views, strides, strict=True))
-    return is_packed and are_close and not any(node.op == "take" for node in expr.nodes())
+    across = {view for view, steps in zip(views, strides, strict=True) if steps[-2]}
+    indices = [node.args[0] for node in expr.nodes() if node.op == "take"]
+    return is_packed and are_close and all(across.isdisjoint(index.views()) for index in indices)
+
+
+def _vector_work(expr: Expr) -> int:
+    """Its nodes, but for those that only work out positions."""
+    return sum(any(view.buffer.storage is not Storage.POSITIONS for view in node.views()) for node in expr.nodes())
 
 
 def _with_longer_rows(

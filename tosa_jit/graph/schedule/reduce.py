@@ -14,7 +14,7 @@ from tosa_jit.kernels.reduce import ROWS_IN_REGISTERS, ReduceArgs, ReduceTile
 _TOTALS_BYTES = 8192  # of a block's running totals, to stay in the first-level cache
 _LEAST_COLUMNS = 64  # of a block that is reduced along its rows
 _FOLD_CYCLES, _ROW_CYCLES = 12, 3
-_PACKED_LENGTHS = 2, 3, 4, 5, 6, 8, 10, 12, 16  # whose columns a few shuffles part
+_PACKED_LENGTHS = 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16  # whose columns a few shuffles part
 _LEAST_PACKED_ROWS = 256
 
 
