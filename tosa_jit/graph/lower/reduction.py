@@ -11,7 +11,7 @@ from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.checks import Check
 from tosa_jit.graph.plan.expr import Expr, apply, confined, load, param, position, take
 from tosa_jit.graph.plan.ranges import Range
-from tosa_jit.graph.plan.records import Branch
+from tosa_jit.graph.plan.records import Branch, Reduce
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.writer import is_innermost, natural_order
 from tosa_jit.ir import Node, Value
@@ -24,12 +24,15 @@ _CHEAP = 4  # the weight of an expression that may be written out for several te
 _VERY_LONG = 1 << 17  # elements of an axis that must be shared among threads, whatever its divisors
 _LEAST_PARTS, _MOST_PARTS = 8, 64  # into which a long axis should divide
 _NARROW, _WIDE, _LONG = 16, 256, 1 << 13  # elements: in a row, in rows side by side, and in all the rows
+_RECENT = 8  # records
 
 
 @lowers(*_REDUCER, "REDUCE_MAX", "REDUCE_MIN", role=Role.REDUCE)
 def _reduce(c: Context, node: Node) -> Expr:
     x, shape, axis = c.number(node.inputs[0]), node.inputs[0].shape, node.attrs["axis"]
     reducer, check = _REDUCER.get(node.op) or extreme(node.op[-3:].lower(), node, x.lane), None
+    if reducer == "or" and (from_maximum := _any_above_minus_infinity(c, x, shape, axis)):
+        return from_maximum
     low, high = x.low, x.high
     if reducer == "mul":
         x = x.to("f64")  # the specification's reference overflows no sooner
@@ -129,6 +132,22 @@ def _as_innermost(c: Context, x: Expr, shape: Shape, axis: int, reducer: str) ->
     while half := len(totals) // 2:
         totals = [apply(reducer, *pair) for pair in zip(totals[:half], totals[half:], strict=True)]
     return load(c.writer.realise(totals[0], _resized(shape, axis, 1)))
+
+
+def _any_above_minus_infinity(c: Context, flags: Expr, shape: Shape, axis: int) -> Expr | None:
+    """PyTorch's softmax asks whether any score differs from -inf. The maximum that it has just taken knows."""
+    equal = flags.args[0].args[0] if flags.op == "xor" and flags.args[0].op == "convert" else None
+    if not equal or equal.op != "eq" or not flags.args[1].within(1, 1):
+        return None
+    scores, least = equal.args
+    if scores.op != "load" or not least.is_constant or least.detail != -np.inf:
+        return None
+    for record in c.writer.main[-_RECENT:]:
+        if not isinstance(record, Reduce) or (record.reducer, record.expr.op) != ("max_propagate", "load"):
+            continue
+        if (record.expr.detail, record.shape, record.axis) == (scores.detail, shape, axis):
+            return flags.replace(scores, load(record.target))
+    return None
 
 
 def _rank(c: Context, node: Node) -> Expr:

@@ -16,6 +16,7 @@ from tosa_jit.kernels.targets import Target
 _SUM_LANES = 16  # the order of a float reduction must not depend on the target
 _MOST_LANES, _MOST_GATHERED_LANES = 64, 8
 _SHORT, _LIGHT = 12, 34  # instructions: of a chain that is worth unrolling, and of one that a tile can take
+_SUMS_IN_FLIGHT = 4  # registers
 _LOOP_COST = 0.4  # of one turn, in registers' worth of work
 _INSTRUCTIONS_A_CYCLE = 2.5
 
@@ -142,6 +143,13 @@ class ChainBuilder:
         if along_columns and is_float(self._operations[-1].lane):
             return self._chain(min(floor_power_of_two(columns), _SUM_LANES))
         return self._chain(self._lanes(columns))
+
+    def stacked(self, chain: Chain, rows: int) -> Chain:
+        """A short float reduction waits for each addition, unless it takes several of its rows at a time."""
+        stack = _SUMS_IN_FLIGHT * self._vector_bytes // (chain.lanes * self._widest)
+        is_short = self._cost <= _SHORT and not (self._gathers or self._picks_rows)
+        fits = is_float(chain.operations[-1].lane) and is_short and 1 < stack <= rows
+        return chain._replace(stack=stack) if fits else chain
 
     def for_epilogue(self, lanes: int) -> Chain:
         """Narrowing is cheapest when its result fills 16 bytes."""

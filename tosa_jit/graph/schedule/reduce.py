@@ -16,6 +16,7 @@ _LEAST_COLUMNS = 64  # of a block that is reduced along its rows
 _FOLD_CYCLES, _ROW_CYCLES = 12, 3
 _PACKED_LENGTHS = 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16  # whose columns a few shuffles part
 _LEAST_PACKED_ROWS = 256
+_LEAST_STACKED_LENGTH = 64
 
 
 def schedule_reduce(_: Writer, record: Reduce, machine: Machine) -> Step:
@@ -36,8 +37,11 @@ def schedule_reduce(_: Writer, record: Reduce, machine: Machine) -> Step:
     chain = builder.for_reduction(packed_lanes if is_packed else sizes[-1], along_columns)
     cycles = max(builder.cycles(math.prod(shape)), traffic / machine.target.rates.cache_bytes)
     cycles += (0 if is_packed else _FOLD_CYCLES if along_columns else _ROW_CYCLES) * math.prod(sizes[:-1])
-    if along_columns:
-        units = 1, chain.lanes if is_packed else 1, sizes[-1]
+    if along_columns and not is_packed:
+        chain = builder.stacked(chain, sizes[-2]) if record.length >= _LEAST_STACKED_LENGTH else chain
+        units = 1, chain.stack, sizes[-1]
+    elif along_columns:
+        units = 1, chain.lanes, sizes[-1]
     else:
         units = 1, sizes[-2], max(chain.lanes, _LEAST_COLUMNS)
     splits, scratch = grid.cut_evenly(sizes, machine.chunks_wanted(cycles), units), 0

@@ -28,7 +28,9 @@ from tosa_jit.kernels.winograd import FILTER, REPAIR, SCALE, WINOGRAD, Transform
 
 _WORD_BYTES = 4
 _SPECTRUM_BYTES = 192 << 10  # of a block's input, and again of its output, to stay in the second-level cache
-_FETCHED_BYTES_A_CYCLE, _CALL_CYCLES, _TRANSFORM_CYCLES = 12, 40, 3  # the last for each vector of a spectrum
+_CACHED_WEIGHTS_BYTES = 320 << 10
+_FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 12, 100  # what fetching weights adds, if they are more than that and if not
+_CALL_CYCLES, _TRANSFORM_CYCLES = 40, 3  # the last for each vector of a spectrum
 _GROWTH_OF_4 = 144  # the most by which F(4 x 4) enlarges a weight
 _MOST_SUM = {2: 1 << 29, 4: 1 << 25}  # the scaled sums of each size must fit i32, once their odd factor is gone
 
@@ -104,7 +106,9 @@ def _counts(problem: Problem, choice: matmul.Blocking) -> tuple[int, int]:
 def cycles(problem: Problem, choice: matmul.Blocking, target: Target) -> float:
     patches, (blocks, groups) = choice.height * choice.width, _counts(problem, choice)
     each_row = matmul.row_cycles(choice.tile, problem.channels, ceil_div(problem.input_bytes, _WORD_BYTES), target)
-    fetch = problem.input_bytes * problem.channels / _FETCHED_BYTES_A_CYCLE
+    matrix_bytes = problem.input_bytes * problem.channels
+    is_cached = problem.frequencies * matrix_bytes <= _CACHED_WEIGHTS_BYTES
+    fetch = matrix_bytes / (_NEAR_BYTES_A_CYCLE if is_cached else _FAR_BYTES_A_CYCLE)
     repeats = min(groups, ceil_div(problem.threads, blocks))  # threads that each transform the same input
     inward = repeats * patches * problem.input_bytes / target.vector_bytes * _TRANSFORM_CYCLES
     multiply = ceil_div(patches, choice.tile.rows) * each_row

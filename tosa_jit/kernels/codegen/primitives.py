@@ -57,7 +57,6 @@ _ON_ANY_TARGET: dict[str, Callable[..., Vec]] = {
     "bits": Vec.view,
     "round": lambda a: a.intrinsic("rint"),
     "sqrt": lambda a: a.intrinsic("sqrt"),
-    "exp": vmath.exp,
     "log": vmath.log,
     "pow": vmath.power,
     "sigmoid": vmath.sigmoid,
@@ -70,6 +69,7 @@ _ON_ANY_TARGET: dict[str, Callable[..., Vec]] = {
 
 def primitives(isa: Instructions) -> dict[str, Callable[..., Vec]]:
     return _ON_ANY_TARGET | {
+        "exp": lambda a: vmath.exp(a, isa.scaled),
         "mulhi": isa.multiply_high,
         "saturate": isa.saturate,
         "decode": functools.partial(floats.decode, isa),

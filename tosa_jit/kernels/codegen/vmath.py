@@ -5,7 +5,7 @@ Taylor series to full precision; f32 takes shorter ones, or minimax fits where s
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tosa_jit.kernels.codegen.vector import Vec
@@ -57,27 +57,31 @@ def _with_exponent(field: Vec, lane: str) -> Vec:
     return (field << _PRECISION[lane].mantissa).view(lane)
 
 
-def _split_exp(x: Vec, offset: int) -> tuple[Vec, Vec]:
-    """Return n + offset, in the low bits, and r such that e^x = 2^n * e^r."""
+def _split_exp(x: Vec, offset: int) -> tuple[Vec, Vec, Vec]:
+    """Return n as a float, n + offset in the low bits, and r such that e^x = 2^n * e^r."""
     whole, n = _round_product(x, 1 / math.log(2), offset)
     for part in _PRECISION[x.lane].ln2 if x.lane == "f64" else (math.log(2),):  # f32 happens to hold ln(2) to 28 bits
         x = whole.multiply_add(-part, x)
-    return n, x
+    return whole, n, x
 
 
-def exp(x: Vec) -> Vec:
+def exp(x: Vec, scaled: Callable[[Vec, Vec], Vec | None] = lambda *_: None) -> Vec:
+    """`scaled(value, n)` may give value * 2^n by an instruction. A result of 0 is selected, as underflow is slow."""
     precision = _PRECISION[x.lane]
-    x = x.clip(-0.7 * (precision.bias + precision.mantissa + 1), 0.7 * (precision.bias + 1))
-    n, r = _split_exp(x, 2 * precision.bias)
+    vanishes = x < -0.7 * (precision.bias + precision.mantissa + 1)
+    x = vanishes.select(x.const(0), x.const(0.7 * (precision.bias + 1)).min(x))
+    whole, n, r = _split_exp(x, 2 * precision.bias)
+    value = _polynomial(r, (1, 1, *precision.expm1))
     half = n.shift_right_logical(1)  # two factors reach subnormals and infinity with one rounding
-    return _polynomial(r, (1, 1, *precision.expm1)) * _with_exponent(half, x.lane) * _with_exponent(n - half, x.lane)
+    result = scaled(value, whole) or value * _with_exponent(half, x.lane) * _with_exponent(n - half, x.lane)
+    return vanishes.select(x.const(0), result)
 
 
 def sigmoid(x: Vec) -> Vec:
     """1 / (1 + e^-x), with both sides of the fraction scaled down, so that it overflows only for a result of 0."""
     precision = _PRECISION[x.lane]
     down = 2 * precision.mantissa
-    n, r = _split_exp(
+    _, n, r = _split_exp(
         (-x).clip(-precision.mantissa, 0.7 * (precision.bias + precision.mantissa + 2)), precision.bias - down
     )
     return 2.0**-down / _polynomial(r, (1, 1, *precision.expm1)).multiply_add(_with_exponent(n, x.lane), 2.0**-down)
@@ -85,7 +89,7 @@ def sigmoid(x: Vec) -> Vec:
 
 def tanh(x: Vec) -> Vec:
     precision = _PRECISION[x.lane]
-    n, r = _split_exp(x.const(40).min(abs(x) * 2), precision.bias)
+    _, n, r = _split_exp(x.const(40).min(abs(x) * 2), precision.bias)
     scale = _with_exponent(n, x.lane)
     grown = _polynomial(r, precision.expm1).multiply_add(r * r, r).multiply_add(scale, scale - 1)
     return (grown / (grown + 2)).intrinsic("copysign", x)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tosa_jit.kernels.blocks import COLUMNS, FRAME_BYTES, PLANES, ROWS
 from tosa_jit.kernels.codegen.function import Function, Variable, emitter
 from tosa_jit.kernels.codegen.primitives import primitives
-from tosa_jit.kernels.codegen.vector import Vec
+from tosa_jit.kernels.codegen.vector import Vec, join
 from tosa_jit.kernels.elementwise.tile import ChainEmitter, Place
 from tosa_jit.kernels.integers import powers_of_two
 from tosa_jit.kernels.lanes import LIMITS, Lane, is_float
@@ -33,21 +33,26 @@ class _Reduction:
         self.identity = function.const(_identity(tile.reducer, self.output.lane), self.output.lane, self.lanes)
 
     def along_columns(self) -> None:
-        with self.function.loop(self.planes) as plane, self.function.loop(self.rows) as row:
+        """The rows of a stack go side by side, so that each need not wait for its own last term."""
+        with self.function.loop(self.planes) as plane, self.function.cover(self.rows, self.chain.stack) as row:
             if self.is_checked:
-                result = self._checked_sum(plane, row)
+                results = [self._checked_sum(plane, row)]
             else:
-                result = self._partial_totals(plane, row, self.combine).fold(self.combine)
-            self.output.row(plane, row).store(0, result)
+                totals = self._partial_totals(plane, row, self.combine)
+                results = [total.fold(self.combine) for total in totals.parts(self.lanes)]
+            for down, result in enumerate(results):
+                self.output.row(plane, row, down).store(0, result)
 
     def _partial_totals(self, plane: Vec, row: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
-        function, lanes, total = self.function, self.lanes, Variable(self.identity)
+        function, lanes, stack = self.function, self.lanes, self.chain.stack
+        identity = join([self.identity] * stack)
+        total = Variable(identity)
         with function.loop(self.columns, lanes) as start:
             column = start.min(self.columns - lanes)
-            term = self.chain.evaluate(plane, row, [Place(0, column)])[0]
+            term = self.chain.evaluate(plane, row, [Place(down, column) for down in range(stack)])[0]
             if self.counts_repeats:  # the last vector overlaps its neighbour
-                is_new = function.vector(range(lanes), "i32") >= (start - column).to("i32")
-                term = is_new.select(term, self.identity)
+                is_new = function.vector([*range(lanes)] * stack, "i32") >= (start - column).to("i32")
+                term = is_new.select(term, identity)
             total.set(combine(total.get(), term))
         return total.get()
 

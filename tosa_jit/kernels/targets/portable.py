@@ -64,6 +64,10 @@ class Instructions:
         a, b, c = a.unify(b, term or 0)
         return ((a.to("i64") * b.to("i64") + c.to("i64", unsigned=True)) >> 32).to("i32")
 
+    def scaled(self, values: Vec, exponents: Vec) -> Vec | None:
+        """Floats times 2 to the power of whole floats, rounded once; None if no instruction does that."""
+        return None
+
     def saturate(self, values: Vec, lane: Lane) -> Vec:
         """Narrow integers, and give the nearest value for one that does not fit."""
         low, high = LIMITS[lane]

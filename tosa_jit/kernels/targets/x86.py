@@ -71,6 +71,15 @@ class Vnni(Avx2):
         name = "vpdpbusd" if lane == "i8" else "vpdpwssd"
         return total.instruction(f"llvm.x86.avx512.{name}.{32 * total.lanes}", total, left, right)
 
+    def scaled(self, values: Vec, exponents: Vec) -> Vec | None:
+        if self.target.vector_bytes < 64 or values.lane != "f32" or values.lanes < 16:
+            return None
+        all_lanes, usual_rounding = literal(values.builder, [-1], "i16"), literal(values.builder, [4], "i32")
+        pairs = zip(values.parts(16), exponents.parts(16), strict=True)
+        return join(
+            [a.instruction("llvm.x86.avx512.mask.scalef.ps.512", a, b, a, all_lanes, usual_rounding) for a, b in pairs]
+        )
+
 
 class Avx512Vbmi(Vnni):
     """Ice Lake, Zen 4 and later."""
