@@ -2,13 +2,14 @@
 # Runs compare.py on emulated CPUs. Needs x86-64 Debian with qemu-user, and the project's environment on PATH.
 #
 #   qemu.sh nehalem        x86-64 without AVX, FMA or F16C: portable
+#   qemu.sh max            Arm with int8 matrices: i8mm
 #   qemu.sh neoverse-n1    Arm with the dot product: neon
 #   qemu.sh cortex-a53     Arm without it: portable
 #
 # For Arm, Debian's arm64 Python and the aarch64 wheels of our dependencies, at the versions that are installed
 # here, are unpacked once into $ARM64_ROOT. Nothing is installed on the system.
 set -euo pipefail
-cpu=${1:?name a CPU: nehalem, neoverse-n1 or cortex-a53}
+cpu=${1:?name a CPU: nehalem, max, neoverse-n1 or cortex-a53}
 compare=$(dirname "$0")/compare.py
 
 if [ "$cpu" = nehalem ]; then

@@ -1,7 +1,7 @@
 """Exports models, and compares each program's bits with those of `execute`: `zoo.py CHECK FOLDER...`.
 
 A folder holds `model.tosa` and `input_*.npy`. The checks are `speed`, which also times the program against
-`Model.run` on one thread, `valgrind`, and `aarch64` under QEMU.
+`Model.run` on one thread, `valgrind`, and `aarch64` or `aarch64-i8mm` under QEMU.
 """
 
 import os
@@ -21,6 +21,11 @@ import tosa_jit
 CHECKS = {
     "speed": {},
     "valgrind": {"cpu": "x86-64-v3", "launcher": ["valgrind", "--error-exitcode=9", "--leak-check=full"]},
+    "aarch64-i8mm": {
+        "cpu": "aarch64-i8mm",
+        "compiler": ["aarch64-linux-gnu-gcc", "-static"],
+        "launcher": ["qemu-aarch64"],
+    },
     "aarch64": {"cpu": "aarch64", "compiler": ["aarch64-linux-gnu-gcc", "-static"], "launcher": ["qemu-aarch64"]},
 }
 ROUNDS, SECONDS = 8, 0.05

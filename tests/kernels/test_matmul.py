@@ -156,3 +156,15 @@ def test_a_deep_product_in_parts_has_the_bits_of_a_whole_one(kind, kernel, input
     monkeypatch.setattr(matmul, "part_words", lambda problem: problem.depth)
     assert not steps_of(case)[0].tile.resumes
     assert_same_bits(run(case), outputs, "whole and in parts")
+
+
+@pytest.mark.parametrize("vectors", [1, 2, 3, 4])
+@pytest.mark.parametrize(("pixels", "place"), [(19, 0), (19, 1), (19, -1), (1, 0), (2, 0)])
+def test_each_tile_of_squares(vectors, pixels, place, monkeypatch):
+    """The layouts of Arm's i8mm, in portable instructions."""
+    target = targets.I8MM._replace(instructions=targets.PORTABLE.instructions, needs=())
+    monkeypatch.setattr(targets, "current", lambda: target)
+    force(monkeypatch, vectors, lambda tiles: tiles[place])
+    case = convolution("int8", pixels)
+    assert steps_of(case)[0].tile.in_squares
+    assert assert_right(case, ["portable"]) is not None

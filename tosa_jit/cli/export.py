@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("-o", "--output-dir", metavar="DIR", type=Path, required=True, help="where the files go")
     parser.add_argument("--name", default="net", help="the C identifier that starts every name; default: net")
-    cpus = "native (the default), x86-64, x86-64-v3, aarch64, or armv8-a for Arm without the dot product"
+    cpus = "native (the default), x86-64, x86-64-v3, aarch64, aarch64-i8mm, or armv8-a for Arm without the dot product"
     parser.add_argument("--cpu", default="native", help=cpus)
     shape = "the shape of a dynamic input, or the elements of an input that decides shapes"
     parser.add_argument("--shape", metavar="INPUT=N,N,...", type=_shape, action="append", default=[], help=shape)

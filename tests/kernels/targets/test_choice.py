@@ -18,6 +18,7 @@ CAPS = ("", "avx512", "avxvnni", "avx2", "neon", "portable")
         (set(targets.AVX512.needs) - {"avx512vnni"}, "avx2 avx2 avx2 avx2 portable portable"),
         (("avx", "f16c"), "portable portable portable portable portable portable"),
         (targets.NEON.needs, "neon neon neon neon neon portable"),
+        (targets.I8MM.needs, "i8mm i8mm i8mm i8mm neon portable"),
         (("neon",), "portable portable portable portable portable portable"),
     ],
 )
@@ -30,7 +31,7 @@ def test_a_cap_gives_the_best_path_that_it_and_the_cpu_allow(monkeypatch, featur
 
 def test_an_unknown_cap_is_refused(monkeypatch):
     monkeypatch.setenv("TOSA_JIT_ISA", "sve")
-    with pytest.raises(InputError, match="'sve'; expected one of avx512, avxvnni, avx2, neon, portable"):
+    with pytest.raises(InputError, match="'sve'; expected one of avx512, avxvnni, avx2, i8mm, neon, portable"):
         targets.current()
 
 

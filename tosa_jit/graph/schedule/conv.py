@@ -109,7 +109,8 @@ def methods(record: Contraction, output: Output, target: Target) -> list[Method]
     if pixels <= FEW_PIXELS and _is_of_bytes(record) and packing.fit_nibbles(weights):
         return [_on_nibbles(record, target)]
     if _takes_bytes(record, target):
-        model = MatmulTile("i8", 0, 0, has_zero_point=not weights.zero_point.within(0, 0))
+        is_centred = weights.zero_point.within(0, 0)
+        model = MatmulTile("i8", 0, 0, has_zero_point=not is_centred, in_squares=target.has_squares and is_centred)
         return [_on_bytes(record, model, _SIGN if target.byte_dot == "unsigned" else 0)]
     gain = output.wanted_gain() if lane == "i32" else 0
     is_large = pixels > FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
@@ -164,7 +165,7 @@ def emit(writer: Writer, record: Contraction, output: Output, method: Method, ma
     problem = _problem(source, output, method.model, machine)
     choice = matmul.choose(problem, target)
     tile, width = choice.tile, matmul.panel_columns(choice.tile, target)
-    is_ragged = source.view.shape[CHANNEL] % _group(source) > 0  # the last word of a pixel would run past it
+    is_ragged = source.view.shape[CHANNEL] % _group(source, tile) > 0  # the last word of a pixel would run past it
     is_staged = source.overhang > 0 or is_ragged
     if target.has_spare_pipes and not is_staged and tile.operand == "i8" and source.template.op == "xor":
         source, tile = source._replace(template=element(source.view)), replace(tile, flips=True)
@@ -227,9 +228,9 @@ def _product(
     )
 
 
-def _group(source: Source) -> int:
+def _group(source: Source, tile: MatmulTile) -> int:
     """The values in a word."""
-    return ITEMSIZE[sum_lane(source.lane)] // ITEMSIZE[source.lane]
+    return tile.word_bytes // ITEMSIZE[source.lane]
 
 
 def _macs(source: Source, output: Output) -> int:
@@ -256,7 +257,7 @@ def _flatten_pixels(source: Source, output: Output, keep_batch: bool) -> tuple[S
 def _problem(source: Source, output: Output, model: MatmulTile, machine: Machine) -> matmul.Problem:
     (deep, high, wide), shape = source.slides, output.target.shape
     inputs, size, images = source.view.shape[CHANNEL], ITEMSIZE[source.lane], shape[BATCH] * shape[DEPTH]
-    depth, target = ceil_div(source.slides.taps * inputs, _group(source)), machine.target
+    depth, target = ceil_div(source.slides.taps * inputs, _group(source, model)), machine.target
     vectors = _macs(source, output) * size / target.vector_bytes
     threads = machine.sharers(vectors / target.rates.products + output.target.size / 4)
     return matmul.Problem(
@@ -295,7 +296,7 @@ def _pack(
     (deep, high, wide), inputs, weights = source.slides, source.view.shape[CHANNEL], record.weights
     pixels_adjoin = step.input.taps[2] == inputs * ITEMSIZE[source.lane]
     grid_of_runs = deep.taps, high.taps, 1 if pixels_adjoin else wide.taps
-    runs, length, group = math.prod(grid_of_runs), inputs * (wide.taps if pixels_adjoin else 1), _group(source)
+    runs, length, group = math.prod(grid_of_runs), inputs * (wide.taps if pixels_adjoin else 1), _group(source, tile)
     if tile.operand == PAIRED:
         values = weights.view.known()
         assert values is not None
@@ -310,7 +311,7 @@ def _pack(
         return packing.as_nibbles(writer, panels, tile.vectors) if tile.stored == NIBBLES else panels
 
     panels = writer.once((weights, runs, tile.operand, tile.stored, tile.vectors, method.gain), pack)
-    taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, ITEMSIZE[sum_lane(tile.operand)]))
+    taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, tile.word_bytes))
     zero_point = packing.NIBBLE_OFFSET if tile.stored == NIBBLES else weights.zero_point.detail
     zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0
     blocks = record.scaling and packing.pack_blocks(writer, record.scaling, weights.view, panels.shape[-1])

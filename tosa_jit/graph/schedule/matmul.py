@@ -51,6 +51,8 @@ def _adds_apart(tile: MatmulTile, target: Target) -> bool:
 
 
 def _most_rows(tile: MatmulTile, target: Target) -> int:
+    if tile.in_squares:  # two rows share an input register, and each vector of sums has two of weights
+        return min((target.registers - 2) // tile.vectors - 2, _MOST_ROWS) // 2 * 2
     spare = 4 if tile.operand == PAIRED else 1 + _adds_apart(tile, target)
     return min((target.registers - spare) // (tile.vectors + tile.has_zero_point) - 1, _MOST_ROWS)
 
@@ -61,6 +63,9 @@ def word_cycles(tile: MatmulTile, target: Target) -> float:
     if tile.operand == PAIRED:  # a shuffle for each row, and three instructions for each product
         return tile.rows * max(vectors + 0.1, (3 * vectors + 1) / 3.3) + _LOOP_CYCLES
     products, loads = tile.rows * (vectors + tile.has_zero_point), tile.rows + vectors
+    if tile.in_squares:  # and one instruction joins each two rows
+        vectors *= 2
+        products, loads = ceil_div(tile.rows, 2) * (vectors + 1), tile.rows + vectors
     if _adds_apart(tile, target):
         issue = (2 * products + loads) / rates.instructions
     else:
@@ -102,7 +107,7 @@ def tiles(model: MatmulTile, pixels: int, channels: int, target: Target) -> Iter
     for rows in sorted({min(max(most - fewer, 1), pixels) for fewer in range(3 if most > 5 else 2)}):
         panels = 1
         if rows <= _FEW_ROWS and model.operand != PAIRED and not model.is_wide:
-            vectors = min(_VECTORS_FOR_FEW_ROWS, target.registers // (2 * rows))
+            vectors = min(_VECTORS_FOR_FEW_ROWS, target.registers // (8 if model.in_squares else 2 * rows))
             panels = min(max(vectors // model.vectors, 1), ceil_div(channels, panel_columns(model, target)))
         yield replace(model, rows=rows, panels=panels)
 
@@ -128,7 +133,7 @@ def shared_cycles(cycles: float, chunks: int, shares: int, threads: int, moved: 
 
 def _block_shapes(problem: Problem, rows: int) -> list[tuple[int, int]]:
     """Blocks of whole rows, or of whole tiles of one row, with about the pixels that suit the caches or the threads."""
-    read_at_once = min(problem.pixel_bytes, part_words(problem) * ITEMSIZE[sum_lane(problem.model.operand)])
+    read_at_once = min(problem.pixel_bytes, part_words(problem) * problem.model.word_bytes)
     height, width, most = problem.height, problem.width, max(_INPUT_BYTES // read_at_once, 8)
     parts = [problem.threads * each for each in (1, 2, 4)]
     shares = [ceil_div(height, n) * width if height >= n else ceil_div(height * width, n) for n in parts]
@@ -168,7 +173,7 @@ def cycles(problem: Problem, choice: Blocking, target: Target) -> float:
     rows, (blocks, chunks) = choice.tile.rows, _counts(problem, choice)
     tile_rows = down * across * ceil_div(choice.height * choice.width, rows)
     tile_rows += ceil_div(rows_over * problem.width, rows) + problem.height * ceil_div(pixels_over, rows)
-    weight_bytes = problem.depth * problem.channels * ITEMSIZE[sum_lane(choice.tile.operand)]
+    weight_bytes = problem.depth * problem.channels * choice.tile.word_bytes
     fetch = weight_bytes / (_FAR_BYTES_A_CYCLE if weight_bytes > _CACHED_WEIGHTS_BYTES else _NEAR_BYTES_A_CYCLE)
     multiply = tile_rows * row_cycles(choice.tile, problem.channels, problem.depth, target)
     return multiply + blocks * fetch + chunks * _BLOCK_CYCLES

@@ -51,12 +51,17 @@ class MatmulTile(Microkernel):
     has_offsets: bool = False  # a widened float weight loses an offset
     has_scales: bool = False  # and is then multiplied by a scale
     has_zero_point: bool = False  # the weights of "i8" have one
+    in_squares: bool = False  # a word of "i8" has eight bytes, and each product is of two rows by two channels
     flips: bool = False  # it flips the sign of each byte that it reads
     resumes: bool = False  # each pixel may have initial sums of its own
     is_wide: bool = False  # sums start from 0 and are i64; the product of two operands is below 2^23 in size
     prefetches: bool = False  # the panel that is used next
     gain: int = 0  # PAIRED shifts its products left by so many bits
     epilogue: Chain | None = None
+
+    @property
+    def word_bytes(self) -> int:
+        return ITEMSIZE[sum_lane(self.operand)] * (2 if self.in_squares else 1)
 
     @property
     def narrowing(self) -> int:

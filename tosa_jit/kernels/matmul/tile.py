@@ -1,6 +1,7 @@
 """Emits the register tile of every dense convolution and matrix product."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tosa_jit.kernels.blocks import AT, COLUMNS, FRAME_BYTES, PLANES, ROWS, SOURCE
@@ -38,6 +39,11 @@ class _Panel(NamedTuple):
     number: Vec  # among all of the product
 
 
+def _halves_exchanged(a: Vec, b: Vec) -> tuple[Vec, Vec]:
+    """From two rows of four channels to two squares, and back."""
+    return a.shuffle([0, 1, 4, 5], b), a.shuffle([2, 3, 6, 7], b)
+
+
 class _Tile:
     def __init__(self, function: Function, tile: MatmulTile) -> None:
         self.function, self.isa, self.tile = function, function.isa, tile
@@ -46,8 +52,8 @@ class _Tile:
         self.lane = sum_lane(tile.operand)
         self.lanes = self.isa.target.vector_bytes // ITEMSIZE[self.lane]
         self.vector_bytes = self.isa.target.vector_bytes // tile.narrowing  # in a panel
-        self.loads = tile.vectors + (tile.operand == PAIRED)  # from each panel, for each word
-        self.word_bytes = self.loads * self.vector_bytes
+        self.loads = tile.vectors * (1 + tile.in_squares) + (tile.operand == PAIRED)  # from each panel, for each word
+        self.panel_word_bytes = self.loads * self.vector_bytes
         self.pixels = function.frame_word(PLANES) * function.frame_word(ROWS)
         self.panels = self._find_panels()
 
@@ -80,7 +86,8 @@ class _Tile:
                     epilogue.take(wide, zero, pixel, self.panels[0].column, add=done > 0)
             else:
                 start = [self._initial(pixel + row) for row in range(tile.rows)]
-                sums = self._sum(inputs, pixel, start, self.strip.first, depth)
+                add_up = self._sum_in_squares if tile.in_squares else self._sum
+                sums = add_up(inputs, pixel, start, self.strip.first, depth)
                 for index, panel in enumerate(self.panels):
                     own = slice(index * tile.vectors, (index + 1) * tile.vectors)
                     epilogue.take([row[own] for row in sums], zero, pixel, panel.column)
@@ -102,21 +109,45 @@ class _Tile:
         """
         tile = self.tile
         sums = [[Variable(value) for value in [*row, *[row[0].const(0)] * tile.has_zero_point]] for row in start]
-        with self.function.loop(words) as turn:
-            word = first + turn
-            tap = self.strip.taps.load(4 * word, "i32")
-            weights = [self._weights(panel, word, vector) for panel in self.panels for vector in range(self.loads)]
+        with self._words(pixel, first, words) as (word, tap, weights):
             if tile.has_zero_point:
                 weights.append(self.args.zero_points.load(4 * word, "i32").spread(self.lanes))
-            if tile.prefetches:
-                self._prefetch(pixel, turn)
             for address, row in zip(inputs, sums, strict=True):
                 self._multiply_row(row, address, tap, weights)
         rows = [[total.get() for total in row] for row in sums]
         return [[total - row[-1] for total in row[:-1]] for row in rows] if tile.has_zero_point else rows
 
+    def _sum_in_squares(self, inputs: Sequence[Vec], pixel: Vec, start: Sums, first: Vec, words: Vec) -> Sums:
+        """As `_sum`. Each register holds two channels of two rows meanwhile. An odd row is paired with itself."""
+        pairs = [(row, min(row + 1, len(inputs) - 1)) for row in range(0, len(inputs), 2)]
+        squares = [
+            [Variable(square) for two in zip(start[a], start[b], strict=True) for square in _halves_exchanged(*two)]
+            for a, b in pairs
+        ]
+        with self._words(pixel, first, words) as (_, tap, weights):
+            for pair, totals in zip(pairs, squares, strict=True):
+                both = join([inputs[row].load(tap, "i64") for row in pair]).view("i8")
+                for total, factor in zip(totals, weights, strict=True):
+                    total.set(self.isa.dot_square(total.get(), both, factor.view("i8")))
+        rows: list[Sequence[Vec]] = []
+        for totals in squares:
+            vectors = [_halves_exchanged(a.get(), b.get()) for a, b in zip(totals[::2], totals[1::2], strict=True)]
+            rows += zip(*vectors, strict=True)
+        return rows[: len(inputs)]
+
+    @contextmanager
+    def _words(self, pixel: Vec, first: Vec, count: Vec) -> Iterator[tuple[Vec, Vec, list[Vec]]]:
+        """The loop over the depth: each word's number, where its input lies, and its weights."""
+        with self.function.loop(count) as turn:
+            word = first + turn
+            tap = self.strip.taps.load(4 * word, "i32")
+            weights = [self._weights(panel, word, vector) for panel in self.panels for vector in range(self.loads)]
+            if self.tile.prefetches:
+                self._prefetch(pixel, turn)
+            yield word, tap, weights
+
     def _weights(self, panel: _Panel, word: Vec, vector: int) -> Vec:
-        offset, stored = word * self.word_bytes + vector * self.vector_bytes, self.tile.stored
+        offset, stored = word * self.panel_word_bytes + vector * self.vector_bytes, self.tile.stored
         if stored == NIBBLES:
             if vector * self.vector_bytes % LINE_BYTES == 0:
                 panel.weights.prefetch(offset + _NIBBLES_AHEAD)
@@ -157,9 +188,9 @@ class _Tile:
 
     def _prefetch(self, pixel: Vec, word: Vec) -> None:
         """Each tile fetches its share of the next panel, a little with each word."""
-        lines = ceil_div(self.word_bytes, 2 * LINE_BYTES)
-        share = self.strip.depth * self.word_bytes / self.pixels
-        pace = (self.pixels + (self.word_bytes * self.tile.rows // lines - 1)) / self.pixels
+        lines = ceil_div(self.panel_word_bytes, 2 * LINE_BYTES)
+        share = self.strip.depth * self.panel_word_bytes / self.pixels
+        pace = (self.pixels + (self.panel_word_bytes * self.tile.rows // lines - 1)) / self.pixels
         for line in range(lines):
             (self.strip.next_weights + pixel * share).prefetch((word * lines + line) * pace)
 

@@ -4,6 +4,7 @@ A target is one row of TARGETS: what the scheduler may assume, its table of cost
 operations which LLVM does not find by itself. Every target gives the same results.
 """
 
+import ctypes
 import functools
 import os
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Target(NamedTuple):
     rates: Rates
     byte_dot: str = ""  # how a dot product of four bytes reads its left operand: "unsigned", "signed", or there is none
     pairs_bytes: bool = False  # it has the multiplication of `matmul.PAIRED`
+    has_squares: bool = False  # it has the multiplication of `MatmulTile.in_squares`
     slow_look_up: bool = False  # reading a table of 256 bytes takes so many instructions that it had best stand alone
     has_spare_pipes: bool = False  # simple vector instructions run beside the products at no cost
     marks: tuple[str, ...] = ()  # features that it does not use, but that tell the CPUs which it is tuned for
@@ -53,20 +55,40 @@ AVX512_WITHOUT_VBMI = AVX512._replace(instructions="x86.Vnni", needs=_AVX512, sl
 AVX_VNNI = Target("avxvnni", "x86.Vnni", (*_AVX2, "avxvnni"), 32, 16, _WITH_DOT, "unsigned", slow_look_up=True)
 AVX2 = Target("avx2", "x86.Avx2", _AVX2, 32, 16, _WITHOUT_DOT, pairs_bytes=True, slow_look_up=True)
 NEON = Target("neon", "arm.Neon", ("neon", "dotprod"), 16, 32, _WITH_DOT, "signed")
+I8MM = NEON._replace(
+    name="i8mm",
+    instructions="arm.I8mm",
+    needs=(*NEON.needs, "i8mm"),
+    rates=_WITH_DOT._replace(direct_bytes=4),
+    has_squares=True,
+)
 PORTABLE = Target("portable", "portable.Instructions", (), 16, 16, _WITHOUT_DOT)
 # AVX-512's tiles and layouts in portable instructions, so that any machine can test them.
 AVX512_MODEL = AVX512_OF_ZEN._replace(name="avx512-model", instructions=PORTABLE.instructions, needs=(), marks=())
 
 # The best comes first, and a cap allows all that follow it.
-TARGETS = (AVX512_OF_ZEN, AVX512, AVX512_WITHOUT_VBMI, AVX_VNNI, AVX2, NEON, PORTABLE)
+TARGETS = (AVX512_OF_ZEN, AVX512, AVX512_WITHOUT_VBMI, AVX_VNNI, AVX2, I8MM, NEON, PORTABLE)
+
+
+# Where Linux reports Arm's features: the entry of the auxiliary vector, and the bit.
+HWCAP_BITS = {"neon": (16, 1), "dotprod": (16, 20), "i8mm": (26, 13)}
 
 
 @functools.cache
 def host_features() -> frozenset[str]:
-    """LLVM does not report Arm's dot product, so NumPy is asked for it."""
-    found = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
-    is_arm64 = llvm.get_process_triple().startswith(("aarch64", "arm64"))
-    return found.union(NEON.needs) if is_arm64 and _multiarray_umath.__cpu_features__.get("ASIMDDP") else found
+    """LLVM does not report Arm's dot products, so NumPy and Linux are asked. On Apple's CPUs, i8mm is no faster."""
+    found, triple = (
+        {name for name, present in llvm.get_host_cpu_features().items() if present},
+        llvm.get_process_triple(),
+    )
+    if triple.startswith(("aarch64", "arm64")) and _multiarray_umath.__cpu_features__.get("ASIMDDP"):
+        found.update(I8MM.needs if "linux" in triple and _linux_reports("i8mm") else NEON.needs)
+    return frozenset(found)
+
+
+def _linux_reports(feature: str) -> bool:
+    entry, bit = HWCAP_BITS[feature]
+    return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(entry)) >> bit & 1)
 
 
 def runnable() -> list[str]:

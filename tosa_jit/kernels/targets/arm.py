@@ -1,4 +1,4 @@
-"""64-bit Arm with the dot product."""
+"""64-bit Arm with the dot product, and with int8 matrices."""
 
 from tosa_jit.kernels.codegen.vector import Vec, join, literal
 from tosa_jit.kernels.lanes import Lane
@@ -25,6 +25,13 @@ class Neon(Instructions):
         if indices.lanes < 8:
             return super().look_up(table, indices)
         return join([_look_up_by_quarters(table, part) for part in indices.parts(16)])
+
+
+class I8mm(Neon):
+    """Neoverse V1 and N2, Cortex-A510 and later."""
+
+    def dot_square(self, total: Vec, left: Vec, right: Vec) -> Vec:
+        return total.instruction("llvm.aarch64.neon.smmla.v4i32.v16i8", total, left, right)
 
 
 def _look_up_by_quarters(table: Vec, indices: Vec) -> Vec:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from tosa_jit.errors import InputError
-from tosa_jit.kernels.targets import AVX2, NEON, PORTABLE, Target, current, host_features
+from tosa_jit.kernels.targets import AVX2, I8MM, NEON, PORTABLE, Target, current, host_features
 
 X86, ARM = "x86_64", "aarch64"
 NATIVE = "native"
@@ -47,6 +47,7 @@ _NAMED = (  # each triple still lacks the system
     Cpu("x86-64", X86, PORTABLE, ()),
     Cpu("x86-64-v3", X86, AVX2, (*AVX2.needs, *_SCALAR_V3), "x86-64-v3"),
     Cpu("aarch64", ARM, NEON, NEON.needs),
+    Cpu("aarch64-i8mm", ARM, I8MM, I8MM.needs),
     Cpu("armv8-a", ARM, PORTABLE, ()),
 )
 

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from tosa_jit.kernels.targets import HWCAP_BITS
 from tosa_jit.kernels.targets.cpus import X86, Cpu, architecture
 
 _WORD, _HALF, _FLAG = ir.IntType(64), ir.IntType(32), ir.IntType(1)
 _EAX, _EBX, _ECX = range(3)
 _EXTENDED = 0x80000000  # the leaves from here on are counted apart
 _YMM, _ZMM = 0x06, 0xE6  # the bits of XCR0 that say that the system saves those registers
-_AT_HWCAP = 16
-_HWCAP_BITS = {"neon": 1, "dotprod": 20}
 
 
 class _CpuidBit(NamedTuple):
@@ -52,8 +51,8 @@ def feature_test(module: Any, name: str, cpu: Cpu) -> Any:
         _ask_cpuid(builder, [_CPUID_BITS[feature] for feature in cpu.features])
     elif "linux" in cpu.triple:  # every Arm CPU that runs macOS has the dot product
         getauxval = ir.Function(module, ir.FunctionType(_WORD, [_WORD]), "getauxval")
-        wanted = sum(1 << _HWCAP_BITS[feature] for feature in cpu.features)
-        _require_bits(builder, builder.call(getauxval, [_WORD(_AT_HWCAP)]), wanted)
+        for entry, bit in (HWCAP_BITS[feature] for feature in cpu.features):
+            _require_bits(builder, builder.call(getauxval, [_WORD(entry)]), 1 << bit)
     builder.ret(_FLAG(True))
     return function
 

@@ -1,5 +1,6 @@
 """The operations that an instruction set may do better, each in plain IR. Other targets override what they can."""
 
+import operator
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -50,6 +51,13 @@ class Instructions:
             value = (left << shift).shift_right_logical(32 - bits) if is_unsigned else left << shift >> (32 - bits)
             total += value * (right << shift >> (32 - bits))
         return total
+
+    def dot_square(self, total: Vec, left: Vec, right: Vec) -> Vec:
+        """Add to 2 x 2 sums the products of two rows of eight signed bytes by two columns of eight."""
+        sums = [
+            (row.to("i32") * column.to("i32")).fold(operator.add) for row in left.parts(8) for column in right.parts(8)
+        ]
+        return total + join(sums)
 
     def dot_paired(self, total: Vec, left: Vec, right: Vec, gain: int) -> Vec:
         """`dot` of unsigned and signed bytes, shifted left. Neighbouring products must add up within i16."""

@@ -31,8 +31,8 @@ _PACKED_BYTES_A_CYCLE = 12
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
 _NOISE = 0.03  # the share of a chunk by which the slowest thread lags
 _BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
-_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 1 << 20
-_FEW_ROWS = 16  # that a band may have whatever their bytes
+_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 512 << 10
+_FEW_ROWS = 48  # that a band may have whatever their bytes
 
 
 class Load(NamedTuple):
