@@ -52,7 +52,7 @@ def _adds_apart(tile: MatmulTile, target: Target) -> bool:
 
 def _most_rows(tile: MatmulTile, target: Target) -> int:
     if tile.in_squares:  # two rows share an input register, and each vector of sums has two of weights
-        return min((target.registers - 2) // tile.vectors - 2, _MOST_ROWS) // 2 * 2
+        return min((target.registers - 4) // tile.vectors - 2, _MOST_ROWS) // 2 * 2
     spare = 4 if tile.operand == PAIRED else 1 + _adds_apart(tile, target)
     return min((target.registers - spare) // (tile.vectors + tile.has_zero_point) - 1, _MOST_ROWS)
 
@@ -81,8 +81,8 @@ def row_cycles(tile: MatmulTile, channels: int, depth: int, target: Target) -> f
 
 def panel_widths(model: MatmulTile, target: Target) -> list[MatmulTile]:
     """The model with each number of vectors that leaves registers for several rows, and with all those rows."""
-    step = 2 if model.stored == NIBBLES else 1
-    options = [replace(model, vectors=vectors) for vectors in range(_MOST_VECTORS, 0, -step)]
+    step, most = 2 if model.stored == NIBBLES else 1, _MOST_VECTORS - model.in_squares
+    options = [replace(model, vectors=vectors) for vectors in range(most, 0, -step)]
     return [replace(tile, rows=rows) for tile in options if (rows := _most_rows(tile, target)) > _FEW_ROWS]
 
 

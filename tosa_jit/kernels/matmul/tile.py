@@ -180,7 +180,7 @@ class _Tile:
             for total, factor in zip(sums, weights, strict=True):
                 total.set(isa.dot_paired(total.get(), picked, factor, self.tile.gain))
         else:
-            repeated = address.load(tap, self.lane).spread(self.lanes)
+            repeated = isa.repeated(address.load(tap, self.lane), self.lanes)
             if self.tile.flips:
                 repeated ^= self.args.signs.load(0, self.lane, self.lanes)
             for total, factor in zip(sums, weights, strict=True):

@@ -11,9 +11,15 @@ class Neon(Instructions):
     converts_fp16 = True
     register_class = "w"
 
+    def repeated(self, word: Vec, lanes: int) -> Vec:
+        """SDOT can repeat a lane of its last operand itself. LLVM would rather use LD1R, which takes a vector pipe."""
+        if word.is_float:
+            return word.spread(lanes)
+        return self.pinned(join([word, *[word.const(0)] * (lanes - 1)])).shuffle([0] * lanes)
+
     def integer_dot(self, total: Vec, left: Vec, right: Vec, lane: Lane) -> Vec:
         if lane == "i8":
-            return total.instruction("llvm.aarch64.neon.sdot.v4i32.v16i8", total, left.view(lane), right.view(lane))
+            return total.instruction("llvm.aarch64.neon.sdot.v4i32.v16i8", total, right.view(lane), left.view(lane))
         # SMLAL and SMLAL2. Given a shuffle in place of TBL, LLVM doubles the registers needed.
         order = literal(total.builder, _EVEN_THEN_ODD, "i8")
         a, b = (

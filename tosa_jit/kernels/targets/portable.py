@@ -32,6 +32,10 @@ class Instructions:
             value.builder.asm(signature, "", f"={self.register_class},0", [value.value], side_effect=True)
         )
 
+    def repeated(self, word: Vec, lanes: int) -> Vec:
+        """A word that has just been read, in every lane, for the left operand of `dot`."""
+        return word.spread(lanes)
+
     def dot(self, total: Vec, left: Vec, right: Vec, lane: Lane) -> Vec:
         """Add to each lane of `total` the products of the `lane` values in the same lane of `left` and `right`."""
         if total.is_float:
