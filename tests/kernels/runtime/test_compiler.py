@@ -69,7 +69,7 @@ def test_a_frame_of_several_pages_compiles_for_windows():
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     windows = llvm.Target.from_triple("x86_64-pc-windows-msvc-elf").create_target_machine(jit=True)
-    code = compiler.object_code(LoopNest("tosa_jit.datagen.drivers", "random"), targets.PORTABLE, "kernel", windows)
+    code = compiler.object_code(LoopNest("tosa_jit.datagen.loops", "random"), targets.PORTABLE, "kernel", windows)
     assert "__chkstk" in undefined_symbols(code)
 
 
