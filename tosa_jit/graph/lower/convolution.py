@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tosa_jit.graph.lower.context import Context, lowers
-from tosa_jit.graph.lower.sums import Sum, image, slides_of, trimmed
+from tosa_jit.graph.lower.sums import Sum, image, is_column, laid_flat, slides_of, trimmed
 from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.expr import Expr, load
 from tosa_jit.graph.plan.records import Depthwise, Phase, TransposeConv
@@ -18,7 +18,10 @@ from tosa_jit.kernels.integers import ceil_div
 
 @lowers("CONV2D", "CONV3D", role=Role.TILE)
 def _convolution(c: Context, node: Node) -> Expr:
-    return _dense(c, node, image(c, c.view(node.inputs[0])), c.view(node.inputs[1]))
+    x, w = image(c, c.view(node.inputs[0])), c.view(node.inputs[1])
+    if node.op == "CONV2D" and w.shape[0] == w.shape[3] == 1:  # one channel fills no panel
+        return _by_channel(c, node, x, c.dense(node.inputs[1]).reshape(*w.shape[1:]))
+    return _dense(c, node, x, w)
 
 
 def _dense(c: Context, node: Node, x: View, w: View) -> Expr:
@@ -78,8 +81,15 @@ def _depthwise(c: Context, node: Node) -> Expr:
     channels = inputs * multiplier
     if multiplier > 1:
         x = c.writer.copy(load(x.reshape(*x.shape, 1)), (*x.shape, multiplier)).reshape(*x.shape[:4], channels)
-    slides, w = trimmed(x, slides_of(node, (height, width)), w.reshape(1, height, width, channels))
+    return _by_channel(c, node, x, w.reshape(height, width, channels))
+
+
+def _by_channel(c: Context, node: Node, x: View, w: View) -> Expr:
+    """`w` has the axes height, width and channel."""
+    slides, w = trimmed(x, slides_of(node, w.shape[:2]), w.reshape(1, *w.shape))
+    if is_column(x, slides):
+        (x, slides), w = laid_flat(x, slides), w.permute((0, 2, 1, 3))
     total = Sum(c, node, slides.taps)
-    sums, weights = total.allocate(slides.output_shape(x, channels)), total.weights(w.reshape(*w.shape[1:]))
+    sums, weights = total.allocate(slides.output_shape(x, w.shape[3])), total.weights(w.reshape(*w.shape[1:]))
     c.writer.add(Depthwise(sums, total.input(x), slides, weights, total.start, total.bound, None, c.writer.sources))
     return total.finish(total.read(sums))

@@ -10,7 +10,7 @@ from tosa_jit.dtypes import Array
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.elementwise import extreme
 from tosa_jit.graph.lower.scaling import scale
-from tosa_jit.graph.lower.sums import image, slides_of
+from tosa_jit.graph.lower.sums import image, is_column, laid_flat, slides_of
 from tosa_jit.graph.passes.storage import Role
 from tosa_jit.graph.plan.expr import Expr, apply, element, load, param
 from tosa_jit.graph.plan.ranges import Range
@@ -32,9 +32,13 @@ def _input(c: Context, node: Node) -> tuple[Factor, Slides]:
 
 
 def _pool(c: Context, x: Factor, slides: Slides, combine: str, lane: Lane, limits: Range | None = None) -> Expr:
+    batch, _, *sizes = slides.output_shape(x.view, x.view.shape[4])
+    if is_column(x.view, slides):
+        view, slides = laid_flat(x.view, slides)
+        x = x._replace(view=view)
     sums = c.writer.allocate_sums(lane, slides.output_shape(x.view, x.view.shape[4]), limits)
     c.writer.add(Pool(sums, x, slides, combine, None, c.writer.sources))
-    return load(sums.reshape(sums.shape[0], *sums.shape[2:]))
+    return load(sums.reshape(batch, *sizes))
 
 
 @lowers("MAX_POOL2D", role=Role.TILE)

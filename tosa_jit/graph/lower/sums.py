@@ -29,6 +29,15 @@ def slides_of(node: Node, taps: Sequence[int]) -> Slides:
     return Slides(*[Slide(1)] * (3 - len(taps)), *[Slide(*axis) for axis in zip(*fields, strict=True)])
 
 
+def is_column(x: View, slides: Slides) -> bool:
+    """Whether an image is one pixel wide. Windows over each channel are faster along a row, so it is `laid_flat`."""
+    return x.shape[3] == 1 < x.shape[2] and slides.wide == Slide(1)
+
+
+def laid_flat(x: View, slides: Slides) -> tuple[View, Slides]:
+    return x.permute((0, 1, 3, 2, 4)), Slides(slides.deep, slides.wide, slides.high)
+
+
 def trimmed(x: View, slides: Slides, weights: View) -> tuple[Slides, View]:
     """Drop the taps that meet only padding, from the slides and from the three axes before the weights' last."""
     kept = []

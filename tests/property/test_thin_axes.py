@@ -182,3 +182,23 @@ def test_a_few_channels_are_joined_in_one_step(seed, dtype, widths):
     case = Case(b.build(b.concat([b.input(f"x{k}", dtype, x.shape) for k, x in enumerate(parts)], axis=2)), parts)
     assert [step.tile.interleaved for step in steps_of(case)] == [sum(widths)]
     assert assert_right(case) is not None
+
+
+@pytest.mark.parametrize("op", ["DEPTHWISE_CONV2D", "AVG_POOL2D", "MAX_POOL2D"])
+@examples(3)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP32]), st.integers(0, 2))
+def test_a_window_slides_along_an_image_one_pixel_wide_as_along_a_row(op, seed, dtype, pad):
+    weight = np.random.default_rng(seed).integers(-9, 9, (3, 1, 19, 1)).astype(dtype.numpy)
+    window = {"weight": weight} if op == "DEPTHWISE_CONV2D" else {"kernel": (3, 1)}
+    case = one_operator(op, dtype, (2, 41 - pad, 1, 19), seed, stride=(2, 1), pad=(pad, 0, 0, 0), **window)
+    assert tosa_jit.compile(case.graph).plan().main[0].slides.wide.outputs == 20
+    assert assert_right(case) is not None
+
+
+@examples(4)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP32]), st.integers(1, 2))
+def test_a_convolution_of_one_channel_is_depthwise(seed, dtype, dilation):
+    weight = np.random.default_rng(seed).integers(-9, 9, (1, 3, 2, 1)).astype(dtype.numpy)
+    case = one_operator("CONV2D", dtype, (2, 9, 40, 1), seed, weight=weight, pad=(1, 0, 1, 1), dilation=(dilation, 1))
+    assert "depthwise" in [step.kernel for step in steps_of(case)]
+    assert assert_right(case) is not None
