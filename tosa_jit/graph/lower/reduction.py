@@ -111,10 +111,9 @@ def _interleaved(c: Context, x: Expr, shape: Shape, axis: int, reducer: str, cou
 
 def _lies_across(x: Expr, shape: Shape, axis: int) -> bool:
     """Whether the innermost axis of many rows has been transposed to there, and memory has another innermost."""
-    is_last = (
-        is_innermost(axis, range(len(shape)), shape) and math.prod(shape[:axis]) >= _MANY_ROWS and shape[axis] >= 4
-    )
-    return is_last and x.weight <= _CHEAP and not is_innermost(axis, natural_order(x, shape), shape)
+    if shape[axis] < 4 or math.prod(shape[:axis]) < _MANY_ROWS or x.weight > _CHEAP:
+        return False
+    return is_innermost(axis, range(len(shape)), shape) and not is_innermost(axis, natural_order(x, shape), shape)
 
 
 def _as_innermost(c: Context, x: Expr, shape: Shape, axis: int, reducer: str) -> Expr:
