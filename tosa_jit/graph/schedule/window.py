@@ -177,7 +177,7 @@ class WindowStep:
         self._epilogue_cycles = chain.cycles(target.size)
         is_plane = self.height == 1 or all(steps[HEIGHT] == steps[WIDTH] * self.width for steps in strides.values())
         fits = target.shape[CHANNEL] >= width and (is_plane or not needs_plane)
-        if lanes and fits and self.width > 1 and chain.is_light:
+        if lanes and fits and chain.is_light:
             return chain.for_epilogue(lanes * (2 if width % (2 * lanes) == 0 else 1)), TileOutput(chain.args, 0, 0)
         by_channel = any(steps[CHANNEL] and not any(steps[:CHANNEL]) for steps in strides.values())
         by_pixel = any(any(steps[:CHANNEL]) and not steps[CHANNEL] for steps in strides.values())

@@ -36,9 +36,10 @@ class Target(NamedTuple):
     vector_bytes: int
     registers: int
     rates: Rates
+    cache_size: int  # of the second level, on most CPUs that have it
     byte_dot: str = ""  # how a dot product of four bytes reads its left operand: "unsigned", "signed", or there is none
     pairs_bytes: bool = False  # it has the multiplication of `matmul.PAIRED`
-    has_squares: bool = False  # it has the multiplication of `MatmulTile.in_squares`
+    has_squares: bool = False  # it has the multiplication of `matmul.SQUARES`
     slow_look_up: bool = False  # reading a table of 256 bytes takes so many instructions that it had best stand alone
     has_spare_pipes: bool = False  # simple vector instructions run beside the products at no cost
     marks: tuple[str, ...] = ()  # features that it does not use, but that tell the CPUs which it is tuned for
@@ -46,15 +47,16 @@ class Target(NamedTuple):
 
 _WITH_DOT = Rates(2, 2, 4, 4.3, 32, winograd=1, direct_bytes=2.4, direct_words=1)
 _WITHOUT_DOT = Rates(2, 2, 4, 4.3, 32, winograd=0.75, direct_bytes=0.9, direct_words=0.9)
+_MIB = 1 << 20
 _AVX2 = ("avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")
 
-AVX512 = Target("avx512", "x86.Avx512Vbmi", (*_AVX512, "avx512vbmi"), 64, 32, _WITH_DOT, "unsigned")
+AVX512 = Target("avx512", "x86.Avx512Vbmi", (*_AVX512, "avx512vbmi"), 64, 32, _WITH_DOT, _MIB, "unsigned")
 AVX512_OF_ZEN = AVX512._replace(has_spare_pipes=True, marks=("sse4a",))
 AVX512_WITHOUT_VBMI = AVX512._replace(instructions="x86.Vnni", needs=_AVX512, slow_look_up=True)
-AVX_VNNI = Target("avxvnni", "x86.Vnni", (*_AVX2, "avxvnni"), 32, 16, _WITH_DOT, "unsigned", slow_look_up=True)
-AVX2 = Target("avx2", "x86.Avx2", _AVX2, 32, 16, _WITHOUT_DOT, pairs_bytes=True, slow_look_up=True)
-NEON = Target("neon", "arm.Neon", ("neon", "dotprod"), 16, 32, _WITH_DOT, "signed")
+AVX_VNNI = Target("avxvnni", "x86.Vnni", (*_AVX2, "avxvnni"), 32, 16, _WITH_DOT, _MIB, "unsigned", slow_look_up=True)
+AVX2 = Target("avx2", "x86.Avx2", _AVX2, 32, 16, _WITHOUT_DOT, _MIB // 2, pairs_bytes=True, slow_look_up=True)
+NEON = Target("neon", "arm.Neon", ("neon", "dotprod"), 16, 32, _WITH_DOT, _MIB, "signed")
 I8MM = NEON._replace(
     name="i8mm",
     instructions="arm.I8mm",
@@ -62,7 +64,7 @@ I8MM = NEON._replace(
     rates=_WITH_DOT._replace(direct_bytes=4),
     has_squares=True,
 )
-PORTABLE = Target("portable", "portable.Instructions", (), 16, 16, _WITHOUT_DOT)
+PORTABLE = Target("portable", "portable.Instructions", (), 16, 16, _WITHOUT_DOT, _MIB // 2)
 # AVX-512's tiles and layouts in portable instructions, so that any machine can test them.
 AVX512_MODEL = AVX512_OF_ZEN._replace(name="avx512-model", instructions=PORTABLE.instructions, needs=(), marks=())
 

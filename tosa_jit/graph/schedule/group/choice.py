@@ -22,16 +22,16 @@ from tosa_jit.kernels.window import CHANNEL
 
 _WAIT_CYCLES, _STAGE_CYCLES = 2400, 200  # for threads to meet after a step; to start a stage on a band
 _SHARED_BYTES_A_CYCLE = 8  # for each thread, of output that others may have in their caches
-# What it adds for a thread to pass a tensor on, from each size: cycles for each byte.
-_SPILLS = ((16 << 20, 1 / 4), (256 << 10, 1 / 16), (20 << 10, 1 / 128), (0, 0.0))
-_CACHED_WEIGHTS_BYTES = 512 << 10
+# What it adds for each byte that a thread passes on: if they outgrow the first-level cache, the second, and all.
+_FIRST_CACHE_BYTES, _LAST_CACHE_BYTES = 20 << 10, 16 << 20
+_SECOND_CACHE_CYCLES, _LAST_CACHE_CYCLES, _MEMORY_CYCLES = 1 / 128, 1 / 16, 1 / 4
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400
 _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
 _PACKED_BYTES_A_CYCLE = 12
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
 _NOISE = 0.03  # the share of a chunk by which the slowest thread lags
 _BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
-_LEAST_BAND_BYTES, _MOST_BAND_BYTES = 4 << 10, 512 << 10
+_LEAST_BAND_BYTES = 4 << 10
 _FEW_ROWS = 48  # that a band may have whatever their bytes
 
 
@@ -100,16 +100,24 @@ def candidates(rows: int, row_bytes: int, batch: int, machine: Machine) -> list[
     while sizes[-1] > 1 and (each == 1 or sizes[-1] * row_bytes > 2 * _LEAST_BAND_BYTES):
         sizes.append(ceil_div(rows, each * unit))
         each = next(counts, 2 * each)
-    return [size for size in dict.fromkeys(sizes) if size * row_bytes <= _MOST_BAND_BYTES or size <= _FEW_ROWS]
+    return [size for size in dict.fromkeys(sizes) if size * row_bytes <= _room(machine.target) or size <= _FEW_ROWS]
 
 
-def _spill_cycles(size: float) -> float:
-    return size * next(cycles for least, cycles in _SPILLS if size >= least)
+def _room(target: Target) -> int:
+    """The bytes of a tensor, or of weights, that stay in the second-level cache beside the rest."""
+    return target.cache_size // 2
 
 
-def _handover_cycles(size: int, threads: int) -> float:
+def _spill_cycles(size: float, target: Target) -> float:
+    if size >= _room(target):
+        return size * (_MEMORY_CYCLES if size >= _LAST_CACHE_BYTES else _LAST_CACHE_CYCLES)
+    return size * _SECOND_CACHE_CYCLES if size >= _FIRST_CACHE_BYTES else 0
+
+
+def _handover_cycles(size: int, machine: Machine) -> float:
     """For a whole tensor that the threads write for a later step."""
-    return _spill_cycles(size / threads) + (size / threads / _SHARED_BYTES_A_CYCLE if threads > 1 else 0)
+    each = size / machine.threads
+    return _spill_cycles(each, machine.target) + (each / _SHARED_BYTES_A_CYCLE if machine.threads > 1 else 0)
 
 
 def _cost_alone(load: Load, batch: int, rows: int, machine: Machine) -> float:
@@ -118,7 +126,7 @@ def _cost_alone(load: Load, batch: int, rows: int, machine: Machine) -> float:
     threads, fetch = machine.sharers(cycles), load.weights / _FAR_BYTES_A_CYCLE
     fetch = min(fetch, fetch / threads + size / _SHARED_BYTES_A_CYCLE)
     waiting = _WAIT_CYCLES * (2 if load.packing else 1) if threads > 1 else 0
-    return cycles / threads + fetch + waiting + _handover_cycles(size, machine.threads)
+    return cycles / threads + fetch + waiting + _handover_cycles(size, machine)
 
 
 def _costs_of_groups(
@@ -138,11 +146,11 @@ def _costs_of_groups(
         flow, load = flows[begin], loads[begin]
         each_band += (len(own) + _SPARE_PIXELS / load.pixels * (load.weights > 0)) * load.cycles + _STAGE_CYCLES
         if flow.stays_before(end):
-            each_band += _spill_cycles(len(own) * load.bytes)
+            each_band += _spill_cycles(len(own) * load.bytes, machine.target)
         else:
-            once += _handover_cycles(batch * flow.rows * load.bytes, machine.threads)
+            once += _handover_cycles(batch * flow.rows * load.bytes, machine)
         once += ceil_div(batch, threads) * load.packing
         weights += load.weights
-        again = weights / (_FAR_BYTES_A_CYCLE if weights > _CACHED_WEIGHTS_BYTES else _NEAR_BYTES_A_CYCLE)
+        again = weights / (_FAR_BYTES_A_CYCLE if weights > _room(machine.target) else _NEAR_BYTES_A_CYCLE)
         lag = _NOISE * each_band * (threads > 1)
         yield begin, rounds * each_band + weights / _FAR_BYTES_A_CYCLE + (rounds - 1) * again + once + lag
