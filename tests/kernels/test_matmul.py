@@ -13,7 +13,7 @@ from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case, Seeded
 from tosa_jit.graph.schedule import matmul
 from tosa_jit.kernels import targets
-from tosa_jit.kernels.matmul import NIBBLES
+from tosa_jit.kernels.matmul import HALVES, NIBBLES, SQUARES
 
 KINDS = ["fp32", "int8", "int8 around a zero point", "int16"]
 
@@ -166,5 +166,22 @@ def test_each_tile_of_squares(vectors, pixels, place, monkeypatch):
     monkeypatch.setattr(targets, "current", lambda: target)
     force(monkeypatch, vectors, lambda tiles: tiles[place])
     case = convolution("int8", pixels)
-    assert steps_of(case)[0].tile.in_squares
+    assert steps_of(case)[0].tile.long_words == SQUARES
     assert assert_right(case, ["portable"]) is not None
+
+
+@pytest.mark.parametrize("name", [name for name in targets.runnable() if name not in ("avx2", "portable", "i8mm")])
+@pytest.mark.parametrize("vectors", [1, 2, 3, 5])
+def test_each_tile_of_halves(name, vectors, monkeypatch):
+    monkeypatch.setattr(matmul, "best_long_words", lambda *_: HALVES)
+    for pixels, place in [(19, 0), (19, -1), (1, 0)]:
+        force(monkeypatch, vectors, lambda tiles, place=place: tiles[place])
+        case = convolution("int8", pixels)
+        assert steps_of(case, name)[0].tile.long_words == HALVES
+        assert assert_right(case, [name]) is not None
+
+
+def test_few_channels_fill_their_vectors_with_halves():
+    model = matmul.MatmulTile("i8", 0, 0)
+    chosen = [matmul.best_long_words(model, channels, 1, 144, targets.AVX512) for channels in (8, 16, 24, 32, 64)]
+    assert chosen == [HALVES, HALVES, HALVES, "", ""]

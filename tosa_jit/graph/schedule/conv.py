@@ -109,8 +109,12 @@ def methods(record: Contraction, output: Output, target: Target) -> list[Method]
     if pixels <= FEW_PIXELS and _is_of_bytes(record) and packing.fit_nibbles(weights):
         return [_on_nibbles(record, target)]
     if _takes_bytes(record, target):
-        is_centred = weights.zero_point.within(0, 0)
-        model = MatmulTile("i8", 0, 0, has_zero_point=not is_centred, in_squares=target.has_squares and is_centred)
+        model = MatmulTile("i8", 0, 0, has_zero_point=not weights.zero_point.within(0, 0))
+        if not model.has_zero_point:
+            row = shape[4] * shape[5] if record.slides.wide.dilation == 1 else shape[5]
+            model = replace(
+                model, long_words=matmul.best_long_words(model, shape[1], math.prod(shape[2:]) // row, row, target)
+            )
         return [_on_bytes(record, model, _SIGN if target.byte_dot == "unsigned" else 0)]
     gain = output.wanted_gain() if lane == "i32" else 0
     is_large = pixels > FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
@@ -310,7 +314,7 @@ def _pack(
         )
         return packing.as_nibbles(writer, panels, tile.vectors) if tile.stored == NIBBLES else panels
 
-    panels = writer.once((weights, runs, tile.operand, tile.stored, tile.vectors, method.gain), pack)
+    panels = writer.once((weights, runs, tile.operand, tile.stored, tile.long_words, tile.vectors, method.gain), pack)
     taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, tile.word_bytes))
     zero_point = packing.NIBBLE_OFFSET if tile.stored == NIBBLES else weights.zero_point.detail
     zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0

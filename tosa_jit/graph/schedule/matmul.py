@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from tosa_jit.kernels.integers import ceil_div, even_share, round_up
 from tosa_jit.kernels.lanes import ITEMSIZE
-from tosa_jit.kernels.matmul import NIBBLES, PAIRED, MatmulTile, sum_lane
+from tosa_jit.kernels.matmul import HALVES, NIBBLES, PAIRED, SQUARES, MatmulTile, sum_lane
 from tosa_jit.kernels.targets import Target
 
 _MOST_ROWS = 8  # each needs a general register for its address
-_MOST_VECTORS = 4
+_MOST_VECTORS = {"": 4, SQUARES: 3, HALVES: 5}
 _FEW_ROWS, _VECTORS_FOR_FEW_ROWS = 2, 8  # such a tile takes several panels, to have enough sums in flight
 _SUMS_BYTES = 16 << 10  # of a block, to stay in the first-level cache
 _INPUT_BYTES = 192 << 10  # of a block, to stay in the second-level cache beside a panel
 _CACHED_WEIGHTS_BYTES = 256 << 10
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400  # what fetching weights adds, if they are more than that and if not
 _TILE_CYCLES, _BLOCK_CYCLES, _LOOP_CYCLES = 12, 400, 0.25
+_HALVES_CYCLES = 1.25  # to finish one vector of them
 _MOST_WORDS, _PART_WORDS = 1024, 384  # of depth: in a product that has only one part, and in a part
 _PARTS_SUMS_BYTES = 96 << 10  # of a block in parts, which reads each part of its input for several panels
 
@@ -42,7 +43,7 @@ class Blocking(NamedTuple):
 
 
 def panel_columns(tile: MatmulTile, target: Target) -> int:
-    return tile.vectors * target.vector_bytes // ITEMSIZE[sum_lane(tile.operand)]
+    return tile.vectors * tile.lanes(target.vector_bytes)
 
 
 def _adds_apart(tile: MatmulTile, target: Target) -> bool:
@@ -51,7 +52,7 @@ def _adds_apart(tile: MatmulTile, target: Target) -> bool:
 
 
 def _most_rows(tile: MatmulTile, target: Target) -> int:
-    if tile.in_squares:  # two rows share an input register, and each vector of sums has two of weights
+    if tile.long_words == SQUARES:  # two rows share an input register, and each vector of sums has two of weights
         return min((target.registers - 4) // tile.vectors - 2, _MOST_ROWS) // 2 * 2
     spare = 4 if tile.operand == PAIRED else 1 + _adds_apart(tile, target)
     return min((target.registers - spare) // (tile.vectors + tile.has_zero_point) - 1, _MOST_ROWS)
@@ -63,7 +64,7 @@ def word_cycles(tile: MatmulTile, target: Target) -> float:
     if tile.operand == PAIRED:  # a shuffle for each row, and three instructions for each product
         return tile.rows * max(vectors + 0.1, (3 * vectors + 1) / 3.3) + _LOOP_CYCLES
     products, loads = tile.rows * (vectors + tile.has_zero_point), tile.rows + vectors
-    if tile.in_squares:  # and one instruction joins each two rows
+    if tile.long_words == SQUARES:  # and one instruction joins each two rows
         vectors *= 2
         products, loads = ceil_div(tile.rows, 2) * (vectors + 1), tile.rows + vectors
     if _adds_apart(tile, target):
@@ -76,12 +77,13 @@ def word_cycles(tile: MatmulTile, target: Target) -> float:
 def row_cycles(tile: MatmulTile, channels: int, depth: int, target: Target) -> float:
     """For all the channels of as many pixels as the tile has rows."""
     strips, sums = ceil_div(channels, tile.panels * panel_columns(tile, target)), tile.rows * tile.panels * tile.vectors
-    return strips * (depth * word_cycles(tile, target) + sums + _TILE_CYCLES)
+    ending = sums * (_HALVES_CYCLES if tile.long_words == HALVES else 1)
+    return strips * (depth * word_cycles(tile, target) + ending + _TILE_CYCLES)
 
 
 def panel_widths(model: MatmulTile, target: Target) -> list[MatmulTile]:
     """The model with each number of vectors that leaves registers for several rows, and with all those rows."""
-    step, most = 2 if model.stored == NIBBLES else 1, _MOST_VECTORS - model.in_squares
+    step, most = 2 if model.stored == NIBBLES else 1, _MOST_VECTORS[model.long_words]
     options = [replace(model, vectors=vectors) for vectors in range(most, 0, -step)]
     return [replace(tile, rows=rows) for tile in options if (rows := _most_rows(tile, target)) > _FEW_ROWS]
 
@@ -91,6 +93,19 @@ def with_best_panel(model: MatmulTile, channels: int, depth: int, target: Target
     """Choose the tile's vectors. That fixes the layout of the weights, so it takes no account of the input's shape."""
 
     return min(panel_widths(model, target), key=lambda tile: row_cycles(tile, channels, depth, target) / tile.rows)
+
+
+@functools.lru_cache(1024)
+def best_long_words(model: MatmulTile, channels: int, runs: int, length: int, target: Target) -> str:
+    """For a product of bytes over so many runs of input. This too is part of the layout of the weights."""
+
+    def pixel_cycles(long_words: str) -> float:
+        tile = replace(model, long_words=long_words)
+        depth = runs * ceil_div(length, tile.word_bytes)
+        tile = with_best_panel(tile, channels, depth, target)
+        return row_cycles(tile, channels, depth, target) / tile.rows
+
+    return SQUARES if target.has_squares else min(("", HALVES), key=pixel_cycles)
 
 
 def part_words(problem: Problem) -> int:
@@ -107,7 +122,7 @@ def tiles(model: MatmulTile, pixels: int, channels: int, target: Target) -> Iter
     for rows in sorted({min(max(most - fewer, 1), pixels) for fewer in range(3 if most > 5 else 2)}):
         panels = 1
         if rows <= _FEW_ROWS and model.operand != PAIRED and not model.is_wide:
-            vectors = min(_VECTORS_FOR_FEW_ROWS, target.registers // (8 if model.in_squares else 2 * rows))
+            vectors = min(_VECTORS_FOR_FEW_ROWS, target.registers // (8 if model.long_words == SQUARES else 2 * rows))
             panels = min(max(vectors // model.vectors, 1), ceil_div(channels, panel_columns(model, target)))
         yield replace(model, rows=rows, panels=panels)
 

@@ -26,6 +26,10 @@ PAIRED, PAIRED_LANES, PAIRED_WINDOW = "u8", 8, 16
 NIBBLES = "u4"
 
 
+# Two ways to multiply "i8" in words of eight bytes. With SQUARES, each product is of two rows by two channels. With
+# HALVES, each channel takes two lanes that are added at the end, so that few channels still fill the vectors.
+SQUARES, HALVES = "squares", "halves"
+
 WHOLE_DEPTH = 1 << 40  # words of a part, for a product that has only one
 
 
@@ -51,7 +55,7 @@ class MatmulTile(Microkernel):
     has_offsets: bool = False  # a widened float weight loses an offset
     has_scales: bool = False  # and is then multiplied by a scale
     has_zero_point: bool = False  # the weights of "i8" have one
-    in_squares: bool = False  # a word of "i8" has eight bytes, and each product is of two rows by two channels
+    long_words: str = ""  # SQUARES or HALVES
     flips: bool = False  # it flips the sign of each byte that it reads
     resumes: bool = False  # each pixel may have initial sums of its own
     is_wide: bool = False  # sums start from 0 and are i64; the product of two operands is below 2^23 in size
@@ -61,7 +65,11 @@ class MatmulTile(Microkernel):
 
     @property
     def word_bytes(self) -> int:
-        return ITEMSIZE[sum_lane(self.operand)] * (2 if self.in_squares else 1)
+        return ITEMSIZE[sum_lane(self.operand)] * (2 if self.long_words else 1)
+
+    def lanes(self, vector_bytes: int) -> int:
+        """The channels in each of its vectors."""
+        return vector_bytes // ITEMSIZE[sum_lane(self.operand)] // (2 if self.long_words == HALVES else 1)
 
     @property
     def narrowing(self) -> int:

@@ -11,9 +11,11 @@ from tosa_jit.kernels.codegen.vector import Vec, join
 from tosa_jit.kernels.integers import ceil_div
 from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES, integer_lane
 from tosa_jit.kernels.matmul import (
+    HALVES,
     NIBBLES,
     PAIRED,
     PAIRED_WINDOW,
+    SQUARES,
     Blocks,
     MatmulTile,
     MatmulTileArgs,
@@ -50,9 +52,11 @@ class _Tile:
         self.args = function.record(MatmulTileArgs, function.args)
         self.strip = function.record(Strip, function.call)
         self.lane = sum_lane(tile.operand)
-        self.lanes = self.isa.target.vector_bytes // ITEMSIZE[self.lane]
+        self.lanes = tile.lanes(self.isa.target.vector_bytes)
         self.vector_bytes = self.isa.target.vector_bytes // tile.narrowing  # in a panel
-        self.loads = tile.vectors * (1 + tile.in_squares) + (tile.operand == PAIRED)  # from each panel, for each word
+        self.loads = tile.vectors * (2 if tile.long_words == SQUARES else 1) + (
+            tile.operand == PAIRED
+        )  # from each panel, for each word
         self.panel_word_bytes = self.loads * self.vector_bytes
         self.pixels = function.frame_word(PLANES) * function.frame_word(ROWS)
         self.panels = self._find_panels()
@@ -86,7 +90,7 @@ class _Tile:
                     epilogue.take(wide, zero, pixel, self.panels[0].column, add=done > 0)
             else:
                 start = [self._initial(pixel + row) for row in range(tile.rows)]
-                add_up = self._sum_in_squares if tile.in_squares else self._sum
+                add_up = {"": self._sum, SQUARES: self._sum_in_squares, HALVES: self._sum_in_halves}[tile.long_words]
                 sums = add_up(inputs, pixel, start, self.strip.first, depth)
                 for index, panel in enumerate(self.panels):
                     own = slice(index * tile.vectors, (index + 1) * tile.vectors)
@@ -116,6 +120,20 @@ class _Tile:
                 self._multiply_row(row, address, tap, weights)
         rows = [[total.get() for total in row] for row in sums]
         return [[total - row[-1] for total in row[:-1]] for row in rows] if tile.has_zero_point else rows
+
+    def _sum_in_halves(self, inputs: Sequence[Vec], pixel: Vec, start: Sums, first: Vec, words: Vec) -> Sums:
+        """As `_sum`. The halves of two vectors are added at once: of those two that the epilogue is going to join."""
+        spread = [[value.to("i64", unsigned=True).view(self.lane) for value in row] for row in start]
+        halves = self._sum(inputs, pixel, spread, first, words)
+        places = [(row, vector) for row in range(len(halves)) for vector in range(len(halves[0]))]
+        if self.tile.vectors % 2:
+            places.sort(key=lambda place: place[::-1])
+        sums: dict[tuple[int, int], Vec] = {}
+        for two in (places[index : index + 2] for index in range(0, len(places), 2)):
+            both = join([halves[row][vector] for row, vector in two])
+            total = both.shuffle(range(0, both.lanes, 2)) + both.shuffle(range(1, both.lanes, 2))
+            sums.update(zip(two, total.parts(self.lanes), strict=True))
+        return [[sums[row, vector] for vector in range(len(halves[0]))] for row in range(len(halves))]
 
     def _sum_in_squares(self, inputs: Sequence[Vec], pixel: Vec, start: Sums, first: Vec, words: Vec) -> Sums:
         """As `_sum`. Each register holds two channels of two rows meanwhile. An odd row is paired with itself."""
@@ -155,7 +173,7 @@ class _Tile:
             values = (pair >> 4 * (vector % 2) & 0x0F0F0F0F).view("i8")
             return values.to(self.tile.operand).view(self.lane)
         if not stored:
-            return panel.weights.load(offset, self.lane, self.lanes)
+            return panel.weights.load(offset, self.lane, self.vector_bytes // ITEMSIZE[self.lane])
         if self.tile.operand == "i16":
             return panel.weights.load(offset, "i8", 2 * self.lanes).to("i16").view(self.lane)
         codes = panel.weights.load(offset, integer_lane(self.vector_bytes // self.lanes), self.lanes)
@@ -180,9 +198,12 @@ class _Tile:
             for total, factor in zip(sums, weights, strict=True):
                 total.set(isa.dot_paired(total.get(), picked, factor, self.tile.gain))
         else:
-            repeated = isa.repeated(address.load(tap, self.lane), self.lanes)
+            if self.tile.long_words == HALVES:
+                repeated = address.load(tap, "i64").spread(self.lanes).view(self.lane)
+            else:
+                repeated = isa.repeated(address.load(tap, self.lane), self.lanes)
             if self.tile.flips:
-                repeated ^= self.args.signs.load(0, self.lane, self.lanes)
+                repeated ^= self.args.signs.load(0, self.lane, repeated.lanes)
             for total, factor in zip(sums, weights, strict=True):
                 total.set(isa.dot(total.get(), repeated, factor, self.tile.operand))
 
