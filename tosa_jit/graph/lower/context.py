@@ -63,8 +63,8 @@ class Context:
             self._exprs[value] = load(unrepeated(self.view(value)))
         return self._exprs[value]
 
-    def view(self, value: Value) -> View:
-        """The value in memory. It is stored now, if it has not been."""
+    def view(self, value: Value, any_order: bool = False) -> View:
+        """The value in memory. It is stored now, if it has not been; `any_order` is as for `natural_order`."""
         if value.data is not None:
             if value not in self._constants:
                 with np.errstate(invalid="ignore"):
@@ -74,7 +74,7 @@ class Context:
         if value not in self._unstored:
             return self.writer.realise(self._exprs[value], value.shape)
         self.writer.sources = self._unstored.pop(value)
-        view = self.writer.realise(tabulated(self.evaluator, self._exprs[value], value.shape), value.shape)
+        view = self.writer.realise(tabulated(self.evaluator, self._exprs[value], value.shape), value.shape, any_order)
         self._exprs[value] = load(view)
         self._name_sources()
         return view

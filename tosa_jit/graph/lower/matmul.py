@@ -48,7 +48,7 @@ def _second_operand(c: Context, value: Value, batches: Shape, is_read_once: bool
 
 def _matrices(c: Context, value: Value, batches: Shape) -> View:
     """A matrix operand with its batch axes broadcast to `batches` and merged."""
-    view = c.view(value).expand((*batches, *value.shape[-2:]))
+    view = c.view(value, any_order=len(batches) == 1).expand((*batches, *value.shape[-2:]))
     return c.writer.reshaped(view, (math.prod(batches), *value.shape[-2:]))
 
 

@@ -18,16 +18,22 @@ from tosa_jit.kernels.reduce import CHECKED_ADD
 _LONG_REDUCTION, _MOST_PARTS = 1 << 15, 64  # elements in all; parts of one axis
 
 
-def natural_order(expr: Expr, shape: Shape) -> list[int]:
+def natural_order(expr: Expr, shape: Shape, any_order: bool = False) -> list[int]:
     """The order of axes in which to keep an expression's values.
 
     It is that of the main operand if that has been transposed, so that the transposes around lane-wise work cancel.
+    Unless the reader takes `any_order`, only a transpose of the innermost axis counts.
     """
     whole = [view for view in expr.views() if view.footprint == math.prod(shape) * view.itemsize]
     whole = [view.expand(shape) for view in whole if not view.buffer.is_fixed]
     main = max(whole, key=lambda view: (view.buffer.storage is Storage.SUMS, view.itemsize), default=None)
     last = max([axis for axis, size in enumerate(shape) if size > 1], default=None)
-    if main and last is not None and main.strides[last] != main.itemsize and main.itemsize in main.strides:
+    if (
+        main
+        and last is not None
+        and (any_order or main.strides[last] != main.itemsize)
+        and main.itemsize in main.strides
+    ):
         return main.memory_order
     return list(range(len(shape)))
 
@@ -89,14 +95,14 @@ class Writer:
         self.write(target, expr)
         return target
 
-    def realise(self, expr: Expr, shape: Shape) -> View:
+    def realise(self, expr: Expr, shape: Shape, any_order: bool = False) -> View:
         """A view of the expression's values, which are stored now unless they are in memory already."""
         if expr.is_constant:
             return constant(np.asarray(expr.known()), expr.lane).expand(shape)
         if expr.op == "load":
             view: View = expr.detail.expand(shape)
             return view
-        return self.copy(expr, shape, natural_order(expr, shape))
+        return self.copy(expr, shape, natural_order(expr, shape, any_order))
 
     def reshaped(self, view: View, shape: Shape) -> View:
         return view.try_reshape(shape) or self.copy(load(view), view.shape).reshape(*shape)

@@ -134,16 +134,17 @@ def _costs_of_groups(
 ) -> Iterator[tuple[int, float]]:
     """For ever longer groups that end with the last of the flows: where each begins, and its cost.
 
-    A band in the middle stands for all.
+    A band in the middle stands for all; of two, the one with more rows.
     """
     end, rows = len(flows), flows[-1].rows
     bands = ceil_div(rows, size)
     threads = min(machine.threads, batch * bands)
-    rounds, start = ceil_div(batch * bands, threads), min(bands // 2 * size, rows - size)
+    rounds = ceil_div(batch * bands, threads)
+    starts = (0, rows - size) if bands == 2 else (min(bands // 2 * size, rows - size),)
     each_band, once, weights = 0.0, float(_WAIT_CYCLES if threads > 1 else 0), 0
-    computed = rows_backwards(flows, end, range(start, start + size))
-    for begin, own in zip(reversed(range(max(end - MOST_STAGES, 0), end)), computed, strict=False):
-        flow, load = flows[begin], loads[begin]
+    computed = [rows_backwards(flows, end, range(start, start + size)) for start in starts]
+    for begin, *ranges in zip(reversed(range(max(end - MOST_STAGES, 0), end)), *computed, strict=False):
+        flow, load, own = flows[begin], loads[begin], max(ranges, key=len)
         each_band += (len(own) + _SPARE_PIXELS / load.pixels * (load.weights > 0)) * load.cycles + _STAGE_CYCLES
         if flow.stays_before(end):
             each_band += _spill_cycles(len(own) * load.bytes, machine.target)
