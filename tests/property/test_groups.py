@@ -216,3 +216,13 @@ def test_a_band_checks_the_rows_that_no_window_reads():
         assert groups_of(case)
         with pytest.raises(tosa_jit.UnpredictableError, match="division_by_zero"):
             run(case)
+
+
+@examples(4)
+@given(SEEDS, st.booleans())
+def test_a_concat_of_many_narrow_tensors_is_one_step(seed, quantized):
+    net = Net(Seeded("concat", seed), quantized)
+    parts = [net.input(40, 101, net.choices.integer(2, 6)) for _ in range(12)]
+    case = net.case(net.b.concat(parts, axis=2))
+    assert [step.kernel for step in steps_of(case, threads=2)] == ["group"]
+    assert assert_right(case) is not None

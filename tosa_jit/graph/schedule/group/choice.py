@@ -6,6 +6,7 @@ A group saves both, but computes halos twice and reads all the weights for each 
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from tosa_jit.graph.schedule.group.pipelines import Pipeline
 from tosa_jit.graph.schedule.group.stages import Sliding, Stage
 from tosa_jit.graph.schedule.step import Machine
 from tosa_jit.kernels.integers import ceil_div, round_up
-from tosa_jit.kernels.lanes import ITEMSIZE, is_float
+from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES, is_float
 from tosa_jit.kernels.runtime.steps import MOST_STAGES
 from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.window import CHANNEL
@@ -27,7 +28,7 @@ _FIRST_CACHE_BYTES, _LAST_CACHE_BYTES = 20 << 10, 16 << 20
 _SECOND_CACHE_CYCLES, _LAST_CACHE_CYCLES, _MEMORY_CYCLES = 1 / 128, 1 / 16, 1 / 4
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400
 _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
-_PACKED_BYTES_A_CYCLE = 12
+_PACKED_BYTES_A_CYCLE, _SCATTERED_BYTES_A_CYCLE = 12, 4
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
 _NOISE = 0.03  # the share of a chunk by which the slowest thread lags
 _BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
@@ -35,11 +36,19 @@ _LEAST_BAND_BYTES = 4 << 10
 _FEW_ROWS = 48  # that a band may have whatever their bytes
 
 
+class Written(NamedTuple):
+    """The bytes in each row of the tensor that a stage writes all or part of."""
+
+    tensor: int  # its number
+    whole: int
+    reach: int  # of the lines that the stage touches
+
+
 class Load(NamedTuple):
     """What a stage does for each row."""
 
     cycles: float
-    bytes: int  # that it writes
+    written: Written
     weights: int = 0  # the bytes that a product needs for any row
     pixels: int = 1
     packing: float = 0  # the cycles for each batch entry, if the weights are not fixed
@@ -54,25 +63,34 @@ class Segment(NamedTuple):
 
 
 def segments(pipeline: Pipeline, machine: Machine) -> tuple[Segment, ...]:
-    loads = tuple([_load(stage, machine.target) for stage in pipeline.stages])
-    return _cheapest(pipeline.flows, loads, pipeline.stages[0].rows.batch, machine)
+    tensors = [stage.target.buffer for stage in pipeline.stages]
+    loads = [
+        _load(stage, _written(stage, tensors.index(stage.target.buffer)), machine.target) for stage in pipeline.stages
+    ]
+    return _cheapest(pipeline.flows, tuple(loads), pipeline.stages[0].rows.batch, machine)
 
 
-def _load(stage: Stage, target: Target) -> Load:
+def _written(stage: Stage, number: int) -> Written:
+    view, rows = stage.target, math.prod(stage.rows)
+    runs, whole = view.size // view.shape[-1], view.buffer.size // rows
+    return Written(number, whole, min(runs * round_up(view.shape[-1] * view.itemsize, LINE_BYTES) // rows, whole))
+
+
+def _load(stage: Stage, written: Written, target: Target) -> Load:
     record, elements = stage.record, stage.target.size // math.prod(stage.rows)
-    size = elements * stage.target.itemsize
     if not isinstance(record, Sliding):
-        return Load(size * (record.length if isinstance(record, Reduce) else 1) / _LANEWISE_BYTES_A_CYCLE, size)
+        terms = elements * (record.length if isinstance(record, Reduce) else 1)
+        return Load(terms * stage.target.itemsize / _LANEWISE_BYTES_A_CYCLE, written)
     channels, lanes = record.sums.shape[CHANNEL], target.vector_bytes // ITEMSIZE["i32"]
     pixels = elements // channels
     vectors, words = pixels * round_up(channels, lanes) / lanes, record.slides.taps
     if not isinstance(record, Contraction):
-        return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), size)
+        return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), written)
     in_word = 1 if is_float(record.sums.lane) else 4 if target.byte_dot else 2
     words = ceil_div(words * record.input.view.shape[CHANNEL], in_word)
     weights = record.weights.view.footprint // record.weights.view.shape[0]
     packing = 0 if record.weights.view.buffer.is_fixed else weights / _PACKED_BYTES_A_CYCLE
-    return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), size, weights, pixels, packing)
+    return Load(vectors * (words / target.rates.products + _EPILOGUE_CYCLES), written, weights, pixels, packing)
 
 
 @functools.lru_cache(256)
@@ -82,7 +100,9 @@ def _cheapest(flows: tuple[Flow, ...], loads: tuple[Load, ...], batch: int, mach
     for end in range(1, len(flows) + 1):
         last = flows[end - 1]
         best.append((best[-1][0] + _cost_alone(loads[end - 1], batch, last.rows, machine), Segment(end - 1, end)))
-        for size in candidates(last.rows, max(load.bytes for load in loads[:end][-MOST_STAGES:]), batch, machine):
+        for size in candidates(
+            last.rows, max(load.written.whole for load in loads[:end][-MOST_STAGES:]), batch, machine
+        ):
             for begin, cost in _costs_of_groups(flows[:end], loads, size, batch, machine):
                 if begin < end - 1 and best[begin][0] + cost < best[end][0]:
                     best[end] = best[begin][0] + cost, Segment(begin, end, size)
@@ -120,13 +140,20 @@ def _handover_cycles(size: int, machine: Machine) -> float:
     return _spill_cycles(each, machine.target) + (each / _SHARED_BYTES_A_CYCLE if machine.threads > 1 else 0)
 
 
+def _scatter_cycles(load: Load, rows: int) -> float:
+    """A copy into a little of each row waits for every line that the first-level cache has not kept."""
+    _, whole, reach = load.written
+    is_sparse = 2 * reach < whole and not load.weights
+    return rows * reach / _SCATTERED_BYTES_A_CYCLE if is_sparse and rows * whole > _FIRST_CACHE_BYTES else 0
+
+
 def _cost_alone(load: Load, batch: int, rows: int, machine: Machine) -> float:
     """A product's threads share its pixels, or else its weights; but then half of the tensors changes hands."""
-    cycles, size = batch * (rows * load.cycles + load.packing), batch * rows * load.bytes
+    cycles, size = batch * (rows * load.cycles + load.packing), batch * rows * load.written.reach
     threads, fetch = machine.sharers(cycles), load.weights / _FAR_BYTES_A_CYCLE
     fetch = min(fetch, fetch / threads + size / _SHARED_BYTES_A_CYCLE)
     waiting = _WAIT_CYCLES * (2 if load.packing else 1) if threads > 1 else 0
-    return cycles / threads + fetch + waiting + _handover_cycles(size, machine)
+    return (cycles + _scatter_cycles(load, batch * rows)) / threads + fetch + waiting + _handover_cycles(size, machine)
 
 
 def _costs_of_groups(
@@ -142,14 +169,19 @@ def _costs_of_groups(
     rounds = ceil_div(batch * bands, threads)
     starts = (0, rows - size) if bands == 2 else (min(bands // 2 * size, rows - size),)
     each_band, once, weights = 0.0, float(_WAIT_CYCLES if threads > 1 else 0), 0
+    touched = Counter[int]()  # the bytes of a row of each tensor
     computed = [rows_backwards(flows, end, range(start, start + size)) for start in starts]
     for begin, *ranges in zip(reversed(range(max(end - MOST_STAGES, 0), end)), *computed, strict=False):
         flow, load, own = flows[begin], loads[begin], max(ranges, key=len)
         each_band += (len(own) + _SPARE_PIXELS / load.pixels * (load.weights > 0)) * load.cycles + _STAGE_CYCLES
-        if flow.stays_before(end):
-            each_band += _spill_cycles(len(own) * load.bytes, machine.target)
+        tensor, whole, reach = load.written
+        new = min(reach, whole - touched[tensor])
+        touched[tensor] += new
+        if not flow.stays_before(end):
+            once += _handover_cycles(batch * flow.rows * new, machine)
         else:
-            once += _handover_cycles(batch * flow.rows * load.bytes, machine)
+            each_band += _spill_cycles(len(own) * whole, machine.target) * reach / max(whole, 1)
+        each_band += _scatter_cycles(load, len(own))
         once += ceil_div(batch, threads) * load.packing
         weights += load.weights
         again = weights / (_FAR_BYTES_A_CYCLE if weights > _room(machine.target) else _NEAR_BYTES_A_CYCLE)

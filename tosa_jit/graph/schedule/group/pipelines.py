@@ -48,18 +48,17 @@ def pipelines(records: Sequence[Record], uses: Counter[Buffer]) -> Iterator[Reco
 
 
 def _first_rows(record: Record, following: Record | None) -> Rows | None:
-    """A map has no rows of its own, but can take those of the window that reads it. A plain copy may yet be skipped."""
-    if isinstance(record, Map) and copied_bytes(record):
+    """A map has no rows of its own. It takes those of the window that reads it, or the pixels of a CONCAT."""
+    if not isinstance(record, Map):
+        return own_rows(record)
+    target = record.target
+    if isinstance(following, Map) and following.target.buffer is target.buffer and target.shape:
+        return Rows(1, target.size // target.shape[-1])
+    is_read = isinstance(following, Sliding) and following.input.view.buffer is target.buffer
+    if not (following and is_read) or copied_bytes(record):  # `out=` may yet skip a plain copy
         return None
-    if (
-        isinstance(record, Map)
-        and isinstance(following, Sliding)
-        and following.input.view.buffer is record.target.buffer
-    ):
-        rows = own_rows(following)
-        stage = rows and as_stage(following, rows)
-        return stage and Rows(stage.rows.batch, stage.row_reads()[0].view.shape[stage.axis])
-    return own_rows(record)
+    stage = (rows := own_rows(following)) and as_stage(following, rows)
+    return stage and Rows(stage.rows.batch, stage.row_reads()[0].view.shape[stage.axis])
 
 
 class _Growing:
