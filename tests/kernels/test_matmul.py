@@ -143,12 +143,12 @@ def test_one_weight_that_needs_five_bits_keeps_them_all_bytes(outlier):
 
 
 @pytest.mark.parametrize("kind", KINDS[:3])
-@pytest.mark.parametrize(("kernel", "inputs"), [((1, 1), 4300), ((3, 2), 777)])
+@pytest.mark.parametrize(("kernel", "inputs"), [((1, 1), 4300), ((3, 2), 777), ((5, 1), 921)])
 def test_a_deep_product_in_parts_has_the_bits_of_a_whole_one(kind, kernel, inputs, monkeypatch):
     net = Net(Seeded(kind), quantized=kind != "fp32")
     zeros = (np.int8([-9]), np.int8([13 * ("zero" in kind)])) if net.quantized else ()
     bias = np.arange(75).astype(np.int32 if net.quantized else np.float32)
-    sums = net.b.conv2d(net.input(2, 7, 6, inputs), net.data(75, *kernel, inputs), bias, *zeros)
+    sums = net.b.conv2d(net.input(2, 8, 6, inputs), net.data(75, *kernel, inputs), bias, *zeros)
     case = net.case(sums, net.activate(sums))
     outputs, case = assert_right(case), case.keeping(case.graph.outputs[-1:])
     assert steps_of(case)[0].tile.resumes

@@ -1,4 +1,4 @@
-"""Emits the steps of dense convolutions and matrix products, on the widest multiplication that is exact for them."""
+"""Emits the steps of dense convolutions and matrix products."""
 
 import math
 from dataclasses import replace
@@ -7,29 +7,28 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Array
-from tosa_jit.graph.plan.expr import Expr, element, load
-from tosa_jit.graph.plan.narrow import FEW_PIXELS
+from tosa_jit.graph.plan.expr import element
 from tosa_jit.graph.plan.records import Contraction, TransposeConv
 from tosa_jit.graph.plan.views import View, collapse
 from tosa_jit.graph.plan.windows import Slide, Slides
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.graph.schedule import grid, matmul, packing, paired, winograd
+from tosa_jit.graph.schedule.methods import SIGN, Method, methods, takes_bytes
 from tosa_jit.graph.schedule.step import Machine, Step, Work
 from tosa_jit.graph.schedule.sums import Output, initial_sums, per_channel
 from tosa_jit.graph.schedule.window import Source, WindowStep, offsets
 from tosa_jit.kernels.blocks import Split
 from tosa_jit.kernels.conv import CONV, ConvArgs
 from tosa_jit.kernels.integers import ceil_div
-from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, is_float
+from tosa_jit.kernels.lanes import ITEMSIZE
 from tosa_jit.kernels.matmul import (
     NIBBLES,
     PAIRED,
     PAIRED_WINDOW,
-    WHOLE_DEPTH,
-    Blocks,
     MatmulTile,
     MatmulTileArgs,
     Product,
+    Scales,
     sum_lane,
 )
 from tosa_jit.kernels.runtime.tables import end_to_end
@@ -37,23 +36,8 @@ from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.transpose_conv import TRANSPOSE_CONV, Phase, TransposeConvArgs
 from tosa_jit.kernels.window import BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH, TileOutput
 
-_LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
 _COLD_BYTES = 128 << 10  # of weights, from which it pays to fetch the next panel early
-_FEW_BLOCKS = 4
-_SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
-
-
-class Method(NamedTuple):
-    """How to multiply. The tile reads `source`, which is the input's numbers plus `shift`.
-
-    Its sums come out shifted left by `gain`. The `model` has no rows or vectors yet.
-    """
-
-    model: MatmulTile
-    source: Source
-    weights: Expr
-    shift: int = 0
-    gain: int = 0
+_FEW_BLOCKS = 4  # of pixels
 
 
 class _Panels(NamedTuple):
@@ -63,12 +47,12 @@ class _Panels(NamedTuple):
     ends: Array | int = 0
     zero_points: Array | int = 0
     batch_bytes: int = 0
-    blocks: Blocks | int = 0
+    scales: Scales | int = 0
 
 
 def schedule_contraction(writer: Writer, record: Contraction, machine: Machine, output: Output | None = None) -> Step:
     output = output or Output.of(record)
-    if size := record.winograd or winograd.integer_size(record, machine.target, _takes_bytes(record, machine.target)):
+    if size := record.winograd or winograd.integer_size(record, machine.target, takes_bytes(record, machine.target)):
         return winograd.emit(writer, record, output, size, machine)
     steps = (emit(writer, record, output, method, machine) for method in methods(record, output, machine.target))
     return next(filter(None, steps))
@@ -89,79 +73,6 @@ def schedule_transpose_conv(writer: Writer, record: TransposeConv, machine: Mach
     return Step(record, "transpose_conv", TRANSPOSE_CONV, args, most.tile, most.splits, work, scratch)
 
 
-def _is_of_bytes(record: Contraction) -> bool:
-    """Whether int8 is multiplied by int8, around zero points that are known by now, and the sums fit i32."""
-    return record.sums.lane == "i32" and all(
-        factor.view.lane == "i8" and factor.zero_point.is_constant for factor in (record.input, record.weights)
-    )
-
-
-def _takes_bytes(record: Contraction, target: Target) -> bool:
-    return bool(target.byte_dot) and _is_of_bytes(record)
-
-
-def methods(record: Contraction, output: Output, target: Target) -> list[Method]:
-    """The fastest first. The last always serves."""
-    weights, lane = record.weights, record.sums.lane
-    if is_float(lane):
-        return [_on_floats(record)]
-    pixels, shape = record.sums.size // record.sums.shape[CHANNEL], weights.view.shape
-    if pixels <= FEW_PIXELS and _is_of_bytes(record) and packing.fit_nibbles(weights):
-        return [_on_nibbles(record, target)]
-    if _takes_bytes(record, target):
-        model = MatmulTile("i8", 0, 0, has_zero_point=not weights.zero_point.within(0, 0))
-        if not model.has_zero_point:
-            row = shape[4] * shape[5] if record.slides.wide.dilation == 1 else shape[5]
-            model = replace(
-                model, long_words=matmul.best_long_words(model, shape[1], math.prod(shape[2:]) // row, row, target)
-            )
-        return [_on_bytes(record, model, _SIGN if target.byte_dot == "unsigned" else 0)]
-    gain = output.wanted_gain() if lane == "i32" else 0
-    is_large = pixels > FEW_PIXELS and min(shape[1], shape[4] * shape[5]) >= _LEAST_PAIRED
-    if target.pairs_bytes and _is_of_bytes(record) and is_large and shape[0] == 1 and weights.view.known() is not None:
-        in_pairs = _on_bytes(record, MatmulTile(PAIRED, 0, 0, gain=gain), _SIGN)._replace(gain=gain)
-        return [in_pairs, _on_words(record, gain)]
-    return [_on_words(record, gain)]
-
-
-def _on_floats(record: Contraction) -> Method:
-    x, weights, scaling, lane = record.input, record.weights, record.scaling, record.sums.lane
-    model, source = MatmulTile(lane, 0, 0), Source(x.view, record.slides, x.centred(lane))
-    if scaling:
-        stored = weights.template.detail if weights.template.op == "decode" else weights.view.lane
-        model = replace(model, stored=stored, has_offsets=bool(scaling.offset), has_scales=bool(scaling.scale))
-        return Method(model, source, load(weights.view))
-    stored, values = packing.narrowest_floats(weights) if lane == "f32" else ("", weights.numbers(lane))
-    return Method(replace(model, stored=stored), source, values)
-
-
-def _on_bytes(record: Contraction, model: MatmulTile, flip: int) -> Method:
-    """The input's zero point, and its flipped sign, go into the initial sums."""
-    x, zero = record.input, record.input.zero_point.detail
-    source = Source(x.view, record.slides, element(x.view) ^ flip if flip else element(x.view), zero ^ flip)
-    return Method(model, source, record.weights._replace(zero_point=x.zero_point.like(0)).numbers("i8"), zero - flip)
-
-
-def _on_nibbles(record: Contraction, target: Target) -> Method:
-    """For few pixels, whose time goes into reading the weights. Their offset is taken off again as a zero point."""
-    if target.byte_dot:
-        method = _on_bytes(record, MatmulTile("i8", 0, 0), _SIGN if target.byte_dot == "unsigned" else 0)
-    else:
-        method = _on_words(record, gain=0)
-    model = replace(method.model, stored=NIBBLES, has_zero_point=True)
-    return method._replace(model=model, weights=method.weights + packing.NIBBLE_OFFSET)
-
-
-def _on_words(record: Contraction, gain: int) -> Method:
-    model, weights = MatmulTile("i16", 0, 0, is_wide=record.sums.lane == "i64"), record.weights.numbers("i16")
-    source = Source(record.input.view, record.slides, record.input.centred("i16"))
-    if record.sums.size <= FEW_PIXELS * record.sums.shape[CHANNEL] and weights.within(*LIMITS["i8"]):
-        return Method(replace(model, stored="i8"), source, weights.to("i8"))
-    if not gain or weights.magnitude << gain > LIMITS["i16"][1]:
-        return Method(model, source, weights)
-    return Method(model, source, weights << gain, gain=gain)
-
-
 def emit(writer: Writer, record: Contraction, output: Output, method: Method, machine: Machine) -> Step | None:
     """None, with nothing written, for weights that turn out not to pair up."""
     target, batched = machine.target, record.weights.view.shape[0] > 1
@@ -179,15 +90,15 @@ def emit(writer: Writer, record: Contraction, output: Output, method: Method, ma
         return None
 
     part_words = matmul.part_words(problem)
-    parts = ceil_div(problem.depth, part_words)
+    if part_words >= problem.depth:
+        part_words = len(panels.taps)
+    parts = ceil_div(len(panels.taps), part_words)  # the problem's depth leaves out the padding of each run
     lanes = 0 if tile.is_wide or parts > 1 else width // tile.vectors
     epilogue, tile_output = step.plan_output(width, lanes, needs_plane=True)
     tile = replace(tile, epilogue=epilogue, resumes=parts > 1, prefetches=_prefetches(step, tile, panels))
     product = _product(step, tile, tile_output, panels, _initial(writer, record, method, width), target)
     other_sums = step.reserve(step.height * tile_output.row_bytes) if parts > 1 else 0
-    args = ConvArgs(
-        step.window(), product, parts, part_words if parts > 1 else WHOLE_DEPTH, other_sums, tile_output.pixel_bytes
-    )
+    args = ConvArgs(step.window(), product, parts, part_words, other_sums, tile_output.pixel_bytes)
     cycles = matmul.cycles(problem, choice, target) * math.prod(output.target.shape[:HEIGHT])
     work = Work(cycles, panels.weights.footprint, _macs(source, output), tile.operand)
     return step.step(record.kernel, CONV, args, tile, work)
@@ -211,11 +122,11 @@ def _product(
     step: WindowStep, tile: MatmulTile, output: TileOutput, panels: _Panels, initial: View, target: Target
 ) -> Product:
     pixels = offsets((step.height, step.width), (step.input.row, step.input.pixel))
-    signs = np.full(target.vector_bytes, _SIGN, np.int8) if tile.flips else 0
+    signs = np.full(target.vector_bytes, SIGN, np.int8) if tile.flips else 0
     return Product(
         tile=tile,
         tile_args=MatmulTileArgs(
-            pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, output, signs, panels.blocks
+            pixels, len(panels.taps) * panels.word_bytes, panels.zero_points, output, signs, panels.scales
         ),
         weights=panels.weights,
         weights_batch_bytes=panels.batch_bytes,
@@ -309,14 +220,13 @@ def _pack(
         return pairs and _Panels(pairs.words, pairs.word_bytes, windows[pairs.windows], pairs.ends)
 
     def pack() -> View:
-        panels = packing.pack(
-            writer, method.weights, weights.view.shape, runs, matmul.panel_columns(tile, target), group
-        )
+        columns = matmul.panel_columns(tile, target)
+        panels = packing.pack(writer, method.weights, weights.view.shape, runs, columns, group)
         return packing.as_nibbles(writer, panels, tile.vectors) if tile.stored == NIBBLES else panels
 
     panels = writer.once((weights, runs, tile.operand, tile.stored, tile.long_words, tile.vectors, method.gain), pack)
     taps = offsets((*grid_of_runs, ceil_div(length, group)), (*step.input.taps, tile.word_bytes))
     zero_point = packing.NIBBLE_OFFSET if tile.stored == NIBBLES else weights.zero_point.detail
     zero_points = packing.zero_point_words(zero_point, runs, length, tile.operand) if tile.has_zero_point else 0
-    blocks = record.scaling and packing.pack_blocks(writer, record.scaling, weights.view, panels.shape[-1])
-    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, 0, zero_points, panels.strides[BATCH], blocks or 0)
+    scales = record.scaling and packing.pack_scales(writer, record.scaling, weights.view, panels.shape[-1])
+    return _Panels(panels, panels.shape[-1] * panels.itemsize, taps, 0, zero_points, panels.strides[BATCH], scales or 0)

@@ -12,7 +12,7 @@ from tosa_jit.graph.plan.views import View, dense
 from tosa_jit.graph.plan.writer import Writer
 from tosa_jit.kernels.integers import ceil_div, round_up
 from tosa_jit.kernels.lanes import ITEMSIZE, NUMPY, Lane, integer_lane
-from tosa_jit.kernels.matmul import Blocks
+from tosa_jit.kernels.matmul import Scales
 
 _SAMPLED = 64
 NIBBLE_OFFSET = 8  # takes int4 to the range of `matmul.NIBBLES`
@@ -79,12 +79,12 @@ def pack(writer: Writer, weights: Expr, shape: Shape, runs: int, columns: int, g
     return panels
 
 
-def pack_blocks(writer: Writer, scaling: Scaling, weights: View, columns: int) -> Blocks:
+def pack_scales(writer: Writer, scaling: Scaling, weights: View, columns: int) -> Scales:
     channels, depth = weights.shape[1], math.prod(weights.shape[2:])
     shape, word_bytes = (1, channels, 1, 1, 1, depth // scaling.length), columns * ITEMSIZE["f32"]
     offsets, scales = (pack(writer, x, shape, 1, columns, 1) if x else 0 for x in (scaling.offset, scaling.scale))
     places = np.arange(depth, dtype=np.int32) // scaling.length * word_bytes
-    return Blocks(offsets, scales, shape[-1] * word_bytes, places)
+    return Scales(offsets, scales, shape[-1] * word_bytes, places)
 
 
 def _as_words(writer: Writer, weights: Expr, shape: Shape, runs: int, group: int) -> View:

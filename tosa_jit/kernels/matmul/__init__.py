@@ -30,8 +30,6 @@ NIBBLES = "u4"
 # HALVES, each channel takes two lanes that are added at the end, so that few channels still fill the vectors.
 SQUARES, HALVES = "squares", "halves"
 
-WHOLE_DEPTH = 1 << 40  # words of a part, for a product that has only one
-
 
 def sum_lane(operand: Lane) -> Lane:
     return operand if operand in ("f32", "f64") else "i32"
@@ -85,10 +83,10 @@ class MatmulTileArgs(NamedTuple):
     zero_points: Address  # word[depth]: the weights' zero point, and 0 past the true depth
     output: Address  # a `TileOutput`
     signs: Address = 0  # a vector of bytes that are -128; as a constant, it can make LLVM loop for ever
-    blocks: Address = 0  # a `Blocks`
+    scales: Address = 0  # a `Scales`
 
 
-class Blocks(NamedTuple):
+class Scales(NamedTuple):
     """The offsets and scales of narrow weights. Each is in panels like theirs, with a word for each block of depth."""
 
     offsets: Address

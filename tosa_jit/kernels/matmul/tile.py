@@ -16,12 +16,12 @@ from tosa_jit.kernels.matmul import (
     PAIRED,
     PAIRED_WINDOW,
     SQUARES,
-    Blocks,
     MatmulTile,
     MatmulTileArgs,
     Pairing,
     Peak,
     PeakArgs,
+    Scales,
     Strip,
     sum_lane,
 )
@@ -183,12 +183,12 @@ class _Tile:
     def _scaled(self, values: Vec, panel: _Panel, word: Vec, vector: int) -> Vec:
         if not (self.tile.has_offsets or self.tile.has_scales):
             return values
-        blocks = self.function.record(Blocks, self.args.blocks)
-        start = panel.number * blocks.panel_bytes + vector * self.isa.target.vector_bytes
-        place = blocks.places.load(4 * word, "i32")
+        tables = self.function.record(Scales, self.args.scales)
+        start = panel.number * tables.panel_bytes + vector * self.isa.target.vector_bytes
+        place = tables.places.load(4 * word, "i32")
         if self.tile.has_offsets:
-            values -= (blocks.offsets + start).load(place, "f32", self.lanes)
-        return values * (blocks.scales + start).load(place, "f32", self.lanes) if self.tile.has_scales else values
+            values -= (tables.offsets + start).load(place, "f32", self.lanes)
+        return values * (tables.scales + start).load(place, "f32", self.lanes) if self.tile.has_scales else values
 
     def _multiply_row(self, sums: Sequence[Variable], address: Vec, tap: Vec, weights: Sequence[Vec]) -> None:
         isa = self.isa

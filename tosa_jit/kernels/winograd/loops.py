@@ -4,7 +4,7 @@ import math
 
 from tosa_jit.kernels.blocks import AT, COLUMNS, INNER_FRAME, PLANES, ROWS, SOURCE, STAGED, TARGET
 from tosa_jit.kernels.codegen.intrinsics import call, call_with, ceil_div, floats, multiply_add, record, words
-from tosa_jit.kernels.matmul import WHOLE_DEPTH, Part, Product
+from tosa_jit.kernels.matmul import Part, Product
 from tosa_jit.kernels.matmul.loops import multiply
 from tosa_jit.kernels.window import BATCH, CHANNEL, Window
 from tosa_jit.kernels.window.loops import begin_block, end_block
@@ -25,13 +25,14 @@ def winograd(args: int, chunk: int, frame: int) -> int:
         patches = Patches(block[SOURCE], inputs, down, across, job.input_channels, 0, 0)
         call_with(job.inward, job.inward_args, frame, patches)
 
+    product = record(Product, job.product, 0)
     inner[PLANES], inner[ROWS], inner[COLUMNS] = 1, max(down * across, job.least_patches), block[COLUMNS]
     inner[AT + CHANNEL] = block[AT + CHANNEL]
     for frequency in range((job.size + 2) * (job.size + 2)):
         inner[SOURCE] = inputs + frequency * record(TransformArgs, job.inward_args, 0).frequency_bytes
         inner[TARGET] = outputs + frequency * record(TransformArgs, job.outward_args, 0).frequency_bytes
         inner[AT + BATCH] = frequency
-        multiply(record(Product, job.product, 0), Part(0, WHOLE_DEPTH, 0, 0), frame + INNER_FRAME)
+        multiply(product, Part(0, product.depth, 0, 0), frame + INNER_FRAME)
 
     inner[_NOT_FINITE] = 0
     initial, flag = job.initial + block[AT + CHANNEL] * _SUM_BYTES, frame + INNER_FRAME + 8 * _NOT_FINITE

@@ -31,8 +31,8 @@ _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vecto
 _PACKED_BYTES_A_CYCLE, _SCATTERED_BYTES_A_CYCLE = 12, 4
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
 _NOISE = 0.03  # the share of a chunk by which the slowest thread lags
-_BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # for each thread; and then twice as many each time
-_LEAST_BAND_BYTES = 4 << 10
+_BANDS_EACH = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024)  # for each thread
+_SMALL_BAND_BYTES = 8 << 10
 _FEW_ROWS = 48  # that a band may have whatever their bytes
 
 
@@ -115,12 +115,12 @@ def _cheapest(flows: tuple[Flow, ...], loads: tuple[Load, ...], batch: int, mach
 def candidates(rows: int, row_bytes: int, batch: int, machine: Machine) -> list[int]:
     """The rows of bands that the threads can share evenly, from whole images to what the first-level cache holds."""
     unit, sizes = machine.threads // math.gcd(machine.threads, batch), [rows]
-    counts = iter(_BANDS_EACH)
-    each = next(counts)
-    while sizes[-1] > 1 and (each == 1 or sizes[-1] * row_bytes > 2 * _LEAST_BAND_BYTES):
+    for each in _BANDS_EACH:
         sizes.append(ceil_div(rows, each * unit))
-        each = next(counts, 2 * each)
-    return [size for size in dict.fromkeys(sizes) if size * row_bytes <= _room(machine.target) or size <= _FEW_ROWS]
+        if sizes[-1] * row_bytes <= _SMALL_BAND_BYTES:
+            break
+    fitting = [size for size in sizes if size * row_bytes <= _room(machine.target) or size <= _FEW_ROWS]
+    return list(dict.fromkeys(fitting or sizes[-1:]))
 
 
 def _room(target: Target) -> int:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tosa_jit.graph.plan.checks import Check
-from tosa_jit.graph.plan.records import Computation, Contraction, Epilogue, reads, target_of, writes
-from tosa_jit.graph.plan.views import Buffer, Storage, View, dense
-from tosa_jit.graph.plan.windows import Slides
+from tosa_jit.graph.plan.records import Computation, reads, target_of, writes
+from tosa_jit.graph.plan.views import Buffer, View, dense
 from tosa_jit.graph.schedule import memory
-from tosa_jit.graph.schedule.group.bands import input_rows, rows_backwards, starts
+from tosa_jit.graph.schedule.group.bands import starts
 from tosa_jit.graph.schedule.group.choice import Segment
+from tosa_jit.graph.schedule.group.cutting import Band, Moving, shares_of
 from tosa_jit.graph.schedule.group.pipelines import Pipeline
-from tosa_jit.graph.schedule.group.stages import Sliding, Stage
+from tosa_jit.graph.schedule.group.stages import Stage
 from tosa_jit.graph.schedule.memory import Life
 from tosa_jit.graph.schedule.step import Group, Step, Work
 from tosa_jit.kernels import group as kernel
@@ -19,95 +19,8 @@ from tosa_jit.kernels.blocks import FRAME_BYTES, Split
 from tosa_jit.kernels.integers import round_up
 from tosa_jit.kernels.lanes import LINE_BYTES
 from tosa_jit.kernels.runtime.tables import ITSELF, TableWriter, end_to_end
-from tosa_jit.kernels.window import BATCH, DEPTH
 
 Scheduler: TypeAlias = Callable[[Computation], list[Step]]  # for one thread
-
-
-class Part(NamedTuple):
-    """The rows that a band computes of one stage, and those of its main input."""
-
-    stage: Stage
-    scale: int  # its rows for each row of the last stage
-    rows: range
-    inputs: range
-
-    def outline(self, start: int) -> tuple[int, ...]:
-        """Where those rows lie from the band's `start`. Bands with the same outlines differ only in their addresses."""
-        first = start * self.scale
-        return (
-            self.rows.start - first,
-            len(self.rows),
-            self.inputs.start - first * self.stage.slide.stride,
-            len(self.inputs),
-        )
-
-
-class Moving(NamedTuple):
-    """What a buffer of a band stands for."""
-
-    buffer: Buffer
-    batch_bytes: int
-    row_bytes: int  # for each row of the last stage
-
-
-class _Private(NamedTuple):
-    buffer: Buffer
-    skipped_bytes: int  # of the whole tensor, before those that the band holds
-
-
-class Band:
-    """The stages of a group on one band. Their buffers are new ones wherever the band decides the address."""
-
-    def __init__(self, parts: Sequence[Part], private: set[Buffer]) -> None:
-        self.moving: dict[Buffer, Moving] = {}
-        self._stand_ins: dict[Hashable, Buffer] = {}
-        self._private: dict[Buffer, _Private] = {}
-        for part in parts:
-            if (target := part.stage.target).buffer in private:
-                row_bytes = target.strides[part.stage.axis]
-                buffer = Buffer(len(part.rows) * row_bytes, limits=target.buffer.limits)
-                self._private[target.buffer] = _Private(buffer, part.rows.start * row_bytes)
-        self.records = [self._record(part) for part in parts]
-
-    def _record(self, part: Part) -> Computation:
-        (record, axis), slide = part.stage, part.stage.slide
-
-        def cut(view: View) -> View:
-            return self._view(view, axis, part.rows, part.scale)
-
-        if not isinstance(record, Sliding):
-            return record._replace(target=cut(record.target), expr=record.expr.map_views(cut))
-        if record.epilogue:
-            self._private[record.sums.buffer] = _Private(Buffer(0, Storage.SCRATCH), 0)
-        if isinstance(record, Contraction):
-            weights = self._moved(record.weights.view.cut(BATCH, 0, 1), record.weights.view.strides[BATCH], 0)
-            record = record._replace(weights=record.weights._replace(view=weights))
-        slides = list(record.slides)
-        slides[axis - DEPTH] = slide._replace(pad=slide.pad + part.inputs.start).part(part.rows.start, len(part.rows))
-        return record._replace(
-            sums=cut(record.sums),
-            input=record.input._replace(
-                view=self._view(record.input.view, axis, part.inputs, part.scale * slide.stride)
-            ),
-            slides=Slides(*slides),
-            epilogue=record.epilogue and Epilogue(cut(record.epilogue.target), record.epilogue.expr.map_views(cut)),
-        )
-
-    def _view(self, view: View, axis: int, rows: range, scale: int) -> View:
-        part = view.cut(BATCH, 0, 1).cut(axis, rows.start, len(rows))
-        if private := self._private.get(view.buffer):
-            return part._replace(buffer=private.buffer, offset=part.offset - private.skipped_bytes)
-        return self._moved(part, view.strides[BATCH], view.strides[axis] * scale)
-
-    def _moved(self, view: View, batch_bytes: int, row_bytes: int) -> View:
-        if not (batch_bytes or row_bytes):
-            return view
-        moving = Moving(view.buffer, batch_bytes, row_bytes)
-        if moving not in self._stand_ins:
-            self._stand_ins[moving] = Buffer(view.buffer.size, limits=view.buffer.limits)
-            self.moving[self._stand_ins[moving]] = moving
-        return view._replace(buffer=self._stand_ins[moving])
 
 
 class _Task(NamedTuple):
@@ -129,50 +42,51 @@ class _Form(NamedTuple):
 
 
 def emit_group(pipeline: Pipeline, segment: Segment, steps_of: Scheduler) -> Step:
-    stages, flows = pipeline.stages[segment.begin : segment.end], pipeline.flows[segment.begin : segment.end]
-    private = {stage.target.buffer for stage, flow in zip(stages, flows, strict=True) if flow.stays_before(segment.end)}
-    private -= {stage.target.buffer for stage in pipeline.stages[: segment.begin]}
-    (batch, rows), forms, bands = stages[-1].rows, dict[Hashable, _Form](), []
-    cycles = 0.0  # for one batch entry
+    stages, private = pipeline.stages[segment.begin : segment.end], _private(pipeline, segment)
+    (batch, rows), by_outline = stages[-1].rows, dict[Hashable, _Form]()
+    bands = []
     for start in starts(rows, segment.band_rows):
-        parts = _parts(pipeline, segment, start)
-        outline = tuple([part.outline(start) for part in parts])
-        if outline not in forms:
-            forms[outline] = _form(len(forms), start, Band(parts, private), steps_of)
-            cycles += sum(task.step.work.cycles for task in forms[outline].each_batch)
-        bands.append(kernel.Band(forms[outline].number, start - forms[outline].start))
-        cycles += sum(task.step.work.cycles for task in forms[outline].each_band)
+        shares = shares_of(pipeline, segment, start)
+        outline = tuple([share.outline(start) for share in shares])
+        if outline not in by_outline:
+            by_outline[outline] = _form(len(by_outline), start, Band(shares, private), steps_of)
+        bands.append(kernel.Band(by_outline[outline].number, start - by_outline[outline].start))
 
-    sources = dict.fromkeys(name for stage in stages for name in stage.record.sources)
+    forms, sources = list(by_outline.values()), dict.fromkeys(name for x in stages for name in x.record.sources)
     group = Group(tuple([stage.record for stage in stages]), frozenset(private), tuple(sources))
-    args = kernel.GroupArgs(end_to_end([form.table for form in forms.values()]), end_to_end(bands), len(bands))
-    main_steps = {task.stage: task.step for task in forms[outline].each_band}
-    whole = [_for_all_bands(main_steps[number], stage) for number, stage in enumerate(stages)]
-    heaviest = max(whole, key=lambda step: (step.work.macs, step.work.cycles))
-    outer = {buffer for record in group.records for buffer in reads(record) + writes(record)}.difference(private)
-    traffic = sum(buffer.size for buffer in outer)
-    work = Work(batch * cycles, traffic, sum(step.work.macs for step in whole), heaviest.work.operand)
+    args = kernel.GroupArgs(end_to_end([form.table for form in forms]), end_to_end(bands), len(bands))
+    tasks = [task for band in bands for task in forms[band.table].each_band] + forms[0].each_batch
+    whole = tuple([_for_all_bands(forms[0], number, stage) for number, stage in enumerate(stages)])
+    heaviest = max(whole, key=_weight)
+    cycles, macs = batch * sum(task.step.work.cycles for task in tasks), sum(step.work.macs for step in whole)
+    work = Work(cycles, _traffic(group), macs, heaviest.work.operand)
     splits = Split(batch, 1, batch), Split(len(bands), segment.band_rows, rows)
-    scratch = max(form.scratch_bytes for form in forms.values())
-    return Step(group, "group", kernel.GROUP, args, heaviest.tile, splits, work, scratch, tuple(whole))
+    scratch = max(form.scratch_bytes for form in forms)
+    return Step(group, "group", kernel.GROUP, args, heaviest.tile, splits, work, scratch, whole)
 
 
-def _for_all_bands(step: Step, stage: Stage) -> Step:
+def _private(pipeline: Pipeline, segment: Segment) -> set[Buffer]:
+    """The buffers that only the segment writes and reads."""
+    buffers = [stage.target.buffer for stage in pipeline.stages]
+    inner = {buffers[k] for k in range(segment.begin, segment.end) if pipeline.flows[k].stays_before(segment.end)}
+    return inner.difference(buffers[: segment.begin])
+
+
+def _traffic(group: Group) -> int:
+    buffers = {buffer for record in group.records for buffer in reads(record) + writes(record)}
+    return sum(buffer.size for buffer in buffers - group.private)
+
+
+def _weight(step: Step) -> tuple[int, float]:
+    return step.work.macs, step.work.cycles
+
+
+def _for_all_bands(form: _Form, number: int, stage: Stage) -> Step:
+    """The main step of a stage, as `explain` and `profile` show it."""
+    step = max((task.step for task in form.each_band if task.stage == number), key=_weight)
     times, (cycles, traffic, macs, operand) = stage.target.size / step.target.size, step.work
-    return step._replace(
-        record=stage.record, work=Work(cycles * times, int(traffic * times), int(macs * times), operand)
-    )
-
-
-def _parts(pipeline: Pipeline, segment: Segment, start: int) -> list[Part]:
-    computed = rows_backwards(pipeline.flows, segment.end, range(start, start + segment.band_rows))
-    parts, last = [], pipeline.flows[segment.end - 1]
-    for index, rows in zip(reversed(range(segment.begin, segment.end)), computed, strict=False):
-        stage, inputs = pipeline.stages[index], rows
-        if isinstance(stage.record, Sliding):
-            inputs = input_rows(stage.slide, rows, stage.record.input.view.shape[stage.axis])
-        parts.append(Part(stage, last.stride // pipeline.flows[index].stride, rows, inputs))
-    return parts[::-1]
+    work = Work(cycles * times, int(traffic * times), int(macs * times), operand)
+    return step._replace(record=stage.record, work=work)
 
 
 def _form(number: int, start: int, band: Band, steps_of: Scheduler) -> _Form:
