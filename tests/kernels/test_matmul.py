@@ -32,7 +32,7 @@ def convolution(kind, pixels):
     )
 
 
-def force(monkeypatch, vectors, pick):
+def force(monkeypatch, vectors, pick, long_words=""):
     """Have the scheduler use panels of so many vectors, and take the tile that `pick` chooses from the candidates."""
 
     def choose(problem, target):
@@ -42,6 +42,7 @@ def force(monkeypatch, vectors, pick):
 
     monkeypatch.setattr(matmul, "with_best_panel", lambda model, *_: replace(model, vectors=vectors))
     monkeypatch.setattr(matmul, "choose", choose)
+    monkeypatch.setattr(matmul, "best_long_words", lambda *_: long_words)
 
 
 @pytest.mark.parametrize("name", targets.runnable())
@@ -164,7 +165,7 @@ def test_each_tile_of_squares(vectors, pixels, place, monkeypatch):
     """The layouts of Arm's i8mm, in portable instructions."""
     target = targets.I8MM._replace(instructions=targets.PORTABLE.instructions, needs=())
     monkeypatch.setattr(targets, "current", lambda: target)
-    force(monkeypatch, vectors, lambda tiles: tiles[place])
+    force(monkeypatch, vectors, lambda tiles: tiles[place], SQUARES)
     case = convolution("int8", pixels)
     assert steps_of(case)[0].tile.long_words == SQUARES
     assert assert_right(case, ["portable"]) is not None
@@ -173,9 +174,8 @@ def test_each_tile_of_squares(vectors, pixels, place, monkeypatch):
 @pytest.mark.parametrize("name", [name for name in targets.runnable() if name not in ("avx2", "portable", "i8mm")])
 @pytest.mark.parametrize("vectors", [1, 2, 3, 5])
 def test_each_tile_of_halves(name, vectors, monkeypatch):
-    monkeypatch.setattr(matmul, "best_long_words", lambda *_: HALVES)
     for pixels, place in [(19, 0), (19, -1), (1, 0)]:
-        force(monkeypatch, vectors, lambda tiles, place=place: tiles[place])
+        force(monkeypatch, vectors, lambda tiles, place=place: tiles[place], HALVES)
         case = convolution("int8", pixels)
         assert steps_of(case, name)[0].tile.long_words == HALVES
         assert assert_right(case, [name]) is not None
@@ -185,3 +185,4 @@ def test_few_channels_fill_their_vectors_with_halves():
     model = matmul.MatmulTile("i8", 0, 0)
     chosen = [matmul.best_long_words(model, channels, 1, 144, targets.AVX512) for channels in (8, 16, 24, 32, 64)]
     assert chosen == [HALVES, HALVES, HALVES, "", ""]
+    assert matmul.best_long_words(model, 64, 1, 144, targets.I8MM) == SQUARES

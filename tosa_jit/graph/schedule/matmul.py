@@ -19,7 +19,7 @@ _CACHED_WEIGHTS_BYTES = 256 << 10
 _FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400  # what fetching weights adds, if they are more than that and if not
 _TILE_CYCLES, _BLOCK_CYCLES, _LOOP_CYCLES = 12, 400, 0.25
 _HALVES_CYCLES = 1.25  # to finish one vector of them
-_MOST_WORDS, _PART_WORDS = 1024, 384  # of depth: in a product that has only one part, and in a part
+_WHOLE_DEPTH_BYTES, _PART_BYTES = 4096, 1536  # the most of a pixel: in a product of one part, and in each of several
 _PARTS_SUMS_BYTES = 96 << 10  # of a block in parts, which reads each part of its input for several panels
 
 
@@ -110,10 +110,11 @@ def best_long_words(model: MatmulTile, channels: int, runs: int, length: int, ta
 
 def part_words(problem: Problem) -> int:
     """Few pixels read each panel only once or twice, and so gain nothing from parts."""
-    is_whole = problem.model.is_wide or problem.model.operand == PAIRED or problem.depth <= _MOST_WORDS
-    if is_whole or problem.height * problem.width <= 2 * _MOST_ROWS:
+    model, has_few_pixels = problem.model, problem.height * problem.width <= 2 * _MOST_ROWS
+    if model.is_wide or model.operand == PAIRED or has_few_pixels:
         return problem.depth
-    return even_share(problem.depth, _PART_WORDS)
+    is_deep = problem.depth * model.word_bytes > _WHOLE_DEPTH_BYTES
+    return even_share(problem.depth, _PART_BYTES // model.word_bytes) if is_deep else problem.depth
 
 
 def tiles(model: MatmulTile, pixels: int, channels: int, target: Target) -> Iterator[MatmulTile]:
