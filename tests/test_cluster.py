@@ -4,6 +4,7 @@ import contextlib
 import gc
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -140,6 +141,18 @@ def test_the_command_runs_a_suite(cli, cluster):
         (folder / "desc.json").write_text(json.dumps(files | {"tosa_file": "g.tosa"}))
     said = cli("test", "suite", "--scheduler", cluster.address, status=1)
     assert said == cli("test", "suite", status=1) and "3 passed, 1 failed" in said
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs SIGSTOP")
+def test_a_finished_run_does_not_wait_for_a_worker_that_has_gone_silent(cluster, monkeypatch):
+    outputs = tosa_jit.compile(doubling()).map(np.ones((1, 4), np.int32), scheduler=cluster.address)
+    assert next(outputs)["y"].tolist() == [[2] * 4]
+    monkeypatch.setattr("tosa_jit.cluster._WAIT_SECONDS", 1)
+    cluster.processes[1].send_signal(signal.SIGSTOP)
+    try:
+        assert list(outputs) == []
+    finally:
+        cluster.processes[1].send_signal(signal.SIGCONT)
 
 
 def test_results_equal_the_local_ones_when_a_worker_is_killed(cluster):

@@ -156,6 +156,20 @@ class _Dispatcher:
                 _, alone = self.fetch()
                 yield from [lost(item, "every worker that took it died")] if alone is None else alone.replay()
 
+    def close(self) -> None:
+        """Take the job off the cluster. Dask would wait for ever on a worker that has gone silent, so we do not."""
+
+        def withdraw() -> None:
+            with contextlib.suppress(Exception):  # a failure to tidy up must not hide why the run ended
+                self.client.cancel([future for _, future in self.running])
+                self.client.unregister_worker_plugin(self.job)
+
+        if self.client.status == "running":
+            with contextlib.suppress(RuntimeError):  # Python is exiting, and starts no more threads
+                thread = threading.Thread(target=withdraw, name="tosa_jit-withdraw", daemon=True)
+                thread.start()
+                thread.join(_WAIT_SECONDS)
+
 
 def run_batches(
     scheduler: Any,
@@ -184,7 +198,4 @@ def run_batches(
             while dispatcher.running:
                 yield from dispatcher.oldest(lost)
         finally:
-            if client.status == "running":
-                with contextlib.suppress(Exception):  # a failure to tidy up must not hide why the run ended
-                    client.cancel([future for _, future in dispatcher.running])
-                    client.unregister_worker_plugin(dispatcher.job)
+            dispatcher.close()
