@@ -126,6 +126,9 @@ def test_what_others_could_have_written_is_not_loaded(folder, name):
 
 def test_the_cache_stays_bounded_and_keeps_its_newest_entries(folder, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 50_000)
+    os.utime(folder / "01.o", (1, 1))
+    if (folder / "01.o").stat().st_atime != 1:
+        pytest.skip("needs times of access that can be set, which Wine lacks")
     (folder / "01.o").unlink()
     for index in range(1, 513):
         cache.write(f"{index:x}", bytes(1000))
