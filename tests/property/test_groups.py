@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import samples
 from support.guards import run_guarded
 from support.layers import Net
 from support.properties import SEEDS, assert_right, assert_same_bits, examples, run, steps_of
 
 import tosa_jit
 from tosa_jit import DType
-from tosa_jit.conformance.construct import Case, Seeded
+from tosa_jit.conformance.construct import Case, Seeded, Style, graph_case
 from tosa_jit.graph.plan.records import Contraction
 from tosa_jit.graph.schedule.group import choice
 from tosa_jit.graph.schedule.group.bands import rows_backwards
@@ -64,13 +65,17 @@ def any_segments(choices, whole=False):
     return mock.patch.object(choice, "segments", segments)
 
 
+def no_groups():
+    return mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records)
+
+
 def groups_of(case, **options):
     return [step.record for step in steps_of(case, **options) if step.kernel == "group"]
 
 
 def assert_one_group_with_the_same_bits(case, kept):
     """Every tensor is an output of the case. `kept` of them are outputs of the fused graph too."""
-    with mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records):
+    with no_groups():
         outputs, fused = assert_right(case, targets.runnable()[:1]), case.keeping(kept)
     assert_same_bits(run(fused, threads=2), outputs, "as the costs decide, and apart")
     with any_segments(Seeded("bands", len(case.inputs[0].flat)), whole=True):
@@ -175,7 +180,7 @@ def test_layers_give_the_same_bits_in_any_groups_and_bands(quantized, seed):
     for _ in range(size(1, 3)):
         tensors.append(any_layer(net, tensors[-1]))
     case = net.case(*dict.fromkeys([choices.pick(tensors), tensors[-1]]))
-    with mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records):
+    with no_groups():
         outputs = run(case)
         if quantized:
             assert assert_right(case, targets.runnable()[:1]) is not None
@@ -202,7 +207,7 @@ def test_a_grouped_convolution_is_one_step(quantized, seed):
     net, groups = Net(choices, quantized), choices.pick([2, 8, 32])
     case = net.case(grouped_convolution(net, net.input(1, 28, 28, 4 * groups), groups, choices.pick([1, 2])))
     assert groups == 2 or [step.kernel for step in steps_of(case, threads=2)] == ["group"]
-    with mock.patch("tosa_jit.graph.schedule.walk.pipelines", lambda records, uses: records):
+    with no_groups():
         outputs = assert_right(case, targets.runnable()[:1]) if quantized else run(case)
     assert_same_bits(run(case, threads=2), outputs, "as one step and apart")
 
@@ -226,3 +231,20 @@ def test_a_concat_of_many_narrow_tensors_is_one_step(seed, quantized):
     case = net.case(net.b.concat(parts, axis=2))
     assert [step.kernel for step in steps_of(case, threads=2)] == ["group"]
     assert assert_right(case) is not None
+
+
+ROW_OPS = {"CONV2D", "DEPTHWISE_CONV2D", "MATMUL", "MAX_POOL2D", "AVG_POOL2D", "REDUCE_MAX", "REDUCE_SUM", "ARGMAX"}
+ROW_OPS |= {"RESCALE", "ADD", "MUL", "TABLE", "PAD", "RESHAPE", "TRANSPOSE", "SLICE", "CONCAT", "REVERSE", "GATHER"}
+
+
+@examples(40)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP32, DType.FP16]))
+def test_any_graph_gives_the_same_bits_in_any_groups(seed, dtype):
+    choices = Seeded("any", seed)
+    case = graph_case(choices, Style(max_elements=3000), ops=ROW_OPS, dtypes=[dtype]).materialised()
+    used = {value for node in case.graph.nodes for value in node.inputs}
+    case = case.keeping([value for value in case.graph.outputs if value not in used or choices.integer(0, 4) == 0])
+    with no_groups():
+        apart = samples.outcome(case)
+    with any_segments(choices):
+        assert samples.outcome(case, threads=3) == apart

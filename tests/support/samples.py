@@ -79,6 +79,14 @@ def corners():
     for dtype in (DType.INT8, DType.FP32):
         yield f"pointwise {dtype}", _convolution("CONV2D", dtype, 1, 67)
         yield f"3x3 {dtype}", _convolution("CONV2D", dtype, 3, 64, weight_zp=3)
+        yield f"deep {dtype}", _single("CONV2D", dtype, _random(dtype, 1, 5, 5, 4200), _random(dtype, 20, 1, 1, 4200))
+    yield (
+        "few channels",
+        _single("CONV2D", DType.INT8, _random(DType.INT8, 1, 9, 9, 16), _random(DType.INT8, 6, 3, 3, 16)),
+    )
+    b, x = Builder(), _random(DType.FP32, 1, 1, 256)
+    weights = b.mul(b.cast(b.const(_random(DType.INT8, 1, 256, 260)), dtype=DType.FP32), _random(DType.FP32, 1, 1, 260))
+    yield "scaled weights", Case(b.build({"y": b.matmul(b.input("x", DType.FP32, x.shape), weights)}), [x])
     b, x = Builder(), _random(DType.INT16, 1, 9, 9, 67) * np.int16(255)
     y = b.conv2d(b.input("x", DType.INT16, x.shape), _random(DType.INT8, 67, 1, 1, 67))
     yield "pointwise int16", Case(b.build({"y": y}), [x])
