@@ -6,7 +6,7 @@ from importlib import import_module
 
 from tosa_jit import TosaError
 
-COMMANDS = ["models", "hub", "networks", "operators", "cliffs", "startup", "compare", "chart"]
+COMMANDS = ["models", "hub", "networks", "operators", "cliffs", "tokens", "startup", "compare", "chart"]
 
 
 def main() -> int:

@@ -112,6 +112,11 @@ def test_operators_are_timed(perf):
     assert set(row["seconds"]) == {"tosa_jit", "numpy", "copy"}
 
 
+def test_a_token_is_timed_for_each_kind_of_weights(perf):
+    rows = perf("tokens", "--channels", "16", "-k", "int")
+    assert [row["name"] for row in rows] == ["reading alone", "int8", "int4", "int8, CAST and MUL", "mxint8 in blocks"]
+
+
 def test_every_operator_has_cases_that_build(module):
     graphs = [build()[0] for name, build in module("cases").cases() if " small" in name]
     assert set(OPERATORS) - {node.op for graph in graphs for node in graph.walk()} == {"CUSTOM", "VARIABLE"}

@@ -19,7 +19,7 @@ FP32 = DType.FP32
 
 
 def assert_narrow_with_the_same_bits(case, stored):
-    """No fp32 copy of the weights is made either."""
+    stored = "fp8e5m2" if stored in ("fp4e2m1", "fp6e3m2") else stored
     for name in targets.runnable():
         assert stored in [getattr(step.tile, "stored", None) for step in steps_of(case, name) if hasattr(step, "tile")]
     outputs = assert_right(case)
@@ -99,3 +99,10 @@ def test_a_constant_of_a_block_scaled_type(dtype):
     weights = b.const(join(*in_blocks(random, dtype, 270, 256), BLOCK_SCALED[dtype]), BLOCK_SCALED[dtype])
     case = Case(b.build(b.matmul_t(b.input("x", DType.BF16, x.shape), weights, dtype=FP32)), [x])
     assert_narrow_with_the_same_bits(case, dtype.label)
+
+
+@pytest.mark.parametrize("dtype", [DType.FP8E4M3, DType.FP8E5M2], ids=str)
+def test_fp8(dtype):
+    b, random = Builder(), np.random.default_rng(0)
+    x, weights = (random.normal(size=shape).astype(dtype.numpy) for shape in ((2, 1, 260), (2, 260, 300)))
+    assert_narrow_with_the_same_bits(Case(b.build(b.matmul(b.input("x", dtype, x.shape), weights)), [x]), dtype.label)

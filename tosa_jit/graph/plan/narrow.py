@@ -1,6 +1,7 @@
 """Lets a product read the narrow constants that the setup would widen to fp32: the codes of int8 behind CAST and MUL,
-of the MX formats, or of bf16. The tile widens them in registers, by the same arithmetic."""
+of the MX formats, of fp8 or of bf16. The tile widens them in registers, by the same arithmetic."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,6 +42,8 @@ class Widenings:
         view, has_few_pixels = record.weights.view, record.sums.size <= FEW_PIXELS * record.sums.shape[CHANNEL]
         if view.size < LARGE:
             return record
+        if record.weights.template.op == "decode" and view.itemsize == 1 and view.buffer.is_fixed and has_few_pixels:
+            return record._replace(scaling=Scaling(math.prod(view.shape[2:]), None, None))
         if record.weights.template.op != "element":
             return _in_blocks(record) if has_few_pixels else record
         origin = self._maps.get(view.buffer)

@@ -20,6 +20,7 @@ from tosa_jit.kernels.targets import Target
 from tosa_jit.kernels.window import CHANNEL
 
 _LEAST_PAIRED = 12  # output channels, and bytes in a row of the kernel
+_WITHIN_E5M2 = "fp4e2m1", "fp6e3m2"  # that format holds all their values, and is the quickest to widen
 SIGN = -128  # XOR with it adds 128 to a signed byte, and leaves an unsigned one
 
 
@@ -70,8 +71,11 @@ def _on_floats(record: Contraction) -> Method:
     model, source = MatmulTile(lane, 0, 0), Source(x.view, record.slides, x.centred(lane))
     if scaling:
         stored = weights.template.detail if weights.template.op == "decode" else weights.view.lane
+        codes = load(weights.view)
+        if stored in _WITHIN_E5M2:
+            stored, codes = "fp8e5m2", Expr("encode", "i8", (weights.numbers("f32"),), "fp8e5m2")
         model = replace(model, stored=stored, has_offsets=bool(scaling.offset), has_scales=bool(scaling.scale))
-        return Method(model, source, load(weights.view))
+        return Method(model, source, codes)
     stored, values = packing.narrowest_floats(weights) if lane == "f32" else ("", weights.numbers(lane))
     return Method(replace(model, stored=stored), source, values)
 
