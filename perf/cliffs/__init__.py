@@ -17,6 +17,7 @@ from perf.worker import median_seconds
 from tosa_jit import oracle
 
 _SCALES = 1, 10
+_SETTLING_SECONDS = 0.15  # to outlast the oracle's spinning BLAS threads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +44,7 @@ def _measure(name: str, pair: Pair, scale: int, args: argparse.Namespace) -> Row
     calls = [_prepare(way, args.threads) for way in ways]
     if fault := _fault(ways, calls):
         return row | {"failed": {OURS: fault}}
+    median_seconds(calls[0], _SETTLING_SECONDS)
     rounds = [[median_seconds(call, args.seconds) for call in calls] for _ in range(args.rounds)]
     ratio = statistics.median(second / first for first, second in rounds) / pair.share
     return row | {"seconds": [*map(statistics.median, zip(*rounds, strict=True))], "gap": max(ratio, 1 / ratio)}
