@@ -1,6 +1,9 @@
 """SCATTER changes a temporary, a loop's value or a variable in place, wherever nothing needs the old one."""
 
+from unittest import mock
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.properties import SEEDS, assert_right, examples
@@ -9,6 +12,7 @@ from support.state import SHAPE, data, loop, scramble
 import tosa_jit
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case
+from tosa_jit.graph.lower import control
 from tosa_jit.graph.plan.records import Loop, Map, walk
 from tosa_jit.ir import Node, Value
 
@@ -130,3 +134,45 @@ def test_a_loop_that_writes_a_variable_still_reads_its_old_value_on_later_turns(
 
     graph = b.build(loop(b, 3, [old, b.input("x", DType.INT8, SHAPE)], overwrite)[1])
     assert assert_right(Case(graph, [data(2, *SHAPE)])) is not None
+
+
+@examples(4)
+@given(SEEDS, st.integers(0, 3))
+def test_a_loop_makes_its_next_value_in_place_once_it_has_read_the_last(seed, turns):
+    b = Builder()
+
+    def spread_maximum(turn, _, values):
+        return [turn.bitwise_xor(turn.reduce_max(values[0], axis=1), data(seed, *SHAPE))]
+
+    graph = b.build(loop(b, turns, [b.input("x", DType.INT8, SHAPE)], spread_maximum))
+    assert assert_right(Case(graph, [data(seed, *SHAPE)])) is not None
+    (repeated,) = (record for record in tosa_jit.compile(graph).plan().main if isinstance(record, Loop))
+    assert not whole_copies(repeated.body)
+
+
+@pytest.mark.parametrize("turns", range(5))
+def test_a_large_value_is_copied_only_after_an_odd_last_turn(turns):
+    b = Builder()
+
+    def mix(turn, _, values):
+        return [turn.bitwise_xor(turn.reverse(values[0], axis=2), turn.clamp(values[0], min_val=-9, max_val=99))]
+
+    graph = b.build(loop(b, turns, [b.input("x", DType.INT8, SHAPE)], mix))
+    with mock.patch.object(control, "_LARGE_BYTES", np.prod(SHAPE)):
+        assert assert_right(Case(graph, [data(turns, *SHAPE)])) is not None
+        (repeated,) = (record for record in tosa_jit.compile(graph).plan().main if isinstance(record, Loop))
+    assert whole_copies(repeated.body) == whole_copies(repeated.body[-1].otherwise)
+
+
+@examples(20)
+@given(st.data(), st.integers(0, 4))
+def test_two_turns_at_a_time_may_pass_on_swap_or_view_their_values(drawn, turns):
+    b = Builder()
+
+    def shuffle(turn, _, values):
+        made = [turn.reverse(values[0], axis=1), turn.bitwise_xor(*values[:2]), turn.const(data(3, *SHAPE))]
+        return [(values + made)[drawn.draw(st.integers(0, 5))] for _ in values]
+
+    graph = b.build(loop(b, turns, [b.input(name, DType.INT8, SHAPE) for name in "xyz"], shuffle))
+    with mock.patch.object(control, "_LARGE_BYTES", 0):
+        assert assert_right(Case(graph, [data(seed, *SHAPE) for seed in range(3)]), ["portable"]) is not None

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tosa_jit.graph.lower.context import Context, lowers
+from tosa_jit.graph.passes.simplify import EFFECTFUL
 from tosa_jit.graph.plan.expr import Expr, load, param
-from tosa_jit.graph.plan.records import Branch, Custom, Loop, Port
+from tosa_jit.graph.plan.records import Branch, Custom, Loop, Port, Sources
 from tosa_jit.graph.plan.views import Buffer, Storage, View, allocate, dense
 from tosa_jit.graph.variables import VALUE_OFFSET
-from tosa_jit.ir import Node, Value
+from tosa_jit.ir import Graph, Node, Value
+
+# Bytes of the values that change, and operators: where copying the values costs more than having each step twice.
+_LARGE_BYTES, _SHORT_LOOP = 1 << 17, 32
 
 
 def _assign(c: Context, targets: Sequence[View], sources: Sequence[View]) -> None:
@@ -49,10 +53,36 @@ def _loop(c: Context, node: Node) -> list[Expr]:
     with c.writer.nested() as test:
         (condition,) = c.lower(node.attrs["cond_graph"], values)
     with c.writer.nested() as turn:
-        results = zip(carried, c.lower(body, values), body.inputs, body.outputs, strict=True)
-        _assign(c, carried, [kept if after is before else new for kept, new, before, after in results])
+        results = _turn(c, body, carried)
+        if _takes_two_turns(node, results, carried):
+            _second_turn(c, node, results, carried, sources)
+        else:
+            _assign(c, carried, results)
     c.writer.main.append(Loop(tuple(test), condition, tuple(turn), sources))
     return values
+
+
+def _turn(c: Context, body: Graph, values: Sequence[View]) -> list[View]:
+    results = zip(values, c.lower(body, [*map(load, values)]), body.inputs, body.outputs, strict=True)
+    return [kept if after is before else new for kept, new, before, after in results]
+
+
+def _takes_two_turns(node: Node, results: Sequence[View], carried: Sequence[View]) -> bool:
+    """Whether a short loop changes a large value, with no effects, and no SCATTER that could do so in place."""
+    changed_bytes = sum(old.footprint for new, old in zip(results, carried, strict=True) if new != old)
+    graphs = node.attrs["cond_graph"], node.attrs["body_graph"]
+    ops = [inner.op for graph in graphs for inner in graph.nodes if not inner.op.startswith("CONST")]
+    return changed_bytes >= _LARGE_BYTES and len(ops) <= _SHORT_LOOP and {*EFFECTFUL, "SCATTER"}.isdisjoint(ops)
+
+
+def _second_turn(c: Context, node: Node, results: Sequence[View], carried: Sequence[View], sources: Sources) -> None:
+    """No step can write over what it reads, but the next turn can make its values where the loop keeps them."""
+    (goes_on,) = c.lower(node.attrs["cond_graph"], [*map(load, results)])
+    with c.writer.nested() as again:
+        _assign(c, carried, _turn(c, node.attrs["body_graph"], results))
+    with c.writer.nested() as last:
+        _assign(c, carried, results)
+    c.writer.main.append(Branch(goes_on, tuple(again), tuple(last), sources))
 
 
 def _variable(c: Context, name: str, like: Value) -> tuple[View, View]:

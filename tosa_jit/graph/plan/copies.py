@@ -83,7 +83,7 @@ def _first_after(times: Sequence[float], time: int) -> float:
 
 
 def without_copies(plan: Plan) -> Plan:
-    for find in (_last_uses, _round_trips, _unchanged_variables):
+    for find in (_last_uses, _round_trips, _unchanged_variables, _replacements):
         copies = list(_copies(plan.main, 0))
         if copies and (mergers := list(find(copies, _Uses(plan)))):
             homes = {merger.buffer: merger.home for merger in mergers}
@@ -147,13 +147,26 @@ def _starts_target(copy: _Copy, uses: _Uses) -> bool:
     return _is_whole(copy.target, copy) and uses.used[copy.target.buffer][0] == copy.time
 
 
+def _ends_source(copy: _Copy, uses: _Uses) -> bool:
+    times = uses.used[copy.source.buffer]
+    return _is_whole(copy.source, copy) and times[0] >= copy.block.start and times[-1] == copy.time
+
+
 def _last_uses(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
     """A buffer that ends in a copy is made in the copy's target instead."""
     for copy in copies:
-        times = uses.used[copy.source.buffer]
-        ends_source = _is_whole(copy.source, copy) and times[0] >= copy.block.start and times[-1] == copy.time
-        if ends_source and _starts_target(copy, uses) and copy.target.buffer.limits is None:
+        if _ends_source(copy, uses) and _starts_target(copy, uses) and copy.target.buffer.limits is None:
             yield _Merger(copy.source.buffer, copy.target, (copy.time,))
+
+
+def _replacements(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
+    """A loop's next value is made in the place of the last, if that is no longer used by then."""
+    for copy in copies:
+        old, new = copy.target.buffer, copy.source.buffer
+        if not _ends_source(copy, uses) or not _is_whole(copy.target, copy) or _starts_target(copy, uses):
+            continue
+        if old.limits is None and uses.next_use(old, int(uses.used[new][0]) - 1) == copy.time:
+            yield _Merger(new, copy.target, (copy.time,))
 
 
 def _round_trips(copies: Sequence[_Copy], uses: _Uses) -> Iterator[_Merger]:
