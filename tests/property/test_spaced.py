@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from support.properties import SEEDS, assert_right, examples, steps_of
+from support.properties import SEEDS, assert_right, examples, kernels_of, steps_of
 
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case
@@ -28,8 +28,9 @@ def test_one_of_a_few_channels_is_read_in_whole_vectors(seed, dtype, channels, p
 
 
 @examples(8)
-@given(SEEDS, TYPES, st.integers(2, 4), st.integers(64, 150))
-def test_a_few_channels_are_computed_apart_and_interleaved(seed, dtype, channels, pixels):
+@given(SEEDS, TYPES, st.integers(2, 4), st.integers(0, 90))
+def test_a_few_channels_are_computed_apart_and_interleaved(seed, dtype, channels, more):
+    pixels = 64 // dtype.numpy.itemsize + more
     b, shape = Builder(), (2, pixels, channels)
     x, mask = b.input("x", dtype, shape), b.input("mask", DType.BOOL, (2, pixels, 1))
     case = case_of(b, b.select(mask, b.reverse(x, axis=2), b.input("y", dtype, (2, 1, channels))), seed)
@@ -60,4 +61,14 @@ def test_an_integer_vector_meets_an_input_that_is_not_packed(seed, is_first, dep
     operands = b.input("a", DType.INT8, (2, rows, depth)), b.input("b", DType.INT8, (2, depth, columns))
     case = case_of(b, b.matmul(*operands, seed % 256 - 128, seed // 256 % 256 - 128), seed)
     assert "reduce" in [step.kernel for step in steps_of(case)]
+    assert assert_right(case) is not None
+
+
+@examples(6)
+@given(SEEDS, st.integers(1, 2), st.integers(16, 70), st.integers(1, 70))
+def test_constant_bytes_before_a_column_are_packed_as_weights(seed, batch, rows, depth):
+    b, matrix = Builder(), np.random.default_rng(seed).integers(-128, 128, (batch, rows, depth), np.int8)
+    column = b.input("x", DType.INT8, (batch, depth, 1))
+    case = case_of(b, b.matmul(matrix, column, seed % 256 - 128, seed // 256 % 256 - 128), seed)
+    assert "matmul" in kernels_of(case)
     assert assert_right(case) is not None

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.properties import SEEDS, assert_right, assert_same_bits, examples, run, steps_of
+from support.properties import SEEDS, assert_right, assert_same_bits, examples, kernels_of, run, steps_of
 
 import tosa_jit
 from tosa_jit import Builder, DType
 from tosa_jit.conformance.construct import Case
+from tosa_jit.graph.plan.records import Branch
 from tosa_jit.graph.schedule import reduce
 
 REDUCTIONS = [("REDUCE_SUM", DType.FP32), ("REDUCE_SUM", DType.INT32), ("REDUCE_MAX", DType.INT8)]
@@ -202,3 +203,53 @@ def test_a_convolution_of_one_channel_is_depthwise(seed, dtype, dilation):
     case = one_operator("CONV2D", dtype, (2, 9, 40, 1), seed, weight=weight, pad=(1, 0, 1, 1), dilation=(dilation, 1))
     assert "depthwise" in [step.kernel for step in steps_of(case)]
     assert assert_right(case) is not None
+
+
+@examples(6)
+@given(SEEDS, st.sampled_from([DType.BF16, DType.FP32]), st.integers(16, 70), st.integers(1, 2), st.integers(0, 1))
+def test_a_pointwise_convolution_to_one_channel_is_a_vector_product(seed, dtype, channels, stride, pad):
+    weight = np.random.default_rng(seed).normal(size=(1, 1, 1, channels)).astype(dtype.numpy)
+    window = {"stride": (stride, 1), "pad": (0, 0, pad, 0), "bias": np.array([0.75], dtype.numpy)}
+    case = one_operator("CONV2D", dtype, (2, 7, 5, channels), seed, weight=weight, **window)
+    assert ("reduce" in kernels_of(case)) != pad
+    assert assert_right(case) is not None
+
+
+@examples(4)
+@given(SEEDS, st.sampled_from([DType.INT8, DType.FP32]), st.integers(5, 40))
+def test_a_shuffle_of_pixels_in_planes_copies_many_rows_in_each_block(seed, dtype, height):
+    case = one_operator("TRANSPOSE", dtype, (3, 2, 2, height, 33), seed, perms=(0, 3, 1, 4, 2))
+    assert steps_of(case)[0].splits[-3].extent == height
+    assert assert_right(case) is not None
+
+
+@pytest.mark.parametrize(
+    ("mode", "dtype"),
+    [("BILINEAR", DType.FP32), ("BILINEAR", DType.FP16), ("BILINEAR", DType.INT8), ("NEAREST", DType.INT16)],
+)
+@examples(3)
+@given(SEEDS)
+def test_rows_of_one_channel_are_resized_without_a_gather(mode, dtype, seed):
+    random = np.random.default_rng(seed)
+    unit, step = random.choice([(4, 2), (8, 2), (3, 1), (3, 2), (2, 4), (6, 8), (1, 3)]).tolist()
+    height, width, offset, down = random.integers((70, 150, -unit, 1), (90, 170, 2 * unit, 3)).tolist()
+    border = (offset - (width - 1) * unit) % step - step * (step > unit)
+    geometry = {"scale": (1, down, unit, step), "offset": (0, offset), "border": (0, border)}
+    case = one_operator("RESIZE", dtype, (2, height | 1, width, 1), seed, mode=mode, **geometry)
+    maps = tosa_jit.compile(case.graph).plan().main
+    indices = [node.args[0] for record in maps for node in record.expr.nodes() if node.op == "take"]
+    assert indices and all(view.shape[2] < 8 for index in indices for view in index.views())
+    assert assert_right(case) is not None
+
+
+@pytest.mark.parametrize("shape", [(4096, 3), (4099, 2), (4096, 40)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_integer_sum_before_few_columns_is_checked_in_order_only_if_it_is_large(shape, sign):
+    case = one_operator("REDUCE_SUM", DType.INT32, shape, 0, axis=0)
+    assert any(isinstance(record, Branch) for record in tosa_jit.compile(case.graph).plan().main)
+    x, limit = case.inputs[0], 2**31 // shape[0]
+    for term, fits in ((limit // 2 - 1, True), (limit // 2 + 1, True), (limit - 1, True), (limit + 1, False)):
+        x[:, -1] = sign * term
+        assert (assert_right(case) is not None) == fits
+    x[:, -1] = np.repeat([sign * 3 * limit, -sign * 3 * limit], [shape[0] // 2, shape[0] - shape[0] // 2])
+    assert assert_right(case) is None

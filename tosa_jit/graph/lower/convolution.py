@@ -15,6 +15,8 @@ from tosa_jit.graph.plan.windows import Slide, Slides
 from tosa_jit.ir import Node
 from tosa_jit.kernels.integers import ceil_div
 
+_LONG_PIXEL = 16  # channels, from which vectors along one pixel are full
+
 
 @lowers("CONV2D", "CONV3D", role=Role.TILE)
 def _convolution(c: Context, node: Node) -> Expr:
@@ -29,7 +31,18 @@ def _dense(c: Context, node: Node, x: View, w: View) -> Expr:
     slides = slides_of(node, w.shape[1:-1])
     w = w.reshape(1, w.shape[0], *[slide.taps for slide in slides], w.shape[-1])
     total = Sum(c, node, math.prod(w.shape[2:]))
+    if total.is_float and w.shape[1] == slides.taps == 1 and w.shape[-1] >= _LONG_PIXEL and not any(node.attrs["pad"]):
+        return total.finish(_vector_product(total, x, slides, w.reshape(*w.shape[1:])))
     return total.finish(total.contract(x, slides, total.weights(w)))
+
+
+def _vector_product(total: Sum, x: View, slides: Slides, w: View) -> Expr:
+    """One output channel would use one lane of a tile, so multiply and reduce along each pixel instead."""
+    for axis, slide in enumerate(slides, 1):
+        x = x.cut(axis, 0, slide.outputs, slide.stride)
+    terms = total.input(x).numbers(total.lane) * total.weights(w).numbers(total.lane)
+    sums = total.c.writer.reshaped(total.c.writer.reduce(terms, x.shape, 4, "add"), total.output.shape)
+    return load(sums) + total.start.map_views(lambda view: view.reshape(*[1] * total.output.rank))
 
 
 class _AxisPhase(NamedTuple):

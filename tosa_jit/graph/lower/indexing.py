@@ -1,5 +1,10 @@
 """Operators that read or write at computed positions: the gathers, SCATTER and RESIZE."""
 
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from tosa_jit.dtypes import Array, Shape
@@ -8,9 +13,11 @@ from tosa_jit.graph.lower.layout import before_reshape, reshaped
 from tosa_jit.graph.plan.expr import Expr, apply, confined, load, look_up, param, position, take
 from tosa_jit.graph.plan.views import View, constant
 from tosa_jit.ir import Node, Value
+from tosa_jit.kernels.elementwise import MOST_INTERLEAVED
 
 _TABLE_ENTRIES = 256
 _ELEMENT_COST = 8  # of storing an element alone, over that of transposing it
+_LONG_ROW, _MANY_OUTPUTS = 16, 4096  # from which RESIZE gains by steps of their own for the edges
 
 
 def _along(values: Array, shape: Shape, axis: int, lane: str) -> Expr:
@@ -131,29 +138,70 @@ def _last_axes(shape: Shape, size: int) -> Shape:
     return size, *factors
 
 
+class _Samples(NamedTuple):
+    """Where the outputs along one axis lie in the input: at `whole + part / unit`."""
+
+    whole: Array
+    part: Array
+    unit: int
+
+    def cut(self, first: int, end: int) -> "_Samples":
+        return _Samples(self.whole[first:end], self.part[first:end], self.unit)
+
+
 @lowers("RESIZE")
 def _resize(c: Context, node: Node) -> Expr:
     """One axis after the other. The pass that leaves less goes first."""
-    source, output = node.inputs[0], node.outputs[0]
-    view, scales, offsets = c.view(source), c.ints(node.inputs[1]), c.ints(node.inputs[2])
-    bilinear = node.attrs["mode"] == "BILINEAR"
-    result = load(view)
-    shape = view.shape
+    view, scales, offsets = c.view(node.inputs[0]), c.ints(node.inputs[1]), c.ints(node.inputs[2])
+    result, shape, output = load(view), view.shape, node.outputs[0]
     rows_first = output.shape[1] * shape[2] < shape[1] * output.shape[2] and output.shape[1] < shape[1]
-    for turn, axis in enumerate((1, 2) if rows_first else (2, 1)):
+    for axis, is_last in zip((1, 2) if rows_first else (2, 1), (False, True), strict=True):
         view, (unit, step) = c.writer.realise(result, shape), scales[2 * axis - 2 : 2 * axis]
         shape = (*shape[:axis], output.shape[axis], *shape[axis + 1 :])
-        whole, part = np.divmod(np.arange(shape[axis]) * step + offsets[axis - 1], unit)
-        ends = np.clip([whole, whole + 1], 0, view.shape[axis] - 1)
-        if not bilinear:
-            result = _pick(view, axis, _along(np.where(2 * part >= unit, ends[1], ends[0]), shape, axis, "i64"))
-            continue
-        near, far = (c.decode(_pick(view, axis, _along(end, shape, axis, "i64")), source.dtype) for end in ends)
-        if source.dtype.is_float:
-            weights = [_along(share / unit, shape, axis, near.lane) for share in (unit - part, part)]
-            result = apply("fma", far, weights[1], near * weights[0])
-        else:
-            lane, low, high = c.lane(output) if turn else "i32", near.low * unit, near.high * unit
-            weights = [_along(share, shape, axis, lane) for share in (unit - part, part)]
-            result = (near.to(lane) * weights[0] + far.to(lane) * weights[1]).assume(low, high)
-    return c.encode(result, output) if bilinear else result
+        samples = _Samples(*np.divmod(np.arange(shape[axis]) * step + offsets[axis - 1], unit), unit)
+        sample = functools.partial(_sampled, c, node, is_last)
+        by_phases = _by_phases(c, view, samples, step, sample) if axis == 2 and shape[3] == 1 else None
+        result = by_phases or sample(view, axis, samples)
+    return result
+
+
+def _sampled(c: Context, node: Node, is_last: bool, view: View, axis: int, samples: _Samples) -> Expr:
+    """One pass of RESIZE."""
+    (whole, part, unit), dtype, output = samples, node.inputs[0].dtype, node.outputs[0]
+    ends = np.clip([whole, whole + 1], 0, view.shape[axis] - 1)
+    if node.attrs["mode"] != "BILINEAR":
+        return _pick(view, axis, _along(np.where(2 * part >= unit, ends[1], ends[0]), view.shape, axis, "i64"))
+    near, far = (c.decode(_pick(view, axis, _along(end, view.shape, axis, "i64")), dtype) for end in ends)
+    if dtype.is_float:
+        weights = [_along(share / unit, view.shape, axis, near.lane) for share in (unit - part, part)]
+        result = apply("fma", far, weights[1], near * weights[0])
+    else:
+        lane, low, high = c.lane(output) if is_last else "i32", near.low * unit, near.high * unit
+        weights = [_along(share, view.shape, axis, lane) for share in (unit - part, part)]
+        result = (near.to(lane) * weights[0] + far.to(lane) * weights[1]).assume(low, high)
+    return c.encode(result, output) if is_last else result
+
+
+def _by_phases(
+    c: Context, view: View, samples: _Samples, step: int, sample: Callable[[View, int, _Samples], Expr]
+) -> Expr | None:
+    """Resize rows of one channel with no gather, if every few outputs lie a few whole inputs further on.
+
+    Those outputs then stand for the channels of a pixel. Only the edges, whose positions are clamped, are gathered.
+    """
+    (batch, height, width, _), outputs = view.shape, len(samples.whole)
+    phases, stride = (x // math.gcd(samples.unit, step) for x in (samples.unit, step))
+    first, end = np.searchsorted(samples.whole, (0, width - 1)).tolist()
+    pixels = (end - first) // phases
+    if max(phases, stride) > MOST_INTERLEAVED or pixels < _LONG_ROW or batch * height * outputs < _MANY_OUTPUTS:
+        return None
+    period, end = samples.cut(first, first + phases), first + pixels * phases
+    starts, whole = view.cut(2, int(period.whole[0]), pixels, stride), period.whole - period.whole[0]
+    windows = starts.moved((*starts.shape[:3], int(whole[-1]) + 2), (*starts.strides[:3], view.strides[2]))
+    inside, everywhere = sample(windows, 3, period._replace(whole=whole)), sample(view, 2, samples)
+    result = c.writer.allocate(inside.lane, (batch, height, outputs, 1), limits=(everywhere.low, everywhere.high))
+    c.writer.write(result.cut(2, first, end - first).reshape(batch, height, pixels, phases), inside)
+    for left, right in ((0, first), (end, outputs)):
+        if left < right:
+            c.writer.write(result.cut(2, left, right - left), sample(view, 2, samples.cut(left, right)))
+    return load(result)

@@ -2,7 +2,7 @@
 
 import math
 
-from tosa_jit.dtypes import Shape
+from tosa_jit.dtypes import DType, Shape
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.layout import before_reshape
 from tosa_jit.graph.lower.sums import Sum, image
@@ -11,6 +11,8 @@ from tosa_jit.graph.plan.expr import Expr, load
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.windows import Slide, Slides
 from tosa_jit.ir import Node, Value
+
+_PANEL_ROWS = 16  # of a matrix, from which it fills the vectors of a panel
 
 
 def _vector_product(total: Sum, a: View, is_turned: bool) -> Expr:
@@ -46,6 +48,16 @@ def _second_operand(c: Context, value: Value, batches: Shape, is_read_once: bool
     return b.map_views(lambda view: view.expand(shape)), shape[:-2]
 
 
+def _with_sides_swapped(c: Context, node: Node) -> Expr:
+    """A matrix by one column, as that column by the matrix, whose constants are then packed as weights."""
+    (left, right, left_zp, right_zp), output = node.inputs, node.outputs[0]
+    shape = (*right.shape[:-2], 1, left.shape[-1])
+    vector = c.new_value(load(c.view(right).reshape(*shape)), right.dtype, shape)
+    row = Value("", output.dtype, (*output.shape[:-2], 1, output.shape[-2]))
+    product = c.lower_as("MATMUL_T", [vector, left, right_zp, left_zp], row, node.attrs)
+    return product.map_views(lambda view: view.expand(row.shape).reshape(*output.shape))
+
+
 def _matrices(c: Context, value: Value, batches: Shape) -> View:
     """A matrix operand with its batch axes broadcast to `batches` and merged."""
     view = c.view(value, any_order=len(batches) == 1).expand((*batches, *value.shape[-2:]))
@@ -54,9 +66,11 @@ def _matrices(c: Context, value: Value, batches: Shape) -> View:
 
 @lowers("MATMUL", "MATMUL_T", role=Role.TILE)
 def _matmul(c: Context, node: Node) -> Expr:
-    (left, right), batches = node.inputs[:2], node.outputs[0].shape[:-2]
+    (left, right), (*_, rows, columns), batches = node.inputs[:2], node.outputs[0].shape, node.outputs[0].shape[:-2]
+    if columns == 1 and rows >= _PANEL_ROWS and left.dtype is DType.INT8 and c.expr(left).is_fixed:
+        return _with_sides_swapped(c, node)
     a = image(c, _matrices(c, left, batches))
-    (batch, _, _, rows, depth), columns = a.shape, node.outputs[0].shape[-1]
+    batch, depth = a.shape[0], a.shape[-1]
     total = Sum(c, node, depth)
     if total.lane != "i64" and (columns == 1 or (rows == 1 and not c.expr(right).is_fixed)):
         return total.finish(_vector_product(total, a.reshape(batch, rows, depth), node.op == "MATMUL_T"))

@@ -15,7 +15,7 @@ from tosa_jit.graph.plan.records import Branch, Reduce
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.plan.writer import is_innermost, natural_order
 from tosa_jit.ir import Node, Value
-from tosa_jit.kernels.lanes import ITEMSIZE, LIMITS, NUMPY, Lane, is_float
+from tosa_jit.kernels.lanes import LIMITS, NUMPY, Lane, is_float
 from tosa_jit.kernels.reduce import CHECKED_ADD, lanes_of_sum
 
 _REDUCER = {"REDUCE_ALL": "and", "REDUCE_ANY": "or", "REDUCE_PRODUCT": "mul", "REDUCE_SUM": "add"}
@@ -42,10 +42,8 @@ def _reduce(c: Context, node: Node) -> Expr:
             reducer, check = CHECKED_ADD, c.check("sum_overflows", "the term that takes the sum out of range")
     has_range = not is_float(x.lane) and reducer not in ("and", "or")
     limits = (max(low, LIMITS[x.lane][0]), min(high, LIMITS[x.lane][1])) if has_range else None
-    if check and _is_narrow(shape, axis) and not c.writer.is_folding:
-        x = load(c.view(node.inputs[0]))
-        _check_if_large(c, x, shape, axis, check)
-        reducer = "add"
+    if check and x.lane == "i32" and _has_few_columns(shape, axis) and not c.writer.is_folding:
+        return _checked_sum(c, x, shape, axis, check)
     if reducer in ("mul", CHECKED_ADD):  # these take their terms in order
         return c.encode(load(c.writer.reduce(x, shape, axis, reducer, check, limits)), node.outputs[0])
     return c.encode(_in_parts(c, x, shape, axis, reducer, limits), node.outputs[0])
@@ -75,25 +73,35 @@ def _terms(x: Expr, shape: Shape, axis: int, first: int, count: int) -> tuple[Ex
     return x.map_views(lambda view: view.expand(shape).cut(axis, first, count)), _resized(shape, axis, count)
 
 
-def _check_if_large(c: Context, x: Expr, shape: Shape, axis: int, check: Check) -> None:
-    """Work out each partial sum, in order, only if some term is so large that one of them might not fit."""
-    magnitudes, sizes = x ^ (x >> (8 * ITEMSIZE[x.lane] - 1)), shape
-    if flat := magnitudes.try_reshape(shape, (math.prod(shape),)):
-        magnitudes, sizes = flat, (math.prod(shape),)
-    for other in range(len(sizes)):
-        found = c.writer.reduce(magnitudes, sizes, other, "max")
-        magnitudes, sizes = load(found), found.shape
-    is_large = (magnitudes >= param(LIMITS[x.lane][1] // shape[axis], x.lane)).to("i8")
-    condition = c.writer.realise(is_large, sizes)
+def _checked_sum(c: Context, x: Expr, shape: Shape, axis: int, check: Check) -> Expr:
+    """Add i32 terms in any order, and work out each partial sum, in order, only if one of them might not fit.
+
+    Each term is raised by 2^30 / length and read as unsigned. If those add up to less than 2^31, none was negative, so
+    every partial sum of the terms lies between -2^30 and 2^31.
+    """
+    lift = (1 << 30) // shape[axis]
+    totals = largest = _in_parts(c, (x + param(lift, "i32")).unsigned("i64"), shape, axis, "add", None)
+    sizes = _resized(shape, axis, 1)
+    for other in [other for other, size in enumerate(sizes) if size > 1]:
+        found = c.writer.reduce(largest, sizes, other, "max")
+        largest, sizes = load(found), found.shape
+    condition = c.writer.realise((largest > LIMITS["i32"][1]).to("i8"), sizes)
     with c.writer.nested() as in_order:
         c.writer.reduce(x, shape, axis, CHECKED_ADD, check)
     c.writer.main.append(Branch(condition, tuple(in_order), (), c.writer.sources))
+    return (totals - param(lift * shape[axis], "i64")).to("i32")
 
 
 def _is_narrow(shape: Shape, axis: int) -> bool:
     """Whether a long outer axis has too few elements after it to fill a vector."""
     columns = math.prod(shape[axis + 1 :])
     return 1 < columns < _NARROW and shape[axis] * columns >= _LONG
+
+
+def _has_few_columns(shape: Shape, axis: int) -> bool:
+    """Whether an outer axis, taken in order, would leave lanes or threads idle."""
+    size, columns = math.prod(shape), math.prod(shape[axis + 1 :])
+    return _is_narrow(shape, axis) or (columns > 1 and size >= _VERY_LONG and size // shape[axis] < _MANY_ROWS)
 
 
 def _rows_side_by_side(shape: Shape, axis: int) -> int:

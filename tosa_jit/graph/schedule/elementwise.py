@@ -51,7 +51,8 @@ def schedule_map(writer: Writer, record: Map, machine: Machine) -> Step:
 def _are_pixels(expr: Expr, views: Sequence[View], sizes: list[int], strides: list[list[int]]) -> bool:
     """Whether many very short rows lie so close in every view that vectors can run across them."""
     rows, columns = sizes[-2:]
-    if not 1 < columns <= MOST_INTERLEAVED or rows < _SHORT_ROW or _vector_work(expr) > _REPEATABLE:
+    fills_vectors = rows * views[0].itemsize >= LINE_BYTES
+    if not 1 < columns <= MOST_INTERLEAVED or not fills_vectors or _vector_work(expr) > _REPEATABLE:
         return False
     is_packed = strides[0][-2:] == [columns * views[0].itemsize, views[0].itemsize]
     are_close = all(0 <= x[-2] <= MOST_INTERLEAVED * view.itemsize for view, x in zip(views, strides, strict=True))

@@ -1,5 +1,7 @@
 """Schedules copies between views that are dense along different axes."""
 
+import math
+
 from tosa_jit.graph.plan.records import Map
 from tosa_jit.graph.plan.views import View
 from tosa_jit.graph.schedule import grid
@@ -10,6 +12,7 @@ from tosa_jit.kernels.lanes import LINE_BYTES, integer_lane
 from tosa_jit.kernels.transpose import TransposeArgs, TransposeTile
 
 _BLOCK_BYTES = 256  # of each row and column of a block, so that both stay in the first-level cache
+_SMALL_BLOCK_BYTES = 2048  # below which it takes about as long to start a block as to copy it
 _SHUFFLE_BYTES = 16  # the reach of the cheap shuffles
 # More than `_WAYS` rows that lie a multiple of `_SAME_SETS` bytes apart evict each other before their lines are full.
 _WAYS, _SAME_SETS = 8, 1024
@@ -27,13 +30,19 @@ def _tile(sizes: list[int], column_bytes: int, target_row_bytes: int, itemsize: 
     return TransposeTile(integer_lane(itemsize), len(sizes), rows, columns, is_packed, whole_lines)
 
 
+def _move(axis: int, before: int, *lists: list[int]) -> None:
+    for items in lists:
+        items.insert(before, items.pop(axis))
+
+
 def schedule_transpose(record: Map, source: View, machine: Machine) -> Step:
     target, size = record.target, record.target.itemsize
     order = target.memory_order
     sizes, (source_strides, target_strides) = grid.space([source.permute(order), target.permute(order)])
     axis = source_strides.index(size)
-    for steps in (sizes, source_strides, target_strides):
-        steps.insert(-1, steps.pop(axis))
+    _move(axis, -1, sizes, source_strides, target_strides)
+    if len(sizes) > 3 and sizes[-3] < sizes[-4] and math.prod(sizes[-3:]) * size < _SMALL_BLOCK_BYTES:
+        _move(-4, -2, sizes, source_strides, target_strides)  # a block spans only the last three axes
     tile, side = _tile(sizes, source_strides[-1], target_strides[-2], size, machine), _BLOCK_BYTES // size
     splits = [
         *map(grid.split, sizes[:-3]),
