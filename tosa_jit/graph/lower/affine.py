@@ -107,19 +107,21 @@ def _slope(work: Sequence[Expr], byte: Expr) -> float:
     return slopes.get(work[-1], 0.0)
 
 
+def _neighbours(number: float) -> list[int]:
+    """The whole numbers on either side, the nearer first."""
+    return sorted((math.floor(number), math.floor(number) + 1), key=lambda whole: abs(whole - number))
+
+
 def _fit(
     wanted: Array, clamp: tuple[int, int], grids: Sequence[Array], slopes: Sequence[float], magnitude: int
 ) -> _Line | None:
-    """Try the factors on either side of the slopes, the nearest first. Each case then bounds the start."""
+    """Try factors near the slopes. Each case then bounds the start: from below, from above, or both."""
     reach = max(magnitude + 2, sum(abs(slope) * abs(grid).max() for slope, grid in zip(slopes, grids, strict=True)))
     shift = 31 - int(reach + 1).bit_length()
     if shift < 1:
         return None
-    exact = [slope * 2**shift for slope in slopes]
     (least, most), floors = LIMITS["i32"], wanted << shift
-    for factors in itertools.product(
-        *[sorted((math.floor(x), math.floor(x) + 1), key=lambda n: abs(n - x)) for x in exact]
-    ):
+    for factors in itertools.product(*[_neighbours(slope * 2**shift) for slope in slopes]):
         products = sum(grid * factor for grid, factor in zip(grids, factors, strict=True))
         starts = floors - products
         first = int(starts.max(where=wanted > clamp[0], initial=least))

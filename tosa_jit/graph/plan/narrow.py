@@ -39,20 +39,25 @@ class Widenings:
         """The same record, on the codes of its weights if it has such and gains by them."""
         if not isinstance(record, Contraction) or record.winograd or record.sums.lane != "f32":
             return record
-        view, has_few_pixels = record.weights.view, record.sums.size <= FEW_PIXELS * record.sums.shape[CHANNEL]
-        if view.size < LARGE:
+        view, template = record.weights.view, record.weights.template
+        if view.size < LARGE or not view.buffer.is_fixed:
             return record
-        if record.weights.template.op == "decode" and view.itemsize == 1 and view.buffer.is_fixed and has_few_pixels:
+        has_few_pixels = record.sums.size <= FEW_PIXELS * record.sums.shape[CHANNEL]
+        if template.op == "element":
+            return self._before_widening(record, has_few_pixels)
+        if has_few_pixels and template.op == "decode" and view.itemsize == 1:
             return record._replace(scaling=Scaling(math.prod(view.shape[2:]), None, None))
-        if record.weights.template.op != "element":
-            return _in_blocks(record) if has_few_pixels else record
+        return _in_blocks(record) if has_few_pixels else record
+
+    def _before_widening(self, record: Contraction, has_few_pixels: bool) -> Contraction:
+        view = record.weights.view
         origin = self._maps.get(view.buffer)
-        found = _widening(origin.expr) if origin and not (origin.moved_by or origin.expr.checked) else None
-        if not (origin and found and (codes := _as_weights(found.codes, origin.target, view))):
+        if not origin or origin.moved_by or origin.expr.checked or not (found := _widening(origin.expr)):
             return record
-        is_plain = codes.itemsize == 2 and not (found.offset or found.scale)  # so cheap to widen that any product gains
-        scaling = _scaling(found, origin.target, view) if has_few_pixels and not is_plain else None
-        if not (is_plain or scaling):
+        codes = _as_weights(found.codes, origin.target, view)
+        is_cheap = found.codes.itemsize == 2 and not (found.offset or found.scale)  # so that any product gains
+        scaling = _scaling(found, origin.target, view) if has_few_pixels and not is_cheap else None
+        if not codes or not (is_cheap or scaling):
             return record
         self.bypassed.add(view.buffer)
         return record._replace(weights=Factor(codes, found.template), scaling=scaling)
@@ -82,7 +87,7 @@ def _widening(expr: Expr) -> _Widening | None:
 
 
 def _centring(expr: Expr) -> _Widening | None:
-    """A difference of small integers is the same in fp32."""
+    """Codes, perhaps less an offset. A difference of small integers is the same if it is taken in fp32."""
     if expr.op == "convert" and expr.args[0].op == "sub" and expr.args[0].args[1].magnitude < _EXACT_IN_F32:
         values, offset = expr.args[0].args
         expr = values.to("f32") - offset.to("f32") if expr.args[0].lane == "i32" else expr
@@ -115,12 +120,12 @@ def _scaling(found: _Widening, written: View, weights: View) -> Scaling | None:
     """With the longest blocks of depth in which neither the scale nor the offset changes."""
     channels, depth = weights.shape[1], weights.size // weights.shape[1]
     operands = [view for expr in (found.offset, found.scale) if expr for view in expr.views()]
-    for length in sorted({depth, *written.shape}, reverse=True) if weights.shape[0] == 1 else ():
-        blocks = (
-            depth % length == 0 and length >= _LEAST_BLOCK and weights.try_reshape((channels, depth // length, length))
-        )
-        moved = {view: _as_weights(view, written, blocks) for view in operands} if blocks else {}
-        if blocks and all(view and not view.strides[2] for view in moved.values()):
+    lengths = {length for length in (depth, *written.shape) if depth % length == 0 and length >= _LEAST_BLOCK}
+    for length in sorted(lengths, reverse=True) if weights.shape[0] == 1 else ():
+        if not (blocks := weights.try_reshape((channels, depth // length, length))):
+            continue
+        moved = {view: _as_weights(view, written, blocks) for view in operands}
+        if all(view and not view.strides[2] for view in moved.values()):
             shape = (1, channels, 1, 1, 1, depth // length)
             firsts = {view: new.cut(2, 0, 1).reshape(*shape) for view, new in moved.items() if new}
             offset, scale = (expr and expr.map_views(firsts.__getitem__) for expr in (found.offset, found.scale))
