@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.adversaries import adversarial
-from support.properties import assert_same_bits, examples, kernels_of, run
+from support.properties import SEEDS, assert_right, assert_same_bits, examples, kernels_of, run
 
 from tosa_jit import Builder, DType, oracle
 from tosa_jit.conformance.construct import Case
@@ -113,3 +113,16 @@ def test_windows_of_one_channel(data, channels):
 def test_the_phases_of_a_transposed_convolution(data, stride):
     x, weights = data.draw(adversarial((1, 12, 12, 16))), data.draw(adversarial((16, 3 * stride, 3 * stride, 16)))
     assert_within_bound(single("TRANSPOSE_CONV2D", x, weights, stride=(stride,) * 2), weights[0].size)
+
+
+@examples(6)
+@given(seed=SEEDS)
+def test_the_guard_of_a_softmax_reads_the_maximum(seed):
+    """PyTorch gives zeros for a row in which every score is -inf."""
+    b, random = Builder(), np.random.default_rng(seed)
+    scores = random.choice(np.float32([-np.inf, -np.inf, -np.inf, np.nan, np.inf, -3e38, 0]), (90, 1 + seed % 5))
+    x = b.input("x", DType.FP32, scores.shape)
+    greatest = b.reduce_max(x, axis=1)
+    case = Case(b.build([greatest, b.reduce_any(b.logical_not(b.equal(x, np.float32([[-np.inf]]))), axis=1)]), [scores])
+    assert kernels_of(case).count("reduce") <= 1
+    assert assert_right(case) is not None

@@ -97,8 +97,6 @@ class Programs:
 
 def _with_own_data(value: Value) -> Value:
     """A splat stays one element."""
-    return (
-        replace(value, data=value.data.copy())
-        if any(getattr(value.data, "strides", ())) and value.data is not None
-        else value
-    )
+    if value.data is None or not any(getattr(value.data, "strides", ())):
+        return value
+    return replace(value, data=value.data.copy())

@@ -26,7 +26,10 @@ _SHARED_BYTES_A_CYCLE = 8  # for each thread, of output that others may have in 
 # What it adds for each byte that a thread passes on: if they outgrow the first-level cache, the second, and all.
 _FIRST_CACHE_BYTES, _LAST_CACHE_BYTES = 20 << 10, 16 << 20
 _SECOND_CACHE_CYCLES, _LAST_CACHE_CYCLES, _MEMORY_CYCLES = 1 / 128, 1 / 16, 1 / 4
-_FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400
+_FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = (
+    24,
+    400,
+)  # what fetching weights adds, from beyond that second cache and from it
 _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
 _PACKED_BYTES_A_CYCLE, _SCATTERED_BYTES_A_CYCLE = 12, 4
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
@@ -63,10 +66,8 @@ class Segment(NamedTuple):
 
 
 def segments(pipeline: Pipeline, machine: Machine) -> tuple[Segment, ...]:
-    tensors = [stage.target.buffer for stage in pipeline.stages]
-    loads = [
-        _load(stage, _written(stage, tensors.index(stage.target.buffer)), machine.target) for stage in pipeline.stages
-    ]
+    numbers = {stage.target.buffer: number for number, stage in enumerate(pipeline.stages)}
+    loads = [_load(stage, _written(stage, numbers[stage.target.buffer]), machine.target) for stage in pipeline.stages]
     return _cheapest(pipeline.flows, tuple(loads), pipeline.stages[0].rows.batch, machine)
 
 
@@ -100,9 +101,8 @@ def _cheapest(flows: tuple[Flow, ...], loads: tuple[Load, ...], batch: int, mach
     for end in range(1, len(flows) + 1):
         last = flows[end - 1]
         best.append((best[-1][0] + _cost_alone(loads[end - 1], batch, last.rows, machine), Segment(end - 1, end)))
-        for size in candidates(
-            last.rows, max(load.written.whole for load in loads[:end][-MOST_STAGES:]), batch, machine
-        ):
+        widest = max(load.written.whole for load in loads[:end][-MOST_STAGES:])
+        for size in candidates(last.rows, widest, batch, machine):
             for begin, cost in _costs_of_groups(flows[:end], loads, size, batch, machine):
                 if begin < end - 1 and best[begin][0] + cost < best[end][0]:
                     best[end] = best[begin][0] + cost, Segment(begin, end, size)
@@ -168,7 +168,8 @@ def _costs_of_groups(
     threads = min(machine.threads, batch * bands)
     rounds = ceil_div(batch * bands, threads)
     starts = (0, rows - size) if bands == 2 else (min(bands // 2 * size, rows - size),)
-    each_band, once, weights = 0.0, float(_WAIT_CYCLES if threads > 1 else 0), 0
+    each_band, once = 0.0, float(_WAIT_CYCLES if threads > 1 else 0)  # cycles
+    weights = 0  # bytes
     touched = Counter[int]()  # the bytes of a row of each tensor
     computed = [rows_backwards(flows, end, range(start, start + size)) for start in starts]
     for begin, *ranges in zip(reversed(range(max(end - MOST_STAGES, 0), end)), *computed, strict=False):
@@ -177,10 +178,10 @@ def _costs_of_groups(
         tensor, whole, reach = load.written
         new = min(reach, whole - touched[tensor])
         touched[tensor] += new
-        if not flow.stays_before(end):
-            once += _handover_cycles(batch * flow.rows * new, machine)
+        if flow.stays_before(end):
+            each_band += _spill_cycles(len(own) * whole, machine.target) * reach / whole
         else:
-            each_band += _spill_cycles(len(own) * whole, machine.target) * reach / max(whole, 1)
+            once += _handover_cycles(batch * flow.rows * new, machine)
         each_band += _scatter_cycles(load, len(own))
         once += ceil_div(batch, threads) * load.packing
         weights += load.weights
