@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.properties import assert_right
+from support.properties import assert_right, kernels_of
 
 import tosa_jit
 from tosa_jit import Builder, DType
@@ -36,3 +36,24 @@ def test_only_an_image_that_is_not_finite_gives_nan_and_throughout(op, value):
     inputs[-1][1, 0, 0] = value
     for part in tosa_jit.execute(graph, inputs).values():
         assert np.isnan(part).mean(axis=(1, 2)).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("op", ["RFFT2D", "FFT2D"])
+def test_the_callers_arrays_are_read_and_written_where_they_are(op):
+    case = Case(*transform(op, (40, 16, 16)))
+    assert kernels_of(case) == ["fft", "fft"]
+    assert assert_right(case) is not None
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 8), (3, 4, 4)])
+@pytest.mark.parametrize(
+    "kinds", ["input same", "input transposed", "reversed input", "constant input", "constant same"]
+)
+def test_the_two_parts_may_lie_anywhere(shape, kinds):
+    b, (x, fixed) = Builder(), np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
+    given = b.input("x", DType.FP32, shape)
+    parts = {"input": given, "constant": b.const(fixed)}
+    parts |= {"transposed": b.transpose(given, perms=(0, 2, 1)), "reversed": b.reverse(given, axis=1)}
+    first, second = kinds.split()
+    graph = b.build(b.fft2d(parts[first], parts.get(second, parts[first]), inverse=True))
+    assert assert_right(Case(graph, [x])) is not None

@@ -78,9 +78,10 @@ class Printer:
         return f"{outputs} = call {record.key!r} on {inputs}"
 
     def computation(self, record: Computation) -> list[str]:
-        target = self.view(target_of(record))
         if isinstance(record, FftPass):
-            return [f"{target} = FFT pass of {self.view(record.input)}"]
+            targets, inputs = (", ".join(map(self.view, side)) for side in (record.targets, record.inputs))
+            return [f"{targets} = FFT pass of {inputs}"]
+        target = self.view(target_of(record))
         if isinstance(record, Map):
             place = f" moved by {self.expr(record.moved_by)[-1]}" if record.moved_by else ""
             return self._assignment(target + place, record.expr)

@@ -50,13 +50,14 @@ class Reduce(NamedTuple):
 
 
 class FftPass(NamedTuple):
-    """The FFT of one axis: from [part, batch, row, length] to [part, batch, frequency, row].
+    """The FFT of one axis: from [batch, row, length] to [batch, frequency, row].
 
-    The parts are real and imaginary. The input may have only the first, and the target only the first frequencies.
+    Each side has a real and an imaginary part with the same strides. The input may lack the second, and the targets
+    may have only the first frequencies. Unlike other computations it may write two buffers, but not in the setup.
     """
 
-    target: View
-    input: View
+    targets: tuple[View, ...]
+    inputs: tuple[View, ...]
     sources: Sources
 
 
@@ -212,7 +213,9 @@ class Plan(NamedTuple):
 
 
 def target_of(record: Computation) -> View:
-    if isinstance(record, Map | Reduce | FftPass):
+    if isinstance(record, FftPass):
+        return record.targets[0]
+    if isinstance(record, Map | Reduce):
         return record.target
     return record.epilogue.target if record.epilogue else record.sums
 
@@ -239,6 +242,8 @@ def writes(record: Record) -> list[Buffer]:
     """What a record writes itself, leaving out the records inside it."""
     if isinstance(record, Branch | Loop):
         return []
+    if isinstance(record, FftPass):
+        return [view.buffer for view in record.targets]
     return [port.view.buffer for port in record.outputs] if isinstance(record, Custom) else [target_of(record).buffer]
 
 
@@ -249,7 +254,7 @@ def reads(record: Record) -> list[Buffer]:
     if isinstance(record, Reduce):
         return record.expr.buffers()
     if isinstance(record, FftPass):
-        return [record.input.buffer]
+        return [view.buffer for view in record.inputs]
     if isinstance(record, Branch | Loop):
         return [record.condition.buffer]
     if isinstance(record, Custom):

@@ -28,23 +28,23 @@ def _passes(length: int) -> list[tuple[int, int]]:
 
 
 def schedule_fft_pass(_writer: Writer, record: FftPass, machine: Machine) -> Step:
-    target, source = record.target, record.input
-    parts, batch, columns, length = source.shape
+    target, source, parts = record.targets[0], record.inputs[0], len(record.inputs)
+    batch, columns, length = source.shape
     passes, lanes = _passes(length), min(floor_power_of_two(columns), _LANES)
     radices = tuple(dict.fromkeys(radix for radix, _ in passes))
     tile = FftTile(source.lane, target.lane, lanes, parts == 1, length < lanes, radices)
     twiddles = [_root(k * r, done * radix) for radix, done in passes for k in range(done) for r in range(1, radix)]
     args = FftArgs(
-        source=[source, 0, *source.strides[1:3]],
-        source_part=source.strides[0],
-        target=[target, 0, target.strides[1], target.itemsize],
-        target_part=target.strides[0],
-        target_step=target.strides[2],
+        source=[source, 0, *source.strides[:2]],
+        source_imaginary=record.inputs[-1],
+        target=[target, 0, target.strides[0], target.itemsize],
+        target_imaginary=record.targets[1],
+        target_step=target.strides[1],
         length=length,
-        kept=target.shape[2],
+        kept=target.shape[1],
         twiddles=np.array(twiddles) if twiddles else 0,
     )
     cycles = batch * columns / lanes * length * (len(passes) + 2) * _PASS_CYCLES
     splits = grid.cut_evenly((1, batch, columns), machine.chunks_wanted(cycles), (1, 1, lanes))
-    work = Work(cycles, source.footprint + target.footprint)
+    work = Work(cycles, parts * source.footprint + 2 * target.footprint)
     return grid.block_step(record, "fft", splits, tile, args, work, 2 * length * tile.element_bytes)

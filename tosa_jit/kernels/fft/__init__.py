@@ -30,10 +30,10 @@ class FftTile(Microkernel):
 
 
 class FftArgs(NamedTuple):
-    source: Address  # its address, and three strides
-    source_part: int  # bytes from a real part to its imaginary part
+    source: Address  # the address of its real part, and three strides
+    source_imaginary: Address
     target: Address
-    target_part: int
+    target_imaginary: Address
     target_step: int  # bytes from one frequency to the next
     length: int
     kept: int  # frequencies

@@ -31,6 +31,9 @@ class _Transform:
         scratch = function.frame + FRAME_BYTES
         self._data, self._spare = Variable(scratch), Variable(scratch + self._args.length * tile.element_bytes)
         self._twiddles = Variable(self._args.twiddles)
+        # Bytes from a real part to its imaginary part.
+        self._source_gap = self._args.source_imaginary - self._args.source.load(0, "i64")
+        self._target_gap = self._args.target_imaginary - self._args.target.load(0, "i64")
 
     def _get(self, index: Vec) -> Complex:
         size, lanes = self._tile.element_bytes, self._tile.lanes
@@ -47,7 +50,7 @@ class _Transform:
         width = 1 if tile.is_short else tile.lanes
         with self._function.loop(args.length, width) as index:
             for part in range(1 if tile.is_real else 2):
-                start = first + args.source_part * part + index * source.itemsize
+                start = first + self._source_gap * part + index * source.itemsize
                 pieces = [start.load(source.step * lane, tile.source, width) for lane in range(tile.lanes)]
                 for k, vector in enumerate([join(pieces)] if tile.is_short else zip_rounds(pieces, width)):
                     self._put(self._data, index + k, part, vector.to("f64"))
@@ -88,7 +91,7 @@ class _Transform:
             real, imaginary = self._get(index)
             poison = real.multiply_add(0, imaginary - imaginary)  # 0, or NaN
             for part, value in enumerate((real, imaginary)):
-                address = first + index * args.target_step + args.target_part * part
+                address = first + index * args.target_step + self._target_gap * part
                 address.store(0, (value + poison).to(self._tile.target))
                 address.prefetch(LINE_BYTES)  # for the next columns
 
