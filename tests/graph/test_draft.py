@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.files import SUFFIXES, outline, reloaded
-from support.properties import FACTOR
+from support.properties import FACTOR, assert_same_bits
 from support.samples import draft_sample
 
 import tosa_jit
@@ -117,6 +117,19 @@ def test_row_gather_stays_inside_its_rows(index, count):
     with pytest.raises(UnpredictableError) as raised:
         apply(tosa_jit.execute, "ROW_GATHER", (I32, np.ones((1, 4, 3))), (I64, [[index]]), (I32, [count]))
     assert raised.value.rule == "index_out_of_range"
+
+
+@pytest.mark.parametrize("is_cast", [False, True])
+def test_row_gather_reads_values_and_scales_where_they_are(is_cast):
+    b, random = Builder(), np.random.default_rng(0)
+    x, indices = b.input("x", BLOCK_SCALED[FP4], (2, 50, 64)), b.input("at", I32, (2, 3))
+    rows = b.row_gather(x, indices, np.int32([4]))
+    graph = b.build([b.cast(rows, dtype=F32)] if is_cast else [rows, x])
+    values = random.normal(0, 3, (2, 50, 64)).astype(FP4.numpy)
+    scales = (2.0 ** random.integers(-9, 9, (2, 50, 2))).astype(E8M0.numpy)
+    inputs, model = [values, scales, np.int32([[0, 46, 7], [9, 9, 45]])], tosa_jit.compile(graph)
+    assert [record.target.size for record in model.plan().main if record.target.lane == "i16"] == [rows.size] * is_cast
+    assert_same_bits(model.run(inputs), oracle.run(graph, inputs), "and in the oracle")
 
 
 def test_shapes_fold_once_the_inputs_are_known():

@@ -1,5 +1,7 @@
 """Tensors in blocks that share a scale. A block-scaled element is an i16: the value's byte, then the scale's."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tosa_jit.blocks import block_shape, scale_shape
@@ -30,12 +32,19 @@ def joined(values: Expr, scales: Expr) -> Expr:
     return values.unsigned("i16") | (scales.to("i16") << 8)
 
 
-def split_blocks(writer: Writer, view: View) -> list[View]:
+def join_blocks(c: Context, values: View, scales: View) -> View:
+    """A block-scaled tensor from its parts. If all its readers can do with those, it is never stored."""
+    view = store_blocks(c.writer, joined(*by_block(values, scales)), values.shape)
+    c.block_parts[view] = values, scales
+    return view
+
+
+def split_blocks(c: Context, view: View) -> Sequence[View]:
     """The values and the scales of a block-scaled tensor."""
     firsts = view.cut(len(view.shape) - 1, 0, view.shape[-1] // BLOCK, BLOCK)
-    return [
-        writer.copy(load(view).to("i8"), view.shape),
-        writer.copy((load(firsts) >> 8).to("i8"), scale_shape(view.shape)),
+    return c.block_parts.get(view) or [
+        c.writer.copy(load(view).to("i8"), view.shape),
+        c.writer.copy((load(firsts) >> 8).to("i8"), scale_shape(view.shape)),
     ]
 
 

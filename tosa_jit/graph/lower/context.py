@@ -44,6 +44,7 @@ class Context:
         self.precise, self.writer = precise, Writer()
         self.evaluator = Evaluator(evaluate, self.writer)
         self.transposed: set[Value] = set()  # whose last axis a TRANSPOSE has moved, and what is made of them
+        self.block_parts: dict[View, Sequence[View]] = {}  # the values and scales that a tensor was joined from
         self.variables: dict[str, tuple[Buffer, Buffer]] = {}
         self._exprs: dict[Value, Expr] = {}
         self._constants: dict[Value, View] = {}

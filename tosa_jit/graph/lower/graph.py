@@ -19,7 +19,7 @@ from tosa_jit.graph.lower import (  # noqa: F401 - importing them fills the tabl
     power,
     reduction,
 )
-from tosa_jit.graph.lower.blocks import by_block, joined, split_blocks, store_blocks
+from tosa_jit.graph.lower.blocks import join_blocks, split_blocks
 from tosa_jit.graph.lower.context import Context
 from tosa_jit.graph.lower.evaluation import Evaluate
 from tosa_jit.graph.plan.expr import Expr, load
@@ -41,7 +41,7 @@ def lower(graph: Graph, precise: bool, evaluate: Evaluate) -> Plan:
     views = [
         part
         for value, view in zip(graph.outputs, results, strict=True)
-        for part in (split_blocks(c.writer, view) if value.dtype.is_block_scaled else [view])
+        for part in (split_blocks(c, view) if value.dtype.is_block_scaled else [view])
     ]
     taken = {port.view.buffer for port in inputs}
     outputs = [
@@ -53,7 +53,7 @@ def lower(graph: Graph, precise: bool, evaluate: Evaluate) -> Plan:
 
 def _input(c: Context, value: Value, given: Iterator[View]) -> Expr:
     if value.dtype.is_block_scaled:
-        return load(store_blocks(c.writer, joined(*by_block(next(given), next(given))), value.shape))
+        return load(join_blocks(c, next(given), next(given)))
     elements = load(next(given))
     return (~elements.equals(0)).to("i8") if value.dtype is DType.BOOL else elements  # any byte but 0 is true
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_jit.dtypes import Array, Shape
+from tosa_jit.graph.lower.blocks import join_blocks
 from tosa_jit.graph.lower.context import Context, lowers
 from tosa_jit.graph.lower.layout import before_reshape, reshaped
 from tosa_jit.graph.plan.expr import Expr, apply, confined, load, look_up, param, position, take
@@ -73,12 +74,17 @@ def _gather_rows(c: Context, node: Node) -> list[Expr]:
         c.demand(param(0, "i1"), c.check("index_out_of_range", f"row_count, with {parts[0].shape[1]} rows,"), given)
         return [param(0, c.lane(output)) for output in node.outputs]
     index = _rows(c, indices, starts).map_views(lambda view: view.reshape(*view.shape, 1))
-    results = []
-    for view, output in zip(map(c.view, parts), node.outputs, strict=True):
-        (batch, _, channels), step = view.shape, view.strides[1] // view.itemsize
-        runs = take(view.cut(1, 0, count).reshape(batch, 1, count, channels), index * param(step, "i64"))
-        results.append(load(c.writer.copy(runs, (*indices.shape, count, channels)).reshape(*output.shape)))
-    return results
+    views = [*map(c.view, parts)]
+    if halves := c.block_parts.get(views[0]):
+        return [load(join_blocks(c, *[_runs(c, half, index, indices.shape, count) for half in halves]))]
+    return [load(_runs(c, view, index, indices.shape, count)) for view in views]
+
+
+def _runs(c: Context, view: View, index: Expr, index_shape: Shape, count: int) -> View:
+    """`count` rows from each index on."""
+    (batch, _, channels), step = view.shape, view.strides[1] // view.itemsize
+    runs = take(view.cut(1, 0, count).reshape(batch, 1, count, channels), index * param(step, "i64"))
+    return c.writer.copy(runs, (*index_shape, count, channels)).reshape(batch, index_shape[1] * count, channels)
 
 
 @lowers("SCATTER")
