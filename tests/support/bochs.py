@@ -17,6 +17,7 @@ import numpy as np
 
 from tosa_jit.kernels import targets
 from tosa_jit.kernels.runtime import loader, pool, routine
+from tosa_jit.kernels.runtime.memory import address_of
 from tosa_jit.kernels.runtime.steps import RUN
 from tosa_jit.kernels.targets import machine
 
@@ -150,8 +151,12 @@ def emulating(cpu):
     run = loader.address(RUN, targets.PORTABLE)
 
     def advance(self, index=0):
-        return guest().call(run, self._address.value, index, 1)
+        return guest().call(run, address_of(self._record), index, 1)
 
     pool.entry_point(RUN)
-    with compiling_for(cpu), mock.patch.object(routine.Routine, "advance", advance):
+    with (
+        compiling_for(cpu),
+        mock.patch.object(routine.Routine, "advance", advance),
+        mock.patch.object(routine.Routine, "start", property(lambda _: None, lambda *_: None), create=True),
+    ):
         yield
