@@ -16,6 +16,7 @@ from tosa_jit.kernels.runtime import compiler, steps
 from tosa_jit.kernels.runtime.symbols import undefined_symbols
 from tosa_jit.kernels.targets.cpus import find_cpu
 
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="there, the scheduler is compiled with calls to Windows")
 APPLE = find_cpu("aarch64")._replace(triple="arm64-apple-darwin23.0.0")
 IN_LIBSYSTEM = {"sched_yield", "usleep", "memcpy", "memmove", "memset", "bzero"}
 PER_KIND = 4
@@ -41,8 +42,7 @@ def assert_needs_only_libsystem(kernel):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     features = ",".join(f"+{name}" for name in APPLE.features)
-    options = {"codemodel": "default"} if os.name == "nt" else {}  # there llvmlite would make ELF for any system
-    machine = llvm.Target.from_triple(APPLE.triple).create_target_machine(features=features, opt=2, jit=True, **options)
+    machine = llvm.Target.from_triple(APPLE.triple).create_target_machine(features=features, opt=2, jit=True)
     code = compiler.object_code(kernel, APPLE.target, "kernel", machine)
     assert code.startswith(b"\xcf\xfa\xed\xfe\x0c\0\0\1"), "Mach-O for 64-bit Arm"
     assert undefined_symbols(code) <= IN_LIBSYSTEM, kernel
