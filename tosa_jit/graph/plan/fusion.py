@@ -45,10 +45,10 @@ def fuse(plan: Plan) -> Plan:
         return widenings.narrowed(record)
 
     plan = plan._replace(setup=setup, main=fuse_block(plan.main))
-    return without_copies(_without_unread(plan, widenings.bypassed))
+    return without_copies(_without_bypassed(plan, widenings.bypassed))
 
 
-def _without_unread(plan: Plan, buffers: set[Buffer]) -> Plan:
+def _without_bypassed(plan: Plan, buffers: set[Buffer]) -> Plan:
     """Drop the records of the setup that write any of these buffers for no one."""
     if not buffers:
         return plan
