@@ -181,7 +181,8 @@ def test_runs_and_compiles_leak_no_memory_threads_or_files():
         import gc, os, numpy as np, tosa_jit
         def compiled(seed):
             b = tosa_jit.Builder()
-            x = b.matmul(b.input("x", tosa_jit.DType.FP32, (1, 64, 256)), np.full((1, 256, 256), seed, "f4"))
+            weights = np.full((1, 256, 256), seed + 1 / 3, "f4")  # none fits bf16, so all use one kernel
+            x = b.matmul(b.input("x", tosa_jit.DType.FP32, (1, 64, 256)), weights)
             return tosa_jit.compile(b.build(b.abs(x)), threads=2)
         from support.workflow import doubling
         small, x, y = tosa_jit.compile(doubling((8192,)), threads=2), np.ones(8192, "i4"), np.ones((1, 64, 256), "f4")
