@@ -37,6 +37,7 @@ def in_a_branch(b):
 NETWORKS = {
     "embedding": lambda b: embed(b, ids(b)),
     "int64 ids": lambda b: embed(b, b.cast(ids(b, DType.INT64), dtype=I32)),
+    "ids cast through fp32": lambda b: embed(b, b.cast(b.cast(ids(b), dtype=DType.FP32), dtype=I32)),
     "positions": lambda b: embed(b, b.add(np.int32([[*range(8)]]), b.input("start", I32, (1, 1)))),
     "negative ids wrap": wrapped,
     "two tables": lambda b: [embed(b, x := ids(b)), b.gather(TABLE[:, :3], b.reshape(x, [1, -1]))],

@@ -92,7 +92,7 @@ def _domains(graph: Graph) -> dict[str, "Domain"]:
     if not any(node.op in DEMANDING for node in graph.walk()):
         return {}
     check(graph)
-    return {value.name: domain for value, domain in input_domains(graph).items() if value in graph.inputs}
+    return {value.name: domain for value, domain in input_domains(graph).items() if value.dtype.is_int}
 
 
 def _generated(value: Value, seed: int, domain: "Domain | None") -> Any:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosa_jit.dtypes import DType
 from tosa_jit.ir import Graph, Node, Value
 from tosa_jit.spec.view import without_repeats
 
@@ -23,6 +24,7 @@ _SOURCES = {
     "SELECT": slice(1, None),
 }
 _LARGEST_DIVISOR = 127
+_EXACT_IN_FP32 = 1 << 24
 
 
 class Domain(NamedTuple):
@@ -34,12 +36,12 @@ class Domain(NamedTuple):
 
 
 def input_domains(graph: Graph) -> dict[Value, Domain]:
-    """The domain of each input of a checked graph that has one."""
+    """The domain of each input of a checked graph that has one. It passes through fp32, as ExecuTorch's ids do."""
     domains: dict[Value, Domain] = {}
     for node in reversed(graph.nodes):
         for value, wanted in (*_demands(node), *_passed_back(node, domains)):
-            if value.dtype.is_int:
-                known = domains.get(value, Domain(0, value.dtype.limits[1]))
+            if value.dtype.is_int or value.dtype is DType.FP32:
+                known = domains.get(value, Domain(0, value.dtype.limits[1] if value.dtype.is_int else _EXACT_IN_FP32))
                 low, high = max(known.low, wanted.low), min(known.high, wanted.high)
                 if low <= high:  # else it is for other values, as in select(i < 0, i + size, i)
                     domains[value] = Domain(low, high, known.distinct or wanted.distinct)
@@ -79,7 +81,7 @@ def _passed_back(node: Node, domains: dict[Value, Domain]) -> Iterator[tuple[Val
     elif node.op == "REDUCE_SUM" and node.inputs[0].shape:
         terms = max(node.inputs[0].shape[node.attrs["axis"]], 1)
         yield node.inputs[0], result._replace(high=result.high // terms)
-    elif node.op in ("ADD", "SUB", "MUL"):
+    elif node.op in ("ADD", "SUB", "MUL") and node.outputs[0].dtype.is_int:
         left, right = node.inputs[:2]
         yield left, _operand_domain(node.op, result, _extremes(right))
         if node.op != "SUB":
