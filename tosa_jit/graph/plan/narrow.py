@@ -15,7 +15,7 @@ from tosa_jit.kernels.window import CHANNEL
 LARGE = 1 << 16  # weights: fewer stay in the cache even as fp32, and are not worth widening in every tile
 FEW_PIXELS = 12  # up to which a tile mostly waits for its weights
 _LEAST_BLOCK = 16  # weights that share a scale
-_EXACT_IN_F32 = 1 << 23
+_SMALL_OFFSET = 1 << 23  # below which a code less its offset is exact in fp32
 
 
 class _Widening(NamedTuple):
@@ -88,7 +88,7 @@ def _widening(expr: Expr) -> _Widening | None:
 
 def _centring(expr: Expr) -> _Widening | None:
     """Codes, perhaps less an offset. A difference of small integers is the same if it is taken in fp32."""
-    if expr.op == "convert" and expr.args[0].op == "sub" and expr.args[0].args[1].magnitude < _EXACT_IN_F32:
+    if expr.op == "convert" and expr.args[0].op == "sub" and expr.args[0].args[1].magnitude < _SMALL_OFFSET:
         values, offset = expr.args[0].args
         expr = values.to("f32") - offset.to("f32") if expr.args[0].lane == "i32" else expr
     found = _decoding(expr.args[0] if expr.op == "sub" else expr)

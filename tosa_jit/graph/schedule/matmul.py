@@ -16,7 +16,7 @@ _FEW_ROWS, _VECTORS_FOR_FEW_ROWS = 2, 8  # such a tile takes several panels, to 
 _SUMS_BYTES = 16 << 10  # of a block, to stay in the first-level cache
 _INPUT_BYTES = 192 << 10  # of a block, to stay in the second-level cache beside a panel
 _CACHED_WEIGHTS_BYTES = 256 << 10
-_FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = 24, 400  # what fetching weights adds, if they are more than that and if not
+FAR_BYTES_A_CYCLE, NEAR_BYTES_A_CYCLE = 24, 400  # what fetching weights adds, if they are more than that and if not
 _TILE_CYCLES, _BLOCK_CYCLES, _LOOP_CYCLES = 12, 400, 0.25
 _HALVES_CYCLES = 1.25  # to finish one vector of them
 _WHOLE_DEPTH_BYTES, _PART_BYTES = 4096, 1536  # the most of a pixel: in a product of one part, and in each of several
@@ -190,7 +190,7 @@ def cycles(problem: Problem, choice: Blocking, target: Target) -> float:
     tile_rows = down * across * ceil_div(choice.height * choice.width, rows)
     tile_rows += ceil_div(rows_over * problem.width, rows) + problem.height * ceil_div(pixels_over, rows)
     weight_bytes = problem.depth * problem.channels * choice.tile.word_bytes
-    fetch = weight_bytes / (_FAR_BYTES_A_CYCLE if weight_bytes > _CACHED_WEIGHTS_BYTES else _NEAR_BYTES_A_CYCLE)
+    fetch = weight_bytes / (FAR_BYTES_A_CYCLE if weight_bytes > _CACHED_WEIGHTS_BYTES else NEAR_BYTES_A_CYCLE)
     multiply = tile_rows * row_cycles(choice.tile, problem.channels, problem.depth, target)
     return multiply + blocks * fetch + chunks * _BLOCK_CYCLES
 

@@ -14,6 +14,7 @@ from tosa_jit.graph.plan.records import Contraction, Reduce
 from tosa_jit.graph.schedule.group.bands import Flow, rows_backwards
 from tosa_jit.graph.schedule.group.pipelines import Pipeline
 from tosa_jit.graph.schedule.group.stages import Sliding, Stage
+from tosa_jit.graph.schedule.matmul import FAR_BYTES_A_CYCLE, NEAR_BYTES_A_CYCLE
 from tosa_jit.graph.schedule.step import Machine
 from tosa_jit.kernels.integers import ceil_div, round_up
 from tosa_jit.kernels.lanes import ITEMSIZE, LINE_BYTES, is_float
@@ -26,10 +27,6 @@ _SHARED_BYTES_A_CYCLE = 8  # for each thread, of output that others may have in 
 # What it adds for each byte that a thread passes on: if they outgrow the first-level cache, the second, and all.
 _FIRST_CACHE_BYTES, _LAST_CACHE_BYTES = 20 << 10, 16 << 20
 _SECOND_CACHE_CYCLES, _LAST_CACHE_CYCLES, _MEMORY_CYCLES = 1 / 128, 1 / 16, 1 / 4
-_FAR_BYTES_A_CYCLE, _NEAR_BYTES_A_CYCLE = (
-    24,
-    400,
-)  # what fetching weights adds, from beyond that second cache and from it
 _LANEWISE_BYTES_A_CYCLE, _EPILOGUE_CYCLES = 32, 1.5  # the latter for each vector
 _PACKED_BYTES_A_CYCLE, _SCATTERED_BYTES_A_CYCLE = 12, 4
 _SPARE_PIXELS = 1.5  # that a product's last tile computes in vain, on average
@@ -150,7 +147,7 @@ def _scatter_cycles(load: Load, rows: int) -> float:
 def _cost_alone(load: Load, batch: int, rows: int, machine: Machine) -> float:
     """A product's threads share its pixels, or else its weights; but then half of the tensors changes hands."""
     cycles, size = batch * (rows * load.cycles + load.packing), batch * rows * load.written.reach
-    threads, fetch = machine.sharers(cycles), load.weights / _FAR_BYTES_A_CYCLE
+    threads, fetch = machine.sharers(cycles), load.weights / FAR_BYTES_A_CYCLE
     fetch = min(fetch, fetch / threads + size / _SHARED_BYTES_A_CYCLE)
     waiting = _WAIT_CYCLES * (2 if load.packing else 1) if threads > 1 else 0
     return (cycles + _scatter_cycles(load, batch * rows)) / threads + fetch + waiting + _handover_cycles(size, machine)
@@ -185,6 +182,6 @@ def _costs_of_groups(
         each_band += _scatter_cycles(load, len(own))
         once += ceil_div(batch, threads) * load.packing
         weights += load.weights
-        again = weights / (_FAR_BYTES_A_CYCLE if weights > _room(machine.target) else _NEAR_BYTES_A_CYCLE)
+        again = weights / (FAR_BYTES_A_CYCLE if weights > _room(machine.target) else NEAR_BYTES_A_CYCLE)
         lag = _NOISE * each_band * (threads > 1)
-        yield begin, rounds * each_band + weights / _FAR_BYTES_A_CYCLE + (rounds - 1) * again + once + lag
+        yield begin, rounds * each_band + weights / FAR_BYTES_A_CYCLE + (rounds - 1) * again + once + lag
